@@ -1,0 +1,1 @@
+"""What is checked: the fused optimizers, and registrations of other people's."""

@@ -1,0 +1,43 @@
+"""Adamirror, or optimistic Adam (arXiv 1711.00141)."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from optconform.reference.bound import Value
+from optconform.reference.fields import variant
+from optconform.reference.moments import AdamFamily
+
+
+@dataclass(frozen=True)
+class Adamirror(AdamFamily):
+    """Take Adam's step u twice, and take back the one before.
+
+    `previous` is "own" (the last u as it was) or "rescaled" (the last moments, debiased for this
+    step). `first_step` takes back nothing ("zero") or its own u ("repeat").
+
+    A port can store its own last u or derive it from the last moments. The two differ only for
+    a row or variable that sat out a step, so `after_gap` is "stored" or "derived".
+    """
+
+    slots = ("m", "v", "u")
+
+    previous: str = variant("own", "rescaled")
+    first_step: str = variant("zero", "repeat")
+    after_gap: str = variant("stored", "derived", shown_by=["sparse", "gaps"])
+
+    def update(
+        self, x: Value, g: Value, t: int, m: Value, v: Value, last: Value
+    ) -> tuple[Value, ...]:
+        new_m, new_v = self._moments(g, m, v)
+        u = self._direction(new_m, new_v, t)
+        if t == 1:
+            last = u if self.first_step == "repeat" else 0.0
+        elif self.previous == "rescaled":
+            last = self._direction(m, v, t)
+        elif self.after_gap == "derived":
+            last = self._direction(m, v, t - 1)
+        return self._mirror(x, u, last), new_m, new_v, u
+
+    def _mirror(self, x: Value, u: Value, last: Value) -> Value:
+        return x - 2 * self.learning_rate * u + self.learning_rate * last

@@ -1,0 +1,68 @@
+"""How a rule declares its fields, so that the suite can vary and recognise them."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from dataclasses import dataclass
+from typing import Any, Sequence
+
+
+@dataclass(frozen=True)
+class Hyperparameter:
+    probes: tuple[Any, ...]
+    aliases: tuple[str, ...] = ()
+    optional: bool = False
+    below: float = math.inf
+
+
+@dataclass(frozen=True)
+class Variant:
+    choices: tuple[Any, ...]
+    shown_by: tuple[str, ...]
+
+
+def hyperparameter(
+    default: Any,
+    *,
+    probes: Sequence[Any],
+    aliases: Sequence[str] = (),
+    optional: bool = False,
+    below: float = math.inf,
+) -> Any:
+    """Declare a setting that the user of an optimizer chooses, from 0 up to `below`.
+
+    Most checks use the first of `probes`, and one tries the others. Choose values that every
+    dtype holds exactly and that make the setting matter. `aliases` are its other names in
+    constructors. A port need not offer an `optional` one.
+    """
+    spec = Hyperparameter(tuple(probes), tuple(aliases), optional, below)
+    return dataclasses.field(default=default, metadata={"optconform": spec})
+
+
+def variant(*choices: Any, shown_by: Sequence[str] = ("dense",)) -> Any:
+    """Declare a point on which correct ports differ. The first choice is the default.
+
+    `shown_by` names the inputs that tell the choices apart: "dense", "sparse" or "gaps".
+    """
+    spec = Variant(choices, tuple(shown_by))
+    return dataclasses.field(default=choices[0], metadata={"optconform": spec})
+
+
+def hyperparameters_of(rule: Any) -> dict[str, Hyperparameter]:
+    """A field with a plain number as its default counts too, and is probed near that number."""
+    found = {}
+    for field in dataclasses.fields(rule):
+        spec = field.metadata.get("optconform")
+        if isinstance(spec, Hyperparameter):
+            found[field.name] = spec
+        elif spec is None and isinstance(field.default, float):
+            mantissa, exponent = math.frexp(field.default or 0.25)
+            short = math.ldexp(math.trunc(mantissa * 8) / 8, exponent)
+            found[field.name] = Hyperparameter((short, short * 0.75))
+    return found
+
+
+def variants_of(rule: Any) -> dict[str, Variant]:
+    specs = {field.name: field.metadata.get("optconform") for field in dataclasses.fields(rule)}
+    return {name: spec for name, spec in specs.items() if isinstance(spec, Variant)}

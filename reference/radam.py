@@ -1,0 +1,37 @@
+"""RAdam (arXiv 1908.03265)."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from optconform.reference.bound import Value
+from optconform.reference.fields import variant
+from optconform.reference.moments import AdamFamily
+
+
+@dataclass(frozen=True)
+class RAdam(AdamFamily):
+    """Adam with its variance rectified, once ρ, the length of the average, passes `threshold`.
+
+    Until then `warm_up` is "momentum" (step along the mean gradient) or "hold" (stay).
+    """
+
+    threshold: int = variant(5, 4)
+    warm_up: str = variant("momentum", "hold")
+
+    def update(self, x: Value, g: Value, t: int, m: Value, v: Value) -> tuple[Value, ...]:
+        m, v = self._moments(g, m, v)
+        rho_inf, rho = self._lengths(t)
+        rectified = self._rectifier(rho_inf, rho) * self._direction(m, v, t)
+        warming_up = m / self._corrections(t)[0] if self.warm_up == "momentum" else 0.0
+        return x - self.learning_rate * np.where(rho > self.threshold, rectified, warming_up), m, v
+
+    def _lengths(self, t: int) -> tuple[Value, Value]:
+        rho_inf = 2 / (1 - self.beta2) - 1
+        power = self.beta2**t
+        return rho_inf, rho_inf - 2 * t * power / (1 - power)
+
+    def _rectifier(self, rho_inf: Value, rho: Value) -> Value:
+        return np.sqrt((rho - 4) / (rho_inf - 4) * (rho - 2) / (rho_inf - 2) * rho_inf / rho)

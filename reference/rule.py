@@ -1,0 +1,141 @@
+"""What all rules share: state, schedules, multipliers and sparse semantics."""
+
+from __future__ import annotations
+
+import copy
+from dataclasses import dataclass, fields
+from numbers import Real
+from typing import Any, ClassVar, Mapping, TypeVar
+
+import numpy as np
+
+from optconform.reference.bound import Bounded, Value
+from optconform.reference.fields import hyperparameter, variant, variants_of
+from optconform.reference.sparse import SparseGradient
+
+R = TypeVar("R", bound="Rule")
+
+
+def learning_rate(default: float) -> Any:
+    return hyperparameter(default, probes=(0.5, 0.09375, 3.0, 0.0), aliases=("lr", "step_size"))
+
+
+@dataclass(frozen=True)
+class State:
+    """How many steps a variable has taken, and its slots by name."""
+
+    step: int
+    slots: Mapping[str, Value]
+
+
+@dataclass(frozen=True)
+class Rule:
+    """An element-wise update rule. A subclass adds fields, `slots` and `update`.
+
+    Pass fields by keyword. Any hyperparameter may be a function of the 0-based step.
+    """
+
+    slots: ClassVar[tuple[str, ...]] = ()
+
+    learning_rate: Value = learning_rate(0.001)
+    lr_multiplier: Mapping[str, float] | None = hyperparameter(
+        None, probes=(None,), aliases=("lr_multipliers", "multipliers"), optional=True
+    )
+    sparse: str = variant("dense", "lazy", "hybrid", shown_by=["sparse"])
+    step_count: str = variant("global", "per_variable", shown_by=["gaps"])
+
+    def __post_init__(self) -> None:
+        for name, spec in variants_of(self).items():
+            if getattr(self, name) not in spec.choices:
+                raise ValueError(
+                    f"{name} must be one of {spec.choices}, not {getattr(self, name)!r}"
+                )
+        if not isinstance(self.lr_multiplier, (Mapping, type(None))):
+            raise ValueError("lr_multiplier must be a dict; pass a rule's fields by keyword")
+        for field in fields(self):
+            value = getattr(self, field.name)
+            below = getattr(field.metadata.get("optconform"), "below", None)
+            if below and isinstance(value, Real) and not 0 <= float(value) < below:
+                raise ValueError(f"{field.name} must be in [0, {below}), not {value!r}")
+
+    def update(self, x: Value, g: Value, t: int, *args: Any, **kwargs: Any) -> tuple[Value, ...]:
+        """The formulas: from weight, gradient, 1-based step and slots, to weight and slots."""
+        raise NotImplementedError(f"{type(self).__name__} defines no update")
+
+    def init(self, x: Value) -> State:
+        """The state before the first step: all zeros."""
+        if isinstance(x, Bounded):
+            zeros = Bounded.exact(np.zeros(x.value.shape), x.precision)
+            return State(0, dict.fromkeys(self.slots, zeros))
+        return State(0, {name: np.zeros(np.shape(x)) for name in self.slots})
+
+    def step(self, x: Value, gradient: Value, state: State) -> tuple[Value, State]:
+        """One update in float64, from a dense gradient, a `SparseGradient`, or None."""
+        if gradient is None:
+            return x, State(state.step + (self.step_count == "global"), state.slots)
+        if not isinstance(x, Bounded):
+            x = np.asarray(x, dtype=np.float64)
+        old = [state.slots[name] for name in self.slots]
+        # np.where evaluates the side that it discards, too.
+        with np.errstate(all="ignore"):
+            settings = self._at(state.step, x)
+            moved, *new = settings.update(x, _dense(gradient, x), state.step + 1, *old)
+            if isinstance(gradient, SparseGradient) and self.sparse != "dense":
+                named = gradient._counts(_shape(x)) > 0
+                moved = np.where(named, moved, x)
+                if self.sparse == "lazy":
+                    new = [np.where(named, *pair) for pair in zip(new, old)]
+        if len(new) != len(old):
+            raise TypeError(f"update must return the weight, then the slots {self.slots}")
+        return moved, State(state.step + 1, dict(zip(self.slots, new)))
+
+    def for_variable(self: R, name: str) -> R:
+        """This rule with its rate scaled by the last `lr_multiplier` key that starts `name`."""
+        factors = [f for key, f in (self.lr_multiplier or {}).items() if name.startswith(key)]
+        if not factors:
+            return self
+        rate, factor = self.learning_rate, factors[-1]
+        scaled = (lambda step: factor * rate(step)) if callable(rate) else factor * rate
+        return self._with(learning_rate=scaled, lr_multiplier=None)
+
+    def _with(self: R, **values: Any) -> R:
+        """Like `dataclasses.replace`, for values that validation would not recognise."""
+        twin = copy.copy(self)
+        vars(twin).update(values)
+        return twin
+
+    def _at(self: R, step: int, x: Value) -> R:
+        """This rule with schedules evaluated, and its numbers bounded if `x` is."""
+
+        def lift(number: Value) -> Value:
+            if isinstance(number, Bounded):
+                return number
+            return (
+                Bounded.scalar(number, x.precision)
+                if isinstance(x, Bounded)
+                else np.float64(number)
+            )
+
+        values = {}
+        for name, value in vars(self).items():
+            if callable(value):
+                values[name] = lift(value(lift(step)))
+            elif isinstance(value, float):
+                values[name] = lift(value)
+        return self._with(**values)
+
+
+def _shape(x: Value) -> tuple[int, ...]:
+    return np.shape(x.value if isinstance(x, Bounded) else x)
+
+
+def _dense(gradient: Value, x: Value) -> Value:
+    """The gradient as the same kind of value as `x`."""
+    if isinstance(gradient, SparseGradient):
+        if isinstance(x, Bounded):
+            return gradient._to_bounded(_shape(x), x.precision)
+        return gradient.to_dense(_shape(x))
+    gradient = np.asarray(gradient, dtype=np.float64)
+    if gradient.shape != _shape(x):
+        raise ValueError(f"a gradient of shape {gradient.shape} does not fit {_shape(x)}")
+    return Bounded.exact(gradient, x.precision) if isinstance(x, Bounded) else gradient

@@ -1,0 +1,104 @@
+"""Properties that hold for any gradients, above all that the bound is a bound."""
+
+import copy
+import dataclasses
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from optconform import reference
+from optconform.reference.bound import Bounded
+from optconform.reference.fields import hyperparameters_of, variants_of
+from optconform.reference.precision import FORMATS, Precision
+
+seeded = settings(derandomize=True, max_examples=60, deadline=None, database=None)
+RULES = ["Adam", "AdamW", "AMSGrad", "RAdam", "PowerSign", "Adamirror"]
+gradient_runs = arrays(np.float64, (10, 4), elements=st.floats(-100, 100, width=16))
+
+
+@st.composite
+def rules(draw):
+    rule = getattr(reference, draw(st.sampled_from(RULES)))
+    choices = {name: spec.choices for name, spec in variants_of(rule).items()}
+    for name, spec in hyperparameters_of(rule).items():
+        choices[name] = [probe for probe in spec.probes if not callable(probe)]
+    return rule(**{name: draw(st.sampled_from(values)) for name, values in choices.items()})
+
+
+def final(rule, x, gradients):
+    state = rule.init(x)
+    for gradient in gradients:
+        x, state = rule.step(x, gradient, state)
+    return x, state
+
+
+@seeded
+@given(rules(), gradient_runs, st.sampled_from(["float16", "float32"]))
+def test_the_formula_in_a_narrow_type_stays_inside_its_bound(rule, gradients, dtype):
+    narrow = np.dtype(dtype).type
+    numbers = {name: narrow(v) for name, v in vars(rule).items() if isinstance(v, float)}
+    port, x = rule._with(**numbers), np.array([0, 0, 1, -3], dtype)
+    slots = [np.zeros(4, dtype) for _ in rule.slots]
+    expected = Bounded.exact(x, Precision.conforming(dtype))
+    state = rule.init(expected)
+    for t, g in enumerate(gradients, 1):
+        with np.errstate(all="ignore"):
+            x, *slots = (a.astype(dtype) for a in port.update(x, g.astype(dtype), t, *slots))
+        expected, state = rule.step(expected, g, state)
+        assert np.all((np.abs(x - expected.value) <= expected.bound) | np.isinf(expected.bound))
+
+
+@seeded
+@given(rules(), gradient_runs)
+def test_bounds_do_not_change_values(rule, gradients):
+    bounded, _ = final(rule, Bounded.exact(np.ones(4), Precision.conforming("float16")), gradients)
+    np.testing.assert_array_equal(bounded.value, final(rule, np.ones(4), gradients)[0])
+
+
+@seeded
+@given(rules(), gradient_runs)
+def test_mirrored_gradients_mirror_the_weights(rule, gradients):
+    x = np.arange(4.0)
+    np.testing.assert_array_equal(final(rule, -x, -gradients)[0], -final(rule, x, gradients)[0])
+
+
+@seeded
+@given(rules(), gradient_runs)
+def test_a_step_leaves_its_arguments_alone(rule, gradients):
+    x, state = final(rule, np.ones(4), gradients)
+    before = copy.deepcopy((x, gradients, state.slots))
+    rule.step(x, gradients[0], state)
+    np.testing.assert_equal((x, gradients, state.slots), before)
+
+
+@seeded
+@given(rules(), gradient_runs, st.permutations(range(8)))
+def test_rows_split_in_halves_and_shuffled_act_as_the_dense_gradient(rule, gradients, order):
+    rows = np.array(order) % 4
+    split = [reference.SparseGradient(rows, g[rows] / 2) for g in gradients]
+    x = np.ones(4)
+    np.testing.assert_array_equal(final(rule, x, split)[0], final(rule, x, gradients)[0])
+
+
+@seeded
+@given(st.floats(-6e4, 6e4), st.sampled_from(["float16", "float32", "float64"]))
+def test_formats_round_as_numpy_does(number, dtype):
+    assert FORMATS[dtype].round(number) == np.dtype(dtype).type(number)
+
+
+def test_a_threshold_within_rounding_accepts_either_side():
+    """At β2 = 0.999, ρ is 4.996 on step 5, and float32 cannot tell that from 5."""
+    start = Bounded.exact(0.0, Precision.conforming("float32"))
+    rule = reference.RAdam(learning_rate=1.0)
+    warming_up, _ = final(rule, start, [1.0] * 5)
+    rectified, _ = final(dataclasses.replace(rule, threshold=4), 0.0, [1.0] * 5)
+    assert 0.9 < abs(rectified - warming_up.value) < warming_up.bound
+
+
+@pytest.mark.parametrize("formula", [np.sum, np.arctan, lambda x: bool(x / 3 > 1 / 3)])
+def test_a_formula_without_a_bound_is_refused(formula):
+    with pytest.raises(TypeError, match=r"np\."):
+        formula(Bounded.exact(1.0, Precision.conforming("float32")))
