@@ -64,5 +64,7 @@ def hyperparameters_of(rule: Any) -> dict[str, Hyperparameter]:
 
 
 def variants_of(rule: Any) -> dict[str, Variant]:
+    """Variants of the formula itself come first."""
     specs = {field.name: field.metadata.get("optconform") for field in dataclasses.fields(rule)}
-    return {name: spec for name, spec in specs.items() if isinstance(spec, Variant)}
+    variants = [(name, spec) for name, spec in specs.items() if isinstance(spec, Variant)]
+    return dict(sorted(variants, key=lambda item: "dense" not in item[1].shown_by))

@@ -25,8 +25,11 @@ class RAdam(AdamFamily):
         m, v = self._moments(g, m, v)
         rho_inf, rho = self._lengths(t)
         rectified = self._rectifier(rho_inf, rho) * self._direction(m, v, t)
-        warming_up = m / self._corrections(t)[0] if self.warm_up == "momentum" else 0.0
-        return x - self.learning_rate * np.where(rho > self.threshold, rectified, warming_up), m, v
+        direction = np.where(rho > self.threshold, rectified, self._warming_up(m, t))
+        return x - self.learning_rate * direction, m, v
+
+    def _warming_up(self, m: Value, t: int) -> Value:
+        return m / self._corrections(t)[0] if self.warm_up == "momentum" else 0.0
 
     def _lengths(self, t: int) -> tuple[Value, Value]:
         rho_inf = 2 / (1 - self.beta2) - 1

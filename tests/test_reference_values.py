@@ -34,7 +34,7 @@ def trajectory(rule, x, gradients):
         ("powersign", reference.PowerSign(base=2.0), [0.98, 0.96, 0.94]),
     ]
 )
-def test_three_steps_from_one(_, rule, expected):
+def test_three_steps_from_one(name, rule, expected):
     assert trajectory(rule, 1.0, [0.1] * 3) == pytest.approx(expected, abs=6e-7)
 
 

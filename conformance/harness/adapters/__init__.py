@@ -1,0 +1,1 @@
+"""One adapter per optimizer API. Only this package imports a framework."""

@@ -1,0 +1,42 @@
+"""Keras 3 on its TensorFlow backend."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from optconform.conformance.harness.adapters.tf_keras2 import KerasRun
+from optconform.conformance.harness.adapters.tf_modes import to_native
+from optconform.conformance.harness.adapters.tf_run import Pairs
+from optconform.conformance.harness.outcomes import NotRun
+from optconform.conformance.harness.trial import Weight
+
+
+class Keras3Run(KerasRun):
+    builds_first = True
+
+    def _variable(self, weight: Weight) -> Any:
+        if keras.backend.backend() != "tensorflow":
+            raise NotRun("the driver needs KERAS_BACKEND=tensorflow for a Keras 3 optimizer")
+        *layers, name = weight.name.split("/")
+        with contextlib.ExitStack() as scopes:
+            for layer in layers:
+                scopes.enter_context(keras.name_scope(layer))
+            start = to_native(weight.start, tf.as_dtype(weight.dtype))
+            return keras.Variable(start, dtype=weight.dtype, name=name)
+
+    def _tensor_variable(self, variable: Any) -> Any:
+        return variable.value if isinstance(variable, keras.Variable) else variable
+
+    def _with_loss_scale(self) -> Any:
+        return keras.optimizers.LossScaleOptimizer(self.optimizer, initial_scale=8.0)
+
+    def _apply(self, pairs: Pairs) -> Any:
+        if self._outer is not self.optimizer:
+            # Unlike its forerunners, this wrapper expects gradients that are still scaled.
+            scale = self._outer.scale_loss(1.0)
+            pairs = [(tf.math.scalar_mul(scale, gradient), v) for gradient, v in pairs]
+        return super()._apply(pairs)

@@ -1,0 +1,58 @@
+"""`tf.compat.v1.train.Optimizer`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any, Sequence
+
+import tensorflow as tf
+
+from optconform.conformance.harness.adapters.base import Build
+from optconform.conformance.harness.adapters.tf_modes import Session, v1
+from optconform.conformance.harness.adapters.tf_run import Pairs, TensorFlowRun
+from optconform.conformance.harness.trial import Gradient
+
+
+class V1Run(TensorFlowRun):
+    def _create(self, build: Build) -> None:
+        # Schedules in this API are functions of the global step. Otherwise users may pass none.
+        scheduled = any(map(callable, vars(self.trial.rule).values()))
+        self._global_step = None
+        if scheduled or self.setup.through == "iterations":
+            is_resource = self.setup.mode != "ref"
+            self._global_step = v1.Variable(
+                0, trainable=False, dtype=tf.int64, name="global_step", use_resource=is_resource
+            )
+        super()._create(build)
+
+    def _schedule(self, schedule: Any, build: Build) -> Any:
+        """As from `tf.train.exponential_decay`: a tensor in a graph, a callable elsewhere."""
+        if isinstance(self.mode, Session):
+            return schedule(self._global_step)
+        return lambda: schedule(self._global_step)
+
+    def _with_loss_scale(self) -> Any:
+        return v1.train.experimental.MixedPrecisionLossScaleOptimizer(self.optimizer, "dynamic")
+
+    def _apply(self, pairs: Pairs) -> Any:
+        return self._outer.apply_gradients(pairs, global_step=self._global_step)
+
+    def iterations(self) -> int:
+        return int(self._read([self._global_step])[0])
+
+    def foreign_state(self) -> list[str]:
+        assert isinstance(self.mode, Session)
+        return [v.name for v in self._listed() if v.graph is not self.mode.graph]
+
+    def save(self, folder: Path) -> None:
+        if not isinstance(self.mode, Session):
+            return super().save(folder)
+        with self.mode.scope():
+            v1.train.Saver().save(self.mode.session, str(folder / "saver"), write_meta_graph=False)
+
+    def restore(self, folder: Path, gradients: Sequence[Gradient]) -> None:
+        if not isinstance(self.mode, Session):
+            return super().restore(folder, gradients)
+        self._compiled(gradients)
+        with self.mode.scope():
+            v1.train.Saver().restore(self.mode.session, str(folder / "saver"))

@@ -1,0 +1,161 @@
+"""Hold a recording to a rule, step by step and element by element."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Callable, Iterator, Sequence
+
+import numpy as np
+
+from optconform.conformance.harness.outcomes import BlindCase, Violation
+from optconform.conformance.harness.trial import Gradient, Recording, Trial, is_missing
+from optconform.reference import Rule, SparseGradient, State
+from optconform.reference.bound import Bounded
+from optconform.reference.precision import Precision
+
+PrecisionOf = Callable[[str], Precision]
+
+# A comparison proves something only if it would have seen a step this much too long,
+# by the binary digits of bfloat16, float16, float32 and float64.
+_MUST_SEE = {8: 0.4, 11: 0.05, 24: 0.001, 53: 0.001}
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One step of some variables, flattened and laid end to end."""
+
+    step: int
+    variables: Sequence[int]
+    dtype: str
+    before: np.ndarray
+    after: np.ndarray
+    expected: np.ndarray
+    bound: np.ndarray
+
+    @property
+    def outside(self) -> np.ndarray:
+        with np.errstate(invalid="ignore"):
+            inside = np.abs(self.after - self.expected) <= self.bound
+        return np.asarray(~inside & np.isfinite(self.bound))
+
+
+class Mismatch(Violation):
+    """The first element that left its bound, with the evidence that a diagnosis needs."""
+
+    def __init__(
+        self, recording: Recording, rule: Rule, precision: PrecisionOf, at: Comparison
+    ) -> None:
+        self.recording, self.rule, self.precision, self.at = recording, rule, precision, at
+        self.position = position = int(np.argmax(at.outside))
+        self.moved = float(at.after[self.position] - at.before[self.position])
+        self.expected = float(at.expected[self.position] - at.before[self.position])
+        self.bound = float(at.bound[self.position])
+        for self.variable in at.variables:
+            weight = recording.trial.weights[self.variable]
+            if position < weight.start.size:
+                break
+            position -= weight.start.size
+        self.element = [int(i) for i in np.unravel_index(position, weight.shape or (1,))]
+        self.step = recording.trial.idle_steps + at.step + 1
+        self.place = f"step {self.step}, {weight.name}{self.element if weight.shape else ''}"
+        # As many digits as the bound makes meaningful.
+        digits = int(np.clip(np.log10(abs(self.expected) / (self.bound or 1) + 1) + 2, 3, 17))
+        super().__init__(
+            f"moved {self.moved:.{digits}g}, expected {self.expected:.{digits}g} ± {self.bound:.1g}"
+        )
+
+    def history(self) -> tuple[list[float], list[float]]:
+        """That element's error and bound at each step."""
+        steps = compare(self.recording, self.rule, self.precision)
+        own = [step for step in steps if step.variables == self.at.variables]
+        i = self.position
+        return (
+            [abs(float(step.after[i]) - float(step.expected[i])) for step in own],
+            [float(step.bound[i]) for step in own],
+        )
+
+
+def compare(
+    recording: Recording, rule: Rule, precision: PrecisionOf = Precision.conforming
+) -> Iterator[Comparison]:
+    """The reference keeps its own state, but starts each step from the port's weights."""
+    trial = recording.trial
+    batches = _batches(trial, rule)
+    states: dict[int, State] = {}
+    for step, (before, after) in enumerate(zip(recording.before, recording.after)):
+        for batch, (own_rule, variables) in enumerate(batches):
+            dtype = trial.weights[variables[0]].dtype
+            start = Bounded.exact(_flat([before[i] for i in variables]), precision(dtype))
+            state = states.get(batch) or State(trial.idle_steps, own_rule.init(start).slots)
+            end, states[batch] = own_rule.step(start, _gradient(trial, step, variables), state)
+            got = _flat([after[i] for i in variables])
+            yield Comparison(step, variables, dtype, start.value, got, end.value, end.bound)
+
+
+def require_agreement(
+    recording: Recording, rule: Rule, precision: PrecisionOf = Precision.conforming
+) -> None:
+    """Raise `Mismatch` at the first element outside its bound."""
+    moves = sharp = False
+    for comparison in compare(recording, rule, precision):
+        if comparison.outside.any():
+            raise Mismatch(recording, rule, precision, comparison)
+        if not sharp:
+            with np.errstate(invalid="ignore"):
+                move = np.abs(comparison.expected - comparison.before)
+                moves = moves or bool(move.any())
+                must_see = _MUST_SEE[precision(comparison.dtype).weight.digits]
+                sharp = bool(np.any(comparison.bound < must_see * move))
+    if not recording.after or (moves and not sharp):
+        raise BlindCase("the bound on these inputs is too wide to show a wrong step")
+
+
+def agrees(recording: Recording, rule: Rule) -> bool:
+    try:
+        require_agreement(recording, rule)
+    except (Mismatch, BlindCase):
+        return False
+    return True
+
+
+def distance(recording: Recording, rule: Rule) -> float:
+    """The mean relative difference between the steps taken and expected, from 0 to 1."""
+    differences = []
+    with np.errstate(all="ignore"):
+        for step in compare(recording, rule):
+            sizes = np.abs(step.after - step.before) + np.abs(step.expected - step.before)
+            relative = np.abs(step.after - step.expected) / sizes
+            differences.append(np.where(sizes == 0, 0, np.fmin(relative, 1)))
+    return float(np.mean(_flat(differences)))
+
+
+def _batches(trial: Trial, rule: Rule) -> list[tuple[Rule, list[int]]]:
+    """Rules work element by element, so variables that are treated alike can go as one."""
+    batches: dict[object, tuple[Rule, list[int]]] = {}
+    for i, weight in enumerate(trial.weights):
+        own_rule = rule.for_variable(weight.name)
+        gaps = tuple(is_missing(step[i]) for step in trial.steps)
+        key = (weight.dtype, gaps) if own_rule is rule else i
+        batches.setdefault(key, (own_rule, []))[1].append(i)
+    return list(batches.values())
+
+
+def _flat(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    return np.concatenate([np.ravel(array) for array in arrays])
+
+
+def _gradient(trial: Trial, step: int, variables: Sequence[int]) -> Gradient:
+    gradients = [trial.steps[step][i] for i in variables]
+    if is_missing(gradients[0]):
+        return None
+    if not any(isinstance(gradient, SparseGradient) for gradient in gradients):
+        return _flat(gradients)
+    indices, values, offset = [], [], 0
+    for i, gradient in zip(variables, gradients):
+        start = trial.weights[i].start
+        elements = offset + np.arange(start.size).reshape(start.shape)
+        sparse = isinstance(gradient, SparseGradient)
+        indices.append(elements[gradient.indices] if sparse else elements)
+        values.append(gradient.values if sparse else gradient)
+        offset += start.size
+    return SparseGradient(_flat(indices), _flat(values))

@@ -1,0 +1,316 @@
+"""Common faults, each as the few lines by which it departs from a reference rule.
+
+A fault is mixed into a rule of the kind in `of`. Its docstring is what users read.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from optconform.conformance.harness.trial import Trial
+from optconform.reference import Adamirror, AMSGrad, PowerSign, RAdam, Rule, SparseGradient, State
+from optconform.reference.bound import Bounded, Value
+from optconform.reference.moments import AdamFamily
+
+FAULTS: list[type[Fault]] = []
+
+if TYPE_CHECKING:
+    _AnyRule = Any
+else:
+    _AnyRule = object
+
+
+class Fault(_AnyRule):
+    of: ClassVar[type[Rule]] = AdamFamily
+
+    def __init_subclass__(cls) -> None:
+        if cls.__doc__:
+            FAULTS.append(cls)
+
+    @staticmethod
+    def shown_by(trial: Trial) -> bool:
+        return True
+
+
+class EpsilonUnderRoot(Fault):
+    """epsilon is added under the square root"""
+
+    def _denominator(self, v: Value, c2: Value) -> Value:
+        if self.epsilon_style == "paper":
+            return np.sqrt(v / c2 + self.epsilon)
+        return np.sqrt(v + self.epsilon) / np.sqrt(c2)
+
+
+class EpsilonNegated(Fault):
+    """epsilon is subtracted, not added"""
+
+    def _denominator(self, v: Value, c2: Value) -> Value:
+        return AdamFamily._denominator(self._with(epsilon=-self.epsilon), v, c2)
+
+
+class EpsilonAsFloor(Fault):
+    """epsilon is a floor under the root of v, not added to it"""
+
+    def _denominator(self, v: Value, c2: Value) -> Value:
+        if self.epsilon_style == "paper":
+            return np.maximum(np.sqrt(v / c2), self.epsilon)
+        return np.maximum(np.sqrt(v), self.epsilon) / np.sqrt(c2)
+
+
+class NoRoot(Fault):
+    """the square root of the second moment is not taken"""
+
+    def _denominator(self, v: Value, c2: Value) -> Value:
+        return super()._denominator(v * v, c2)
+
+
+class NoDebiasing(Fault):
+    """the moments are not debiased"""
+
+    def _corrections(self, t: int) -> Value:
+        return 1, 1
+
+
+class FirstMomentBiased(Fault):
+    """the first moment is not debiased"""
+
+    def _corrections(self, t: int) -> Value:
+        return 1, super()._corrections(t)[1]
+
+
+class SecondMomentBiased(Fault):
+    """the second moment is not debiased"""
+
+    def _corrections(self, t: int) -> Value:
+        return super()._corrections(t)[0], 1
+
+
+class DebiasingStored(Fault):
+    """the debiased moments are written back into the slots"""
+
+    def update(self, x: Value, g: Value, t: int, *slots: Value) -> Value:
+        x, m, v, *others = super().update(x, g, t, *slots)
+        c1, c2 = self._corrections(t)
+        return (x, m / c1, v / c2, *others)
+
+
+class StepAhead(Fault):
+    """the step count is off by one: it starts at 2"""
+
+    def update(self, x: Value, g: Value, t: int, *slots: Value) -> Value:
+        return super().update(x, g, t + 1, *slots)
+
+
+class StepBehind(Fault):
+    """the step count is off by one: it lags a step behind"""
+
+    def update(self, x: Value, g: Value, t: int, *slots: Value) -> Value:
+        return super().update(x, g, max(t - 1, 1), *slots)
+
+
+class StepFrozen(Fault):
+    """the step count never advances"""
+
+    def update(self, x: Value, g: Value, t: int, *slots: Value) -> Value:
+        return super().update(x, g, 1, *slots)
+
+
+class StepPerVariable(Fault):
+    """the step count advances once per variable, not once per step"""
+
+    _stride, _offset = 1, 0
+
+    @staticmethod
+    def shown_by(trial: Trial) -> bool:
+        return 1 < len(trial.weights) < 9
+
+    def for_variable(self, name: str) -> Value:
+        return self._with(_stride=len(self._names), _offset=self._names.index(name))
+
+    def update(self, x: Value, g: Value, t: int, *slots: Value) -> Value:
+        return super().update(x, g, (t - 1) * self._stride + self._offset + 1, *slots)
+
+
+class NoState(Fault):
+    """the slots are not kept from one step to the next"""
+
+    of = Rule
+
+    def update(self, x: Value, g: Value, t: int, *slots: Value) -> Value:
+        return (super().update(x, g, t, *slots)[0], *slots)
+
+
+class NoDampening(Fault):
+    """the gradient enters the first moment without its factor 1 - beta1"""
+
+    def _moments(self, g: Value, m: Value, v: Value) -> Value:
+        return self.beta1 * m + g, super()._moments(g, m, v)[1]
+
+
+class Nesterov(Fault):
+    """the step uses Nesterov momentum"""
+
+    def update(self, x: Value, g: Value, t: int, *slots: Value) -> Value:
+        return super(Nesterov, self._with(_g=g)).update(x, g, t, *slots)
+
+    def _direction(self, m: Value, v: Value, t: int) -> Value:
+        return super()._direction(self.beta1 * m + (1 - self.beta1) * self._g, v, t)
+
+
+class NoMaximum(Fault):
+    """the maximum of the second moment is not taken, or not stored"""
+
+    of = AMSGrad
+
+    def _largest(self, w: Value, v: Value) -> Value:
+        return v
+
+
+class ShortMaximum(Fault):
+    """the maximum is taken over the last two steps only"""
+
+    of = AMSGrad
+
+    def update(self, x: Value, g: Value, t: int, m: Value, v: Value, w: Value) -> Value:
+        return super().update(x, g, t, m, v, v)
+
+
+class NoRectifier(Fault):
+    """the rectifier r is not applied"""
+
+    of = RAdam
+
+    def _rectifier(self, rho_inf: Value, rho: Value) -> Value:
+        return 1
+
+
+class RectifierWithoutRoot(Fault):
+    """the rectifier r lacks its square root"""
+
+    of = RAdam
+
+    def _rectifier(self, rho_inf: Value, rho: Value) -> Value:
+        return np.square(super()._rectifier(rho_inf, rho))
+
+
+class LateThreshold(Fault):
+    """rectification starts late: the threshold on rho is about 6"""
+
+    of = RAdam
+
+    def update(self, x: Value, g: Value, t: int, *slots: Value) -> Value:
+        return super(LateThreshold, self._with(threshold=6)).update(x, g, t, *slots)
+
+
+class BiasedWarmUp(Fault):
+    """the warm-up steps use the first moment without debiasing it"""
+
+    of = RAdam
+
+    def _warming_up(self, m: Value, t: int) -> Value:
+        return m
+
+
+class NoFactorTwo(Fault):
+    """the current step lacks its factor 2"""
+
+    of = Adamirror
+
+    def _mirror(self, x: Value, u: Value, last: Value) -> Value:
+        return super()._mirror(x, u / 2, last)
+
+
+class NoPreviousTerm(Fault):
+    """the previous step is never taken back"""
+
+    of = Adamirror
+
+    def _mirror(self, x: Value, u: Value, last: Value) -> Value:
+        return super()._mirror(x, u, 0.0)
+
+
+class PreviousIsCurrent(Fault):
+    """the step taken back is the current one, which leaves plain Adam"""
+
+    of = Adamirror
+
+    def _mirror(self, x: Value, u: Value, last: Value) -> Value:
+        return super()._mirror(x, u, u)
+
+
+class OldAverage(Fault):
+    """the sign is taken from the moving average before its update"""
+
+    of = PowerSign
+
+    def update(self, x: Value, g: Value, t: int, m: Value) -> Value:
+        return super(OldAverage, self._with(_old=m)).update(x, g, t, m)
+
+    def _agreement(self, g: Value, m: Value) -> Value:
+        return super()._agreement(g, self._old)
+
+
+class ZeroIsPositive(Fault):
+    """the sign of zero is taken as +1"""
+
+    of = PowerSign
+
+    def _agreement(self, g: Value, m: Value) -> Value:
+        return np.sign(g) * np.where(m >= 0, 1.0, -1.0)
+
+
+class BaseAsLogarithm(Fault):
+    """base is used in place of its logarithm"""
+
+    of = PowerSign
+
+    def update(self, x: Value, g: Value, t: int, m: Value) -> Value:
+        return super(BaseAsLogarithm, self._with(base=np.exp(self.base))).update(x, g, t, m)
+
+
+class _RepeatedIndices(Fault):
+    of: ClassVar[type[Rule]] = Rule
+
+    @staticmethod
+    def shown_by(trial: Trial) -> bool:
+        sparse = [g for step in trial.steps for g in step if isinstance(g, SparseGradient)]
+        return any(len(set(g.indices)) < len(g.indices) for g in sparse)
+
+    def step(self, x: Bounded, gradient: Value, state: State) -> Value:
+        rule, gradient = (
+            self._misread(gradient, x) if isinstance(gradient, SparseGradient) else (self, gradient)
+        )
+        return Rule.step(rule, x, gradient, state)
+
+
+class SumOfSquares(_RepeatedIndices):
+    """the second moment uses the sum of squares, not the square of the sum"""
+
+    of = AdamFamily
+    _squares = None
+
+    def _misread(self, gradient: SparseGradient, x: Bounded) -> Value:
+        squares = SparseGradient(gradient.indices, gradient.values**2)
+        return self._with(_squares=squares._to_bounded(x.value.shape, x.precision)), gradient
+
+    def _moments(self, g: Value, m: Value, v: Value) -> Value:
+        root = g if self._squares is None else np.sqrt(self._squares)
+        return super()._moments(g, m, v)[0], super()._moments(root, m, v)[1]
+
+
+class OneRepeatWins(_RepeatedIndices):
+    """of the rows that share an index, only the last counts"""
+
+    def _misread(self, gradient: SparseGradient, x: Bounded) -> Value:
+        indices, last = np.unique(gradient.indices[::-1], return_index=True)
+        return self, SparseGradient(indices, gradient.values[::-1][last])
+
+
+class RepeatsAveraged(_RepeatedIndices):
+    """rows that share an index are averaged, not summed"""
+
+    def _misread(self, gradient: SparseGradient, x: Bounded) -> Value:
+        counts = np.bincount(gradient.indices)[gradient.indices]
+        return self, SparseGradient(gradient.indices, gradient.values / counts)

@@ -1,0 +1,89 @@
+"""The report as one self-contained HTML page. Needs the `html` extra."""
+
+from __future__ import annotations
+
+import base64
+import collections
+import io
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from optconform.conformance.harness.identification import phrase
+from optconform.conformance.report.model import Report
+from optconform.conformance.report.terminal import printable
+
+# Worst first: a cell of the grid shows the worst of its cases.
+_MARKS = {
+    "failed": "✗",
+    "error": "?",
+    "known_failure": "k",
+    "hazard": "!",
+    "passed": "✓",
+    "skipped": "–",
+}
+_DTYPES = ("float32", "float64", "float16", "bfloat16")
+
+
+def render(report: Report) -> str:
+    environment = jinja2.Environment(
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    template = environment.from_string(Path(__file__).with_suffix(".html").read_text("utf-8"))
+    return template.render(report=report, marks=_MARKS, grid=_grid, plot=_plot, phrase=phrase)
+
+
+def _grid(cases: list[dict[str, Any]]) -> dict[str, Any]:
+    """Rows are checks with their paths; columns are dtypes with their modes."""
+    cells: dict[tuple[str, str], dict[tuple[str, str], list[Any]]] = collections.defaultdict(dict)
+    for case in cases:
+        axes = case["axes"]
+        at = next(i for i, word in enumerate(axes) if word in _DTYPES)
+        mode = " ".join(word for word in axes[at + 1 :] if word != "resource")
+        cells[case["check"], axes[at - 1]].setdefault((axes[at], mode), []).append(case)
+    seen = dict.fromkeys(column for row in cells.values() for column in row)
+    columns = sorted(seen, key=lambda column: _DTYPES.index(column[0]))
+    return {
+        "dtypes": collections.Counter(dtype for dtype, _ in columns),
+        "columns": columns,
+        "rows": {name: [_cell(row.get(c, [])) for c in columns] for name, row in cells.items()},
+    }
+
+
+def _cell(cases: list[dict[str, Any]]) -> dict[str, str] | None:
+    if not cases:
+        return None
+    notes = [" ".join(filter(None, [f"{c['id']}:", c["outcome"], c["reason"]])) for c in cases]
+    worst = min((case["outcome"] for case in cases), key=list(_MARKS).index)
+    return {"outcome": worst, "notes": "\n".join(notes)}
+
+
+def _plot(mismatch: dict[str, Any]) -> str:
+    """A data URL, so that nothing in the picture can touch the page."""
+    errors, bounds = (np.array(mismatch[key], dtype=float) for key in ("errors", "bounds"))
+    steps = mismatch["first_step"] + np.arange(len(errors))
+    positive = [x for x in (*errors, *bounds) if x > 0] or [1.0]
+    floor = min(positive) / 10
+    figure = Figure(figsize=(5.2, 2.5), tight_layout=True)
+    axes = figure.subplots()
+    axes.fill_between(steps, floor, np.maximum(bounds, floor), color="#cfe8d5", label="bound")
+    axes.plot(steps, np.maximum(errors, floor), "o-", color="#b42318", markersize=3, label="error")
+    lost = steps[np.isnan(errors)]
+    if lost.size:
+        axes.plot(
+            lost, np.full(lost.shape, max(positive)), "x", color="#b42318", label="not finite"
+        )
+    axes.set(yscale="log", xlabel="step", ylabel="distance from the reference")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.legend(loc="best", fontsize=8)
+    picture = io.BytesIO()
+    with matplotlib.rc_context({"svg.hashsalt": "optconform"}):
+        figure.savefig(picture, format="svg", metadata={"Date": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(picture.getvalue()).decode()

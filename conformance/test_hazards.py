@@ -1,0 +1,98 @@
+"""Troubles that stock optimizers share. They are always reported, and fail under strict."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from optconform.conformance.harness import clocks, settings
+from optconform.conformance.harness.case import Case
+from optconform.conformance.harness.matrix import MAIN_MODES, check
+from optconform.conformance.harness.settings import Setting
+from optconform.reference import SparseGradient
+from optconform.reference.precision import Precision
+
+NARROW = ("float16", "bfloat16")
+
+
+def _assert_careful_at_defaults(case: Case, exponents: tuple[float, float]) -> None:
+    trial = case.inputs.trial(steps=12, exponents=exponents, **settings.defaults(case.port.rule))
+    case.assert_followed(case.start(trial).finish(), Precision.careful)
+
+
+@check(
+    "float16 underflows or overflows at default settings",
+    dtypes=["float16"],
+    hazard="keep the state and arithmetic of 16-bit variables in float32",
+)
+def test_float16_range(case: Case) -> None:
+    """At the usual settings, gradients from 0.005 to 300 give sound steps in float16."""
+    _assert_careful_at_defaults(case, (-8, 8))
+
+
+@check(
+    "bfloat16 loses the default settings",
+    dtypes=["bfloat16"],
+    hazard="keep the state and arithmetic of 16-bit variables in float32",
+)
+def test_bfloat16_settings(case: Case) -> None:
+    """The usual settings survive in bfloat16, where 0.999 rounds to 1."""
+    _assert_careful_at_defaults(case, (-9, 8))
+
+
+@check(
+    "float64 weights get float32 accuracy",
+    dtypes=["float64"],
+    hazard="keep hyperparameters and compute each step's scalars in float64",
+)
+def test_float64_accuracy(case: Case) -> None:
+    """No float32 scalar limits the accuracy of float64 weights."""
+    _assert_careful_at_defaults(case, (-5, 1.5))
+
+
+@check(
+    "cancellation ruins a step's scalars",
+    hazard="compute each step's scalars in float64",
+    setting=settings.long_memories,
+)
+def test_cancellation(case: Case, setting: Setting) -> None:
+    """With a decay rate of 0.99999, float32 steps keep at least float16's accuracy."""
+    trial = case.inputs.trial(steps=12, **{setting.field: setting.value})
+    case.assert_followed(case.start(trial).finish(), lambda _: Precision.careful("float16"))
+
+
+@check(
+    "late steps go wrong in 16 bits",
+    dtypes=NARROW,
+    paths=["dense"],
+    hazard="count steps in int64, and never cast the count to the weight's dtype",
+)
+def test_late_steps_in_16_bits(case: Case) -> None:
+    """At step 70,000, which float16 cannot hold, 16-bit weights follow the rule."""
+    playback = case.start(replace(case.inputs.trial(steps=6), idle_steps=70_000))
+    clocks.fast_forward(playback)
+    case.assert_followed(playback.finish())
+
+
+@check(
+    "a bad index is not refused cleanly",
+    paths=["sparse"],
+    modes=MAIN_MODES,
+    needs=["bad_index"],
+    hazard="check every index before any variable or slot is written",
+    row=["negative", "past_the_end"],
+)
+def test_bad_indices(case: Case, row: str) -> None:
+    """A row that does not exist raises an error, and no weight or state has changed."""
+    trial = case.inputs.trial([(4, 2), (4, 2)], 2)
+    run = case.start(trial).advance().run
+    before = run.read() + run.state()
+    index = -1 if row == "negative" else 4
+    try:
+        run.step([trial.steps[1][0], SparseGradient(np.array([1, index]), np.ones((2, 2)))])
+    except Exception:
+        unchanged = all(map(np.array_equal, before, run.read() + run.state()))
+        case.require(unchanged, f"index {index} of 4 rows raises, but after state has changed")
+    else:
+        case.require(False, f"index {index} of 4 rows raises no error")

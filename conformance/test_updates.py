@@ -1,0 +1,76 @@
+"""The formula itself."""
+
+from __future__ import annotations
+
+from optconform.conformance.harness import settings
+from optconform.conformance.harness.case import Case
+from optconform.conformance.harness.inputs import TWO_SHAPES
+from optconform.conformance.harness.matrix import DISTINCT_MODES, EVERY_MODE, FLOATS, check
+from optconform.reference.precision import FORMATS
+
+
+@check("the update does not follow the rule", paths=["dense"], dtypes=FLOATS, modes=EVERY_MODE)
+def test_dense_updates(case: Case) -> None:
+    """Each step is the rule's, on gradients that change sign, shrink and vanish."""
+    case.assert_follows_reference(case.inputs.trial(TWO_SHAPES))
+
+
+@check("weights that run free go astray", dtypes=FLOATS, modes=DISTINCT_MODES)
+def test_free_running_weights(case: Case) -> None:
+    """So is each step when no weight is ever set from outside."""
+    case.assert_follows_reference(case.inputs.trial(zeroed_share=0))
+
+
+@check(
+    "the update is wrong at default settings", dtypes=["float32", "float64"], modes=DISTINCT_MODES
+)
+def test_default_settings(case: Case) -> None:
+    """The usual hyperparameters work, down to gradients smaller than the usual epsilon."""
+    trial = case.inputs.trial(exponents=(-34, 8), **settings.defaults(case.port.rule))
+    case.assert_follows_reference(trial)
+
+
+@check("very large or very small gradients go wrong", dtypes=FLOATS, modes=DISTINCT_MODES)
+def test_extreme_gradients(case: Case) -> None:
+    """Nothing is clipped or dropped, from near underflow to where a square would overflow."""
+    format = FORMATS[case.dtype]
+    exponents = (format.min_exponent * 0.9, format.max_exponent / 2 - 2)
+    case.assert_follows_reference(case.inputs.trial([(16, 8)], 10, exponents=exponents))
+
+
+@check("zero gradients go wrong", dtypes=FLOATS, modes=DISTINCT_MODES)
+def test_zero_gradients(case: Case) -> None:
+    """A zero gradient is a step like any other, first or later."""
+    trial = case.inputs.trial([(6, 2)], 10)
+    zeros = case.inputs.whole(0 * trial.weights[0].start)
+    silent = (0, 1, 4, 5)
+    case.assert_follows_reference(trial.with_gradients(lambda t, _, g: zeros if t in silent else g))
+
+
+@check("an average of exactly zero goes wrong", modes=DISTINCT_MODES)
+def test_cancelling_gradients(case: Case) -> None:
+    """When gradients cancel in a moving average, its sign is 0."""
+    case.assert_follows_reference(case.inputs.cancelling())
+
+
+@check(
+    "the update is wrong in bfloat16",
+    dtypes=["bfloat16"],
+    modes=DISTINCT_MODES,
+    hazard_if_raises="keep the state and arithmetic of 16-bit variables in float32",
+)
+def test_bfloat16(case: Case) -> None:
+    """bfloat16 weights follow the rule. Not running at all is a hazard."""
+    case.assert_follows_reference(case.inputs.trial())
+
+
+@check(
+    "the update fails under XLA",
+    paths=["dense", "repeats"],
+    modes=["xla"],
+    hazard_if_raises="use only ops that XLA compiles when the update is traced for it",
+)
+def test_xla(case: Case) -> None:
+    """The compiled update follows the rule. Not compiling is a hazard."""
+    # One number of rows, because each new shape is compiled again.
+    case.assert_follows_reference(case.inputs.trial([(8, 4)], 12, row_patterns=["some"]))

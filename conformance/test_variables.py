@@ -1,0 +1,92 @@
+"""Sizes, shapes and lists of variables."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from optconform.conformance.harness.case import Case
+from optconform.conformance.harness.matrix import (
+    DISTINCT_MODES,
+    MAIN_MODES,
+    UNTRACED,
+    check,
+)
+from optconform.conformance.harness.trial import UNLISTED
+
+# Around the widths of vector registers, and some that leave a tail after any block size.
+SIZES = [(n,) for n in (1, 2, 3, 7, 8, 9, 17, 33, 64, 129, 1031, 4099)]
+RANKS = [(), (0,), (3, 0), (1, 1), (5, 5), (3, 67), (2, 3, 4), (3, 1, 2, 2), (2, 2, 1, 3, 2, 2)]
+
+
+@check("some sizes or ranks go wrong", modes=DISTINCT_MODES)
+def test_sizes_and_ranks(case: Case) -> None:
+    """Scalars, empty variables, odd lengths and high ranks all follow the rule, in one call."""
+    case.assert_follows_reference(case.inputs.trial(SIZES + RANKS, 8))
+
+
+@check("large variables go wrong", modes=DISTINCT_MODES)
+def test_large_variables(case: Case) -> None:
+    """Every one of a million elements follows the rule."""
+    # The rows repeat with a prime period, so that the reference needs to run on only one.
+    trial = case.inputs.trial([(251, 5)], 7, zeroed_share=1)
+    recording = case.start(trial.tiled(839)).finish()
+    case.assert_followed(recording.folded(trial, np.min))
+    case.assert_followed(recording.folded(trial, np.max))
+
+
+@check("a long list of variables goes wrong")
+def test_many_variables(case: Case) -> None:
+    """Each of 130 variables of one shape has its own state, and all share one step count."""
+    case.assert_follows_reference(case.inputs.trial([(2,)] * 130, 3))
+
+
+@check("variables of several dtypes in one call go wrong", modes=MAIN_MODES)
+def test_mixed_dtypes(case: Case) -> None:
+    """Each variable gets its own precision, and the step advances once."""
+    dtypes = ["float16", "float32", "float64", "float32"]
+    dtypes = [dtype for dtype in dtypes if not case.port.reason_not_to_run([*case.words, dtype])]
+    case.assert_follows_reference(case.inputs.trial([(4, 2)] * len(dtypes), 8, dtypes=dtypes))
+
+
+@check("variables with one name share state", modes=DISTINCT_MODES)
+def test_twin_names(case: Case) -> None:
+    """Two variables of the same name and shape are still two variables."""
+    case.assert_follows_reference(case.inputs.trial([(4, 2)] * 2, 8, names=["twin"] * 2))
+
+
+@check("a gradient of None goes wrong", modes=MAIN_MODES, needs=["missing"])
+def test_missing_gradients(case: Case) -> None:
+    """A variable without a gradient stays as it is, and the others go on."""
+    trial = case.inputs.trial([(4, 2)] * 3, 12)
+    missing = (3, 4, 9)
+    case.assert_follows_reference(
+        trial.with_gradients(lambda t, i, g: None if i == 1 and t in missing else g)
+    )
+
+
+@check("state does not follow its variable", modes=MAIN_MODES, needs=["missing"])
+def test_changing_variable_lists(case: Case) -> None:
+    """State belongs to a variable, not to its place in the list: [a, b], [b], [b, c]."""
+    trial = case.inputs.trial([(4, 2)] * 3, 10)
+    listed = [(0, 1), (0, 1), (1,), (1, 2)]
+    case.assert_follows_reference(
+        trial.with_gradients(lambda t, i, g: g if i in listed[t % 4] else UNLISTED)
+    )
+
+
+@check("a step has side effects", paths=["dense", "sparse", "repeats"], modes=UNTRACED)
+def test_gradients_are_left_alone(case: Case) -> None:
+    """A step does not write to the gradients that it is given."""
+    trial = case.inputs.trial(steps=7)
+    playback = case.start(trial, through="kept_gradients")
+    for step, gradients in enumerate(trial.steps, 1):
+        for given, now in zip(gradients, playback.advance().run.last_gradients()):
+            unchanged = np.array_equal(getattr(given, "values", given), now)
+            case.require(unchanged, f"step {step} changed a gradient in place")
+
+
+@check("a step changes a variable that it was not given", modes=DISTINCT_MODES, needs=["missing"])
+def test_other_variables_are_left_alone(case: Case) -> None:
+    """A variable that is never handed to the optimizer never changes."""
+    trial = case.inputs.trial([(4, 2)] * 2, 7, zeroed_share=0)
+    case.assert_follows_reference(trial.with_gradients(lambda _, i, g: UNLISTED if i else g))

@@ -1,0 +1,41 @@
+"""The port inside TensorFlow's own wrappers."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from optconform.conformance.harness.case import Case
+from optconform.conformance.harness.comparison import Mismatch
+from optconform.conformance.harness.matrix import check
+from optconform.conformance.harness.trial import Recording
+
+
+@check(
+    "replicas are not combined",
+    paths=["dense", "repeats"],
+    modes=["eager", "function"],
+    needs=["mirrored"],
+)
+def test_mirrored_strategy(case: Case) -> None:
+    """Two replicas with different gradients make one step with their sum."""
+    # TensorFlow itself crashes when it gathers a replica's gradient that has no rows.
+    trial = case.inputs.trial(steps=7, row_patterns=["most", "some"])
+    case.assert_follows_reference(trial, through="mirrored")
+
+
+@check("loss scaling goes wrong", modes=["eager", "function"], needs=["loss_scale"])
+def test_loss_scaling(case: Case) -> None:
+    """A step that is skipped for an infinite gradient moves neither weights nor slots."""
+    trial = case.inputs.trial([(6, 2)], 10)
+    overflow = case.inputs.whole(np.full((6, 2), np.inf))
+    played = case.start(
+        trial.with_gradients(lambda t, _, g: overflow if t == 3 else g), through="loss_scale"
+    ).finish()
+    skipped = trial.with_gradients(lambda t, _, g: None if t == 3 else g)
+    recording = Recording(skipped, played.before, played.after)
+    try:
+        case.assert_followed(recording, step_count="per_variable")
+    except Mismatch:
+        if not case.port.api.counts_skipped_steps:
+            raise
+        case.assert_followed(recording, step_count="global")
