@@ -1,0 +1,31 @@
+"""Small facts about TensorFlow that the updates rely on."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.python.ops import control_flow_util
+
+
+def in_xla() -> bool:
+    if tf.executing_eagerly():
+        return False
+    return bool(control_flow_util.GraphOrParentsInXlaContext(tf.compat.v1.get_default_graph()))
+
+
+def is_resource(variable: Any) -> bool:
+    return hasattr(variable, "handle")
+
+
+def state_dtype(dtype: Any) -> Any:
+    """16 bits hold neither 0.999, nor the usual epsilon, nor the square of a gradient."""
+    return tf.float64 if tf.as_dtype(dtype).base_dtype == tf.float64 else tf.float32
+
+
+def run_kernel(name: str, variables: dict[str, Any], **inputs: Any) -> Any:
+    """Run a training kernel in its resource form or its ref form."""
+    if is_resource(variables["var"]):
+        handles = {key: variable.handle for key, variable in variables.items()}
+        return getattr(tf.raw_ops, f"Resource{name}")(**handles, **inputs)
+    return getattr(tf.raw_ops, name)(**variables, **inputs).op

@@ -1,0 +1,48 @@
+"""Refuse bad hyperparameters at construction, and bad indices before a step changes anything."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, Iterable
+
+import tensorflow as tf
+
+from optconform.implementations.fused._tensors import in_xla
+
+
+def require_in_range(name: str, value: Any, below: float = math.inf, zero: bool = True) -> Any:
+    """Schedules, and tensors whose value is not known yet, pass unchecked."""
+    number = tf.get_static_value(value) if tf.is_tensor(value) else value
+    if callable(value) or (number is None and value is not None):
+        return value
+    try:
+        fits = not isinstance(number, str) and (zero or number != 0) and 0 <= float(number) < below
+    except TypeError:
+        fits = False
+    if not fits:
+        raise ValueError(
+            f"{name} must be a number in {'[' if zero else '('}0, {below}), not {value!r}"
+        )
+    return value
+
+
+def require_schedule(name: str, value: Any) -> Any:
+    if value is not None and not callable(value):
+        raise ValueError(f"{name} must be a function of the step, not {value!r}")
+    return value
+
+
+def index_assertions(pairs: Iterable[tuple[Any, Any]]) -> list[Any]:
+    """Ops for an update to wait on. XLA would drop them."""
+    sparse = [(g, variable) for g, variable in pairs if isinstance(g, tf.IndexedSlices)]
+    if not sparse or in_xla():
+        return []
+    assertions = []
+    for gradient, variable in sparse:
+        rows = int(variable.shape[0])
+        name = getattr(variable, "path", variable.name)
+        message = f"an index is outside the {rows} rows of {name}:"
+        inside = tf.reduce_all(tf.equal(gradient.indices // rows, 0), axis=0)
+        data = [message, gradient.indices]
+        assertions.append(tf.raw_ops.Assert(condition=inside, data=data, summarize=100))
+    return [] if tf.executing_eagerly() else assertions

@@ -1,0 +1,184 @@
+"""The fused optimizers as `tf.compat.v1.train.Optimizer`s.
+
+Each also takes `sparse` ("dense" or "lazy") and `lr_multiplier` (from a prefix of a variable's
+name to a factor on its rate).
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any, ClassVar, Iterable, Mapping
+
+import numpy as np
+import tensorflow as tf
+
+from optconform.implementations.fused import _rules
+from optconform.implementations.fused._step import Stepper
+from optconform.implementations.fused._tensors import state_dtype
+from optconform.implementations.fused._validation import (
+    index_assertions,
+    require_in_range,
+    require_schedule,
+)
+
+__all__ = ["AMSGrad", "Adam", "Adamirror", "PowerSign", "RAdam"]
+
+
+class _Fused(tf.compat.v1.train.Optimizer):
+    """The base class's hooks see one variable at a time, so this replaces `apply_gradients`."""
+
+    def __init__(
+        self, learning_rate: Any, stepper: Stepper, use_locking: bool, name: str | None
+    ) -> None:
+        super().__init__(use_locking, name or type(self).__name__)
+        self._learning_rate = require_in_range("learning_rate", learning_rate)
+        self._stepper = stepper
+
+    @tf.autograph.experimental.do_not_convert()  # type: ignore[untyped-decorator]
+    def apply_gradients(
+        self,
+        grads_and_vars: Iterable[tuple[Any, Any]],
+        global_step: Any = None,
+        name: str | None = None,
+        skip_gradients_aggregation: bool = False,
+    ) -> Any:
+        pairs = [
+            (g if isinstance(g, tf.IndexedSlices) else tf.convert_to_tensor(g), variable)
+            for g, variable in grads_and_vars
+            if g is not None
+        ]
+        if not pairs:
+            raise ValueError("No gradients provided for any variable.")
+        replica = tf.distribute.get_replica_context()
+        if replica is None:
+            raise RuntimeError("Under a strategy, call apply_gradients inside strategy.run.")
+        with tf.name_scope(name or self.get_name()):
+            arguments = pairs, global_step, skip_gradients_aggregation
+            update = replica.merge_call(self._apply_everywhere, args=arguments)
+        if not tf.executing_eagerly() and not tf.compat.v1.executing_eagerly_outside_functions():
+            tf.compat.v1.add_to_collection(tf.compat.v1.GraphKeys.TRAIN_OP, update)
+        return update
+
+    def _apply_everywhere(
+        self, strategy: Any, pairs: list[tuple[Any, Any]], global_step: Any, are_summed: bool
+    ) -> Any:
+        extended, variables = strategy.extended, [variable for _, variable in pairs]
+        gradients = [gradient for gradient, _ in pairs]
+        if not are_summed:
+            gradients = extended.batch_reduce_to(tf.distribute.ReduceOp.SUM, pairs)
+        if not self.get_slot_names():
+            self._stepper.warn_of_unused_multipliers([variable.name for variable in variables])
+        with tf.init_scope():
+            first = min(variables, key=lambda variable: variable.name)
+            steps = self._create_non_slot_variable(np.int64(0), "steps", colocate_with=first)
+            entries = [
+                _rules.Entry(
+                    variable,
+                    [self._slot(variable, name) for name in self._stepper.rule.slots],
+                    gradient,
+                    self._stepper.multiplier(variable.name),
+                )
+                for gradient, variable in zip(gradients, variables)
+            ]
+        local = [strategy.experimental_local_results(gradient)[0] for gradient in gradients]
+        with tf.control_dependencies(index_assertions(zip(local, variables))):
+            update = self._stepper.apply(strategy, entries, steps, self._learning_rate)
+        with tf.control_dependencies([update]):
+            last = [extended.update(v, _constrain) for v in variables if v.constraint]
+            counters = [steps] if global_step is None else [steps, global_step]
+            last += [extended.update(counter, _increment) for counter in counters]
+        return tf.group([op for op in last if op is not None])
+
+    def _slot(self, variable: Any, name: str) -> Any:
+        dtype = state_dtype(variable.dtype)
+        return self._get_or_make_slot_with_initializer(
+            variable, tf.compat.v1.zeros_initializer(), variable.shape, dtype, name, self.get_name()
+        )
+
+    def _create_or_restore_slot_variable(
+        self, slot_variable_position: Any, slot_name: str, variable: Any
+    ) -> Any:
+        # The base class would restore a float32 slot into one of the variable's dtype.
+        if tf.executing_eagerly():
+            self._slot(variable, slot_name)
+        return super()._create_or_restore_slot_variable(slot_variable_position, slot_name, variable)
+
+
+def _constrain(variable: Any) -> Any:
+    return variable.assign(variable.constraint(variable.read_value()), read_value=False)
+
+
+def _increment(counter: Any) -> Any:
+    return counter.assign_add(1, read_value=False)
+
+
+class _AdamFamily(_Fused):
+    _rule: ClassVar[type[_rules.Adam]]
+
+    def __init__(
+        self,
+        learning_rate: Any = 0.001,
+        beta1: Any = 0.9,
+        beta2: Any = 0.999,
+        epsilon: Any = 1e-8,
+        use_locking: bool = False,
+        name: str | None = None,
+        *,
+        sparse: str = "dense",
+        lr_multiplier: Mapping[str, float] | None = None,
+    ) -> None:
+        rule = self._rule(
+            require_in_range("beta1", beta1, below=1),
+            require_in_range("beta2", beta2, below=1),
+            require_in_range("epsilon", epsilon),
+        )
+        stepper = Stepper(rule, sparse, lr_multiplier, use_locking)
+        super().__init__(learning_rate, stepper, use_locking, name)
+
+
+class Adam(_AdamFamily):
+    """Adam, with epsilon where TensorFlow's own has it ("hat")."""
+
+    _rule = _rules.Adam
+
+
+class AMSGrad(_AdamFamily):
+    """AMSGrad, debiased after the maximum ("raw")."""
+
+    _rule = _rules.AMSGrad
+
+
+class RAdam(_AdamFamily):
+    """RAdam, which follows the momentum until ρ passes 5."""
+
+    _rule = _rules.RAdam
+
+
+class Adamirror(_AdamFamily):
+    """Optimistic Adam: twice this step, less the one before."""
+
+    _rule = _rules.Adamirror
+
+
+class PowerSign(_Fused):
+    """PowerSign. `sign_decay_fn` is called with the number of steps that it has taken."""
+
+    def __init__(
+        self,
+        learning_rate: Any = 0.1,
+        base: Any = math.e,
+        beta: Any = 0.9,
+        sign_decay_fn: Any = None,
+        use_locking: bool = False,
+        name: str | None = None,
+        *,
+        sparse: str = "dense",
+        lr_multiplier: Mapping[str, float] | None = None,
+    ) -> None:
+        rule = _rules.PowerSign(
+            require_in_range("base", base, zero=False),
+            require_in_range("beta", beta, below=1),
+            require_schedule("sign_decay_fn", sign_decay_fn),
+        )
+        stepper = Stepper(rule, sparse, lr_multiplier, use_locking)
+        super().__init__(learning_rate, stepper, use_locking, name)

@@ -1,0 +1,12 @@
+"""Keras 2 as the package tf-keras, with its legacy classes."""
+
+from optconform.implementations._keras_style import keras_optimizers
+from optconform.implementations._requirements import needs
+
+with needs("tf-keras"):
+    from tf_keras import optimizers
+
+IMPLEMENTATIONS = [
+    *keras_optimizers(optimizers, "tf-keras"),
+    *keras_optimizers(optimizers.legacy, "tf-keras.legacy"),
+]
