@@ -6,7 +6,8 @@ import collections
 
 from optconform.conformance.harness import settings
 from optconform.conformance.harness.case import Case
-from optconform.conformance.harness.matrix import EVERY_MODE, MAIN_MODES, check
+from optconform.conformance.harness.matrix import DISTINCT_MODES, EVERY_MODE, MAIN_MODES, check
+from optconform.conformance.harness.trial import Recording
 
 
 @check("slots are shared, misshapen or not listed", paths=["dense"], modes=EVERY_MODE)
@@ -40,8 +41,7 @@ def test_sharing(case: Case) -> None:
 @check("two optimizers interfere", modes=MAIN_MODES)
 def test_two_optimizers(case: Case) -> None:
     """Two instances with different settings, on variables of equal names, run in turn."""
-    others = {s.field: s.value for s in reversed(settings.other_numbers(case.port.rule))}
-    others = {name: value for name, value in others.items() if name not in case.port.not_offered}
+    others = settings.all_changed(case.port.rule, case.port.not_offered)
     first = case.start(case.inputs.trial(steps=8))
     second = case.start(case.inputs.trial(steps=8, **others))
     for _ in range(8):
@@ -49,6 +49,15 @@ def test_two_optimizers(case: Case) -> None:
         second.advance()
     case.assert_followed(first.recording)
     case.assert_followed(second.recording)
+
+
+@check("a new optimizer inherits an old one's state", paths=["dense"], modes=DISTINCT_MODES)
+def test_new_optimizer_on_used_variables(case: Case) -> None:
+    """A second instance on the same variables starts from zero."""
+    playback = case.start(case.inputs.trial(steps=7, zeroed_share=1)).advance(3)
+    playback.run.renew()
+    playback.recording = Recording(playback.recording.trial)
+    case.assert_followed(playback.finish())
 
 
 @check("state leaks from one graph to another", modes=["session", "ref"], needs=["two_sessions"])

@@ -13,8 +13,9 @@ from optconform.conformance.harness.matrix import EVERY_MODE, FASTEST_MODE, MAIN
 
 @check("a long run drifts from the rule", modes=FASTEST_MODE)
 def test_long_run(case: Case) -> None:
-    """Each of 300 steps follows the rule, while debiasing at the usual settings still matters."""
-    trial = case.inputs.trial([(4, 2)], 300, **settings.defaults(case.port.rule))
+    """At the usual settings, each of 1,100 dense or 300 sparse steps follows the rule."""
+    steps = 1100 if case.path == "dense" else 300
+    trial = case.inputs.trial([(4, 2)], steps, **settings.defaults(case.port.rule))
     case.assert_follows_reference(trial)
 
 

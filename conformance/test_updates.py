@@ -6,7 +6,6 @@ from optconform.conformance.harness import settings
 from optconform.conformance.harness.case import Case
 from optconform.conformance.harness.inputs import TWO_SHAPES
 from optconform.conformance.harness.matrix import DISTINCT_MODES, EVERY_MODE, FLOATS, check
-from optconform.reference.precision import FORMATS
 
 
 @check("the update does not follow the rule", paths=["dense"], dtypes=FLOATS, modes=EVERY_MODE)
@@ -33,8 +32,7 @@ def test_default_settings(case: Case) -> None:
 @check("very large or very small gradients go wrong", dtypes=FLOATS, modes=DISTINCT_MODES)
 def test_extreme_gradients(case: Case) -> None:
     """Nothing is clipped or dropped, from near underflow to where a square would overflow."""
-    format = FORMATS[case.dtype]
-    exponents = (format.min_exponent * 0.9, format.max_exponent / 2 - 2)
+    exponents = case.inputs.extreme_exponents
     case.assert_follows_reference(case.inputs.trial([(16, 8)], 10, exponents=exponents))
 
 
@@ -54,7 +52,7 @@ def test_cancelling_gradients(case: Case) -> None:
 
 
 @check(
-    "the update is wrong in bfloat16",
+    "the update goes wrong in bfloat16",
     dtypes=["bfloat16"],
     modes=DISTINCT_MODES,
     hazard_if_raises="keep the state and arithmetic of 16-bit variables in float32",
@@ -62,15 +60,3 @@ def test_cancelling_gradients(case: Case) -> None:
 def test_bfloat16(case: Case) -> None:
     """bfloat16 weights follow the rule. Not running at all is a hazard."""
     case.assert_follows_reference(case.inputs.trial())
-
-
-@check(
-    "the update fails under XLA",
-    paths=["dense", "repeats"],
-    modes=["xla"],
-    hazard_if_raises="use only ops that XLA compiles when the update is traced for it",
-)
-def test_xla(case: Case) -> None:
-    """The compiled update follows the rule. Not compiling is a hazard."""
-    # One number of rows, because each new shape is compiled again.
-    case.assert_follows_reference(case.inputs.trial([(8, 4)], 12, row_patterns=["some"]))

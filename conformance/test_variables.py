@@ -36,8 +36,8 @@ def test_large_variables(case: Case) -> None:
 
 @check("a long list of variables goes wrong")
 def test_many_variables(case: Case) -> None:
-    """Each of 130 variables of one shape has its own state, and all share one step count."""
-    case.assert_follows_reference(case.inputs.trial([(2,)] * 130, 3))
+    """Each of 260 variables of one shape has its own state, and all share one step count."""
+    case.assert_follows_reference(case.inputs.trial([(2,)] * 260, 2))
 
 
 @check("variables of several dtypes in one call go wrong", modes=MAIN_MODES)

@@ -1,4 +1,4 @@
-"""The port inside TensorFlow's own wrappers."""
+"""The port inside TensorFlow's own wrappers, and its compiler."""
 
 from __future__ import annotations
 
@@ -39,3 +39,15 @@ def test_loss_scaling(case: Case) -> None:
         if not case.port.api.counts_skipped_steps:
             raise
         case.assert_followed(recording, step_count="global")
+
+
+@check(
+    "the update goes wrong under XLA",
+    paths=["dense", "repeats"],
+    modes=["xla"],
+    hazard_if_raises="use only ops that XLA compiles when the update is traced for it",
+)
+def test_xla(case: Case) -> None:
+    """The compiled update follows the rule. Not compiling is a hazard."""
+    # One number of rows, because each new shape is compiled again.
+    case.assert_follows_reference(case.inputs.trial([(8, 4)], 12, row_patterns=["some"]))

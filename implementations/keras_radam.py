@@ -3,7 +3,7 @@
 from optconform import Implementation, reference
 from optconform.implementations._requirements import needs
 
-with needs("keras-radam 'tensorflow<2'"):
+with needs("keras-radam 'keras<2.4' 'tensorflow<2' (on Python 3.7)"):
     from keras_radam.training import RAdamOptimizer
 
 IMPLEMENTATIONS = [

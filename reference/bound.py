@@ -11,7 +11,7 @@ from typing import Any, Callable
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from optconform.reference.precision import Precision
+from optconform.reference.precision import Format, Precision
 
 # A port may order its arithmetic otherwise than the rule does. This is the only allowance made.
 REORDERING_FACTOR = 2.0
@@ -70,10 +70,12 @@ class Bounded(NDArrayOperatorsMixin):
         values, errors = zip(*map(_split, operands))
         result = ufunc(*values)
         error = _PROPAGATION[ufunc](result, *values, *errors)
-        is_scalar = all(getattr(operand, "is_scalar", True) for operand in operands)
         if ufunc in _ROUNDING:
-            error = error + self._rounding(ufunc, values, result, error, is_scalar)
-        return Bounded(result * 1.0, error, self.precision, is_scalar)
+            # A power can go through the logarithm of its base, which is then a scalar too.
+            decided_by = operands[:1] if ufunc is np.power else operands
+            format = self.precision.scalars if _all_scalar(decided_by) else self.precision.elements
+            error = error + _rounding(ufunc, values, result, error, format)
+        return Bounded(result * 1.0, error, self.precision, _all_scalar(operands))
 
     def __array_function__(self, function: Any, types: Any, operands: Any, options: Any) -> Any:
         if function is not np.where:
@@ -81,25 +83,28 @@ class Bounded(NDArrayOperatorsMixin):
         (test, doubt), (a, a_error), (b, b_error) = map(_split, operands)
         either_side = np.abs(a - b) + np.maximum(a_error, b_error)
         error = np.where(doubt, either_side, np.where(test, a_error, b_error))
-        is_scalar = all(getattr(operand, "is_scalar", True) for operand in operands)
-        return Bounded(np.where(test, a, b), error, self.precision, is_scalar)
+        return Bounded(np.where(test, a, b), error, self.precision, _all_scalar(operands))
 
-    def _rounding(
-        self, ufunc: np.ufunc, values: Any, result: Value, inherited: Value, is_scalar: bool
-    ) -> Value:
-        format = self.precision.scalars if is_scalar else self.precision.elements
-        size = np.abs(result)
-        rounding = format.unit * size + format.floor
-        if ufunc is np.power:
-            # Ports multiply step by step, or go through exp and log.
-            steps = np.abs(values[1]) + 2 * np.abs(np.log(size + format.floor))
-            rounding = rounding + steps * format.unit * size
-        elif not np.all(inherited):
-            short = np.frexp(result)[0] * 2**_EXACT_DIGITS % 1 == 0
-            in_range = (size >= format.smallest_normal) | (size == 0)
-            rounding = np.where((inherited == 0) & short & in_range, 0.0, rounding)
-        overflows = size + inherited > format.largest
-        return np.where(overflows, np.inf, rounding) if overflows.any() else rounding
+
+def _rounding(
+    ufunc: np.ufunc, values: Any, result: Value, inherited: Value, format: Format
+) -> Value:
+    size = np.abs(result)
+    rounding = format.unit * size + format.floor
+    if ufunc is np.power:
+        # Ports multiply step by step, or go through exp and log.
+        steps = np.abs(values[1]) + 2 * np.abs(np.log(size + format.floor))
+        rounding = rounding + steps * format.unit * size
+    elif not np.all(inherited):
+        short = np.frexp(result)[0] * 2**_EXACT_DIGITS % 1 == 0
+        in_range = (size >= format.smallest_normal) | (size == 0)
+        rounding = np.where((inherited == 0) & short & in_range, 0.0, rounding)
+    overflows = size + inherited > format.largest
+    return np.where(overflows, np.inf, rounding) if overflows.any() else rounding
+
+
+def _all_scalar(operands: Any) -> bool:
+    return all(getattr(operand, "is_scalar", True) for operand in operands)
 
 
 def _split(operand: Value) -> tuple[Value, Value]:

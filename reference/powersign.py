@@ -17,7 +17,7 @@ _SIGN_DECAYS = (
     CosineDecay(16),
     RestartDecay(16),
     CosineDecay(16, num_periods=1.5, zero_after=1.25),
-    RestartDecay(16, num_periods=2.0, zero_after=1.4),
+    RestartDecay(16, num_periods=2, zero_after=1.4),
 )
 
 

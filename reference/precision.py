@@ -36,6 +36,7 @@ class Format:
 
     def round(self, values: np.ndarray | float) -> np.ndarray:
         """The nearest numbers of this format, as float64. NumPy has no bfloat16 to cast to."""
+        values = np.asarray(values, dtype=np.float64)
         exponent = np.maximum(np.frexp(values)[1], self.min_exponent + 1) - self.digits
         return np.asarray(np.ldexp(np.rint(np.ldexp(values, -exponent)), exponent))
 

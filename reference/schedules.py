@@ -64,7 +64,7 @@ class RestartDecay(CosineDecay):
     """Half a cosine wave in each period, then back to 1."""
 
     kind: ClassVar[str] = "restart"
-    num_periods: float = 1.0
+    num_periods: float = 1
 
     def _angle(self, periods: Value) -> Value:
         return np.pi * (periods % 1)

@@ -102,3 +102,16 @@ def test_a_threshold_within_rounding_accepts_either_side():
 def test_a_formula_without_a_bound_is_refused(formula):
     with pytest.raises(TypeError, match=r"np\."):
         formula(Bounded.exact(1.0, Precision.conforming("float32")))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_a_schedule_keeps_the_bound_narrow(dtype):
+    rule = reference.Adam(learning_rate=reference.InverseTimeDecay(0.5, 0.25), beta2=0.875)
+    x, _ = final(rule, Bounded.exact(0.0, Precision.conforming(dtype)), [1.0] * 4)
+    assert x.bound < 100 * FORMATS[dtype].unit
+
+
+def test_the_logarithm_of_a_base_may_be_a_float32_scalar():
+    start = Bounded.exact(0.0, Precision.conforming("float64"))
+    x, _ = final(reference.PowerSign(learning_rate=1.0, base=2.0), start, [1.0])
+    assert 0 < abs(-np.exp(float(np.log(np.float32(2)))) - x.value) < x.bound < 1e-5

@@ -15,9 +15,9 @@ from optconform.reference.precision import Precision
 
 PrecisionOf = Callable[[str], Precision]
 
-# A comparison proves something only if it would have seen a step this much too long,
+# A run proves something only if half of its steps would have shown a step this much too long,
 # by the binary digits of bfloat16, float16, float32 and float64.
-_MUST_SEE = {8: 0.4, 11: 0.05, 24: 0.001, 53: 0.001}
+_MUST_SEE = {8: 0.75, 11: 0.15, 24: 0.05, 53: 0.05}
 
 
 @dataclass(frozen=True)
@@ -40,13 +40,15 @@ class Comparison:
 
 
 class Mismatch(Violation):
-    """The first element that left its bound, with the evidence that a diagnosis needs."""
+    """The worst element of the first bad step, with the evidence that a diagnosis needs."""
 
     def __init__(
         self, recording: Recording, rule: Rule, precision: PrecisionOf, at: Comparison
     ) -> None:
         self.recording, self.rule, self.precision, self.at = recording, rule, precision, at
-        self.position = position = int(np.argmax(at.outside))
+        with np.errstate(all="ignore"):
+            excess = np.where(at.outside, np.abs(at.after - at.expected) / at.bound, 0)
+        self.position = position = int(np.argmax(excess))
         self.moved = float(at.after[self.position] - at.before[self.position])
         self.expected = float(at.expected[self.position] - at.before[self.position])
         self.bound = float(at.bound[self.position])
@@ -95,18 +97,17 @@ def compare(
 def require_agreement(
     recording: Recording, rule: Rule, precision: PrecisionOf = Precision.conforming
 ) -> None:
-    """Raise `Mismatch` at the first element outside its bound."""
-    moves = sharp = False
+    """Raise `Mismatch` at the first step that leaves its bound."""
+    sharp = []
     for comparison in compare(recording, rule, precision):
         if comparison.outside.any():
             raise Mismatch(recording, rule, precision, comparison)
-        if not sharp:
-            with np.errstate(invalid="ignore"):
-                move = np.abs(comparison.expected - comparison.before)
-                moves = moves or bool(move.any())
-                must_see = _MUST_SEE[precision(comparison.dtype).weight.digits]
-                sharp = bool(np.any(comparison.bound < must_see * move))
-    if not recording.after or (moves and not sharp):
+        must_see = _MUST_SEE[precision(comparison.dtype).weight.digits]
+        with np.errstate(invalid="ignore"):
+            move = np.abs(comparison.expected - comparison.before)
+            if move.any():
+                sharp.append(np.any(comparison.bound < must_see * move))
+    if not recording.after or 2 * sum(sharp) < len(sharp):
         raise BlindCase("the bound on these inputs is too wide to show a wrong step")
 
 

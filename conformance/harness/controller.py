@@ -46,7 +46,7 @@ class Controller:
             while not os.path.exists(os.path.dirname(junit)):
                 junit = os.path.dirname(junit)
         for path in filter(None, [*paths, junit]):
-            files.require_writable(path)
+            files.require_writable(path, [target.rpartition(":")[0] for target in option.impl])
         if option.impl_html:
             try:
                 importlib.import_module("optconform.conformance.report.page")

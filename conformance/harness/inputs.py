@@ -72,6 +72,12 @@ class Inputs:
             )
         return Trial(replace(self.rule, **settings), weights, list(zip(*columns)))
 
+    @property
+    def extreme_exponents(self) -> tuple[float, float]:
+        """From near underflow to just short of where a square overflows."""
+        format = FORMATS[self.dtype]
+        return format.min_exponent * 0.9, format.max_exponent / 2 - 2
+
     def cancelling(self) -> Trial:
         """Second gradients bring a moving average back to exactly zero, for a decay of k/8."""
         first = np.repeat([[1.0], [-0.5]], 8, axis=1)

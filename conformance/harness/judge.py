@@ -10,11 +10,12 @@ from typing import Any, Dict
 from optconform.conformance.harness import tracebacks
 from optconform.conformance.harness.case import Case
 from optconform.conformance.harness.comparison import Mismatch
-from optconform.conformance.harness.identification import variants_for
+from optconform.conformance.harness.identification import Variants
 from optconform.conformance.harness.outcomes import NotRun, Violation
 from optconform.conformance.harness.port import matching
 from optconform.conformance.report.diagnosis import diagnose
 from optconform.conformance.report.script import reproducing_script
+from optconform.reference import Rule
 
 # Crosses from xdist's workers to the controller, so it holds only built-in types.
 # "outcome" is passed, failed, hazard, known_failure, skipped or error (the suite's own).
@@ -78,7 +79,7 @@ def _run(case: Case, with_script: bool) -> Result:
 def _require_conformance(case: Case) -> None:
     """A wrong formula would otherwise show again as every hazard."""
     try:
-        case.assert_follows_reference(case.inputs.trial(steps=8))
+        case.assert_follows_reference(case.inputs.trial(steps=16))
     except NotRun:
         raise
     except Exception as error:
@@ -112,11 +113,7 @@ def _finite(number: float) -> float | None:
     return number if math.isfinite(number) else None
 
 
-def findings_so_far(case: Case) -> dict[str, Any]:
+def findings_so_far(variants: Variants, rule: Rule) -> Result:
     """The variants identified, and whether they are only the nearest to a wrong plain update."""
-    variants = variants_for(case.port)
     plain = variants.fits.get("dense")
-    return {
-        "variants": variants.describe(case.port.rule),
-        "nearest": bool(plain and not plain.exact),
-    }
+    return {"variants": variants.describe(rule), "nearest": bool(plain and not plain.exact)}

@@ -15,6 +15,7 @@ import pytest
 from optconform.conformance.harness import options
 from optconform.conformance.harness.case import Case
 from optconform.conformance.harness.constructor import Constructor
+from optconform.conformance.harness.identification import variants_for
 from optconform.conformance.harness.judge import Result, findings_so_far, judge
 from optconform.conformance.harness.matrix import Check, require_known_words
 from optconform.conformance.harness.outcomes import TargetError
@@ -76,7 +77,8 @@ class Runner:
         case = _case_of(pyfuncitem)
         if case is None:
             return None
-        result = pyfuncitem.stash[_RESULT] = {**self._judge(case), **findings_so_far(case)}
+        result = pyfuncitem.stash[_RESULT] = self._judge(case)
+        result.update(findings_so_far(variants_for(case.port), case.port.rule))
         outcome = result["outcome"]
         if outcome == "passed":
             return True

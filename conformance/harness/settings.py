@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Callable
+from typing import Any, Callable, Sequence
 
 from optconform.conformance.harness.outcomes import NotRun
 from optconform.reference import Rule
@@ -29,6 +29,10 @@ def _other_probes(rule: Rule) -> list[Setting]:
 
 def other_numbers(rule: Rule) -> list[Setting]:
     return [setting for setting in _other_probes(rule) if not callable(setting.value)]
+
+
+def all_changed(rule: Rule, but: Sequence[str] = ()) -> dict[str, Any]:
+    return {s.field: s.value for s in reversed(other_numbers(rule)) if s.field not in but}
 
 
 def schedules(rule: Rule) -> list[Setting]:

@@ -11,10 +11,10 @@ import optconform
 _HARNESS = Path(__file__).resolve().parent
 _OURS = (str(_HARNESS.parent), str(Path(optconform.__file__).resolve().parent / "_"))
 _LIBRARIES = re.compile(
-    r"<frozen |[/\\](importlib|contextlib|tensorflow\w*[/\\]python|keras[/\\]src|tf_keras)\b"
+    r"^<|[/\\]six\.py|[/\\](importlib|contextlib|tensorflow\w*[/\\]python|keras[/\\]src|tf_keras)\b"
 )
 # Addresses and counters differ from process to process, and reports should not.
-_VOLATILE = re.compile(r"0x[0-9a-f]{6,}|(?<=__inference_)\w+|(?<=__autograph_generated_file)\w+")
+_VOLATILE = re.compile(r"0x[0-9a-f]{6,}|__inference_\w+(\[.*?\])?|__autograph_generated_file\w+")
 
 
 def passes_through_adapter(error: BaseException) -> bool:

@@ -91,5 +91,6 @@ def _constant_factor(rule: Rule, recording: Recording) -> Iterator[Hypothesis]:
     elif abs(factor + 1) < 0.01:
         cause = "the step has the wrong sign"
     else:
-        cause = f"every step is off by a constant factor (about {factor:.5g})"
+        size = f"1 {factor - 1:+.2g}" if abs(factor - 1) < 0.001 else f"{factor:.3g}"
+        cause = f"every step is off by a constant factor (about {size})"
     yield cause, rule._with(learning_rate=scaled)

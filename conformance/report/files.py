@@ -5,14 +5,17 @@ from __future__ import annotations
 import json
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, Sequence
 
 from optconform.conformance.harness.outcomes import TargetError
 
 
-def require_writable(name: str) -> None:
+def require_writable(name: str, keep: Sequence[str] = ()) -> None:
+    """`keep` are the user's inputs, which a report must not replace."""
     path = Path(name)
     try:
+        if any(path.resolve() == Path(source).resolve() for source in keep):
+            raise TargetError(f"cannot write {name}: it is also an input")
         if path.is_dir():
             raise TargetError(f"cannot write {name}: it is a directory")
         if path.exists() and not os.access(path, os.W_OK):

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import collections
+import itertools
 import re
 from typing import Any, Dict, Iterable, Iterator, Sequence
+
+from optconform.reference.precision import FORMATS
 
 FORMAT, VERSION = "optconform.report", 1
 CONFORMS, KNOWN, FAILS, NOT_JUDGED = (
@@ -90,8 +93,12 @@ def _findings(records: list[Record]) -> Iterator[dict[str, Any]]:
         lead = records[0]
         explained = collections.Counter(c for r in records for c in set(r.get("causes", ())))
         cause = max(lead.get("causes", ()), key=explained.__getitem__, default=None)
-        group = [record for record in records if _same_root(lead, cause, record)]
-        records = [record for record in records if not _same_root(lead, cause, record)]
+        # One fault raises differently in each mode, so the lead's twins speak for it too.
+        twins = [r for r in records if "raised" in r and _but_mode(r) == _but_mode(lead)]
+        leads = twins if "raised" in lead else [lead]
+        joins = [any(_same_root(one, cause, record) for one in leads) for record in records]
+        group = list(itertools.compress(records, joins))
+        records = [record for record, joined in zip(records, joins) if not joined]
         yield {
             "level": _LEVELS[lead["outcome"]],
             "check": lead["check"],
@@ -103,6 +110,11 @@ def _findings(records: list[Record]) -> Iterator[dict[str, Any]]:
             "reproduce": lead["reproduce"],
             "cases": [_case_id(record) for record in group],
         }
+
+
+def _but_mode(record: Record) -> list[str]:
+    dtype = next(i for i, word in enumerate(record["axes"]) if word in FORMATS)
+    return [record["check"], *record["axes"][: dtype + 1]]
 
 
 def _same_root(lead: Record, cause: str | None, other: Record) -> bool:

@@ -9,7 +9,7 @@ from typing import Any, Iterator
 
 from rich import box
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from optconform.conformance.harness.identification import phrase
@@ -76,12 +76,9 @@ def _not_run(report: Report) -> Iterator[str]:
 
 
 def _table(report: Report, width: int, colour: bool) -> str:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    table.add_column("port", overflow="fold")
-    table.add_column("verdict")
-    for heading in ("pass", "fail", "hazard", "skip"):
-        table.add_column(heading, justify="right", no_wrap=True)
-    table.add_column("variant")
+    table = plain_table("port", "verdict", "pass", "fail", "hazard", "skip", "variant")
+    for column in table.columns[2:6]:
+        column.justify, column.no_wrap = "right", True
     for port in report["ports"]:
         counts = port["counts"]
         failed = counts["failed"] + counts["known_failure"] + counts["error"]
@@ -92,6 +89,13 @@ def _table(report: Report, width: int, colour: bool) -> str:
             Text(printable(phrase("", port["variants"]))),
         )
     return table_text(table, width, colour)
+
+
+def plain_table(*headings: str) -> Table:
+    columns = [Column(heading, overflow="fold") for heading in headings]
+    return Table(
+        *columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True
+    )
 
 
 def table_text(table: Table, width: int, colour: bool = False) -> str:

@@ -55,7 +55,7 @@ class _Fused(tf.compat.v1.train.Optimizer):
         with tf.name_scope(name or self.get_name()):
             arguments = pairs, global_step, skip_gradients_aggregation
             update = replica.merge_call(self._apply_everywhere, args=arguments)
-        if not tf.executing_eagerly() and not tf.compat.v1.executing_eagerly_outside_functions():
+        if not tf.executing_eagerly():
             tf.compat.v1.add_to_collection(tf.compat.v1.GraphKeys.TRAIN_OP, update)
         return update
 
@@ -80,11 +80,14 @@ class _Fused(tf.compat.v1.train.Optimizer):
                 )
                 for gradient, variable in zip(gradients, variables)
             ]
-        local = [strategy.experimental_local_results(gradient)[0] for gradient in gradients]
-        with tf.control_dependencies(index_assertions(zip(local, variables))):
+
+        def one_copy(value: Any) -> Any:
+            return strategy.experimental_local_results(value)[0]
+
+        with tf.control_dependencies(index_assertions(zip(map(one_copy, gradients), variables))):
             update = self._stepper.apply(strategy, entries, steps, self._learning_rate)
         with tf.control_dependencies([update]):
-            last = [extended.update(v, _constrain) for v in variables if v.constraint]
+            last = [extended.update(v, _constrain) for v in variables if one_copy(v).constraint]
             counters = [steps] if global_step is None else [steps, global_step]
             last += [extended.update(counter, _increment) for counter in counters]
         return tf.group([op for op in last if op is not None])

@@ -50,6 +50,10 @@ class Run(ABC):
     def __init__(self, build: Build, trial: Trial, setup: Setup) -> None: ...
 
     @abstractmethod
+    def renew(self) -> None:
+        """Build the optimizer anew, for the same variables."""
+
+    @abstractmethod
     def write(self, values: Sequence[np.ndarray]) -> None: ...
 
     @abstractmethod

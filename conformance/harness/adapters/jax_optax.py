@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import pickle
 from pathlib import Path
 from typing import Any, Sequence
@@ -51,9 +52,14 @@ class OptaxRun(base.Run):
         jax.config.update("jax_enable_x64", _needs_x64(trial))
         self._dtypes = [jax.numpy.dtype(weight.dtype) for weight in trial.weights]
         self._weights = self._arrays([weight.start for weight in trial.weights])
-        self.optimizer = build(**base.tabulate_schedules(trial, self._look_up))
+        self._build, self._trial, self._setup = build, trial, setup
+        self.renew()
+
+    def renew(self) -> None:
+        self.optimizer = self._build(**base.tabulate_schedules(self._trial, self._look_up))
         self._state = jax.device_put(self.optimizer.init(self._weights), self._device)
-        self._update = jax.jit(self._apply) if setup.mode == "jit" else self._apply
+        apply = functools.partial(self._apply, self.optimizer)
+        self._update = jax.jit(apply) if self._setup.mode == "jit" else apply
 
     @staticmethod
     def _look_up(table: np.ndarray, step: Any) -> Any:
@@ -63,8 +69,9 @@ class OptaxRun(base.Run):
         typed = [np.asarray(x).astype(dtype) for x, dtype in zip(values, self._dtypes)]
         return list(jax.device_put(typed, self._device))
 
-    def _apply(self, gradients: Any, state: Any, weights: Any) -> tuple[Any, Any]:
-        updates, state = self.optimizer.update(gradients, state, weights)
+    @staticmethod
+    def _apply(optimizer: Any, gradients: Any, state: Any, weights: Any) -> tuple[Any, Any]:
+        updates, state = optimizer.update(gradients, state, weights)
         return optax.apply_updates(weights, updates), state
 
     def write(self, values: Sequence[np.ndarray]) -> None:

@@ -58,10 +58,15 @@ class TorchRun(base.Run):
             torch.nn.Parameter(self._tensor(weight.start, getattr(torch, weight.dtype)))
             for weight in trial.weights
         ]
+        self._build, self._trial, self._setup = build, trial, setup
+        self.renew()
+
+    def renew(self) -> None:
+        trial, setup = self._trial, self._setup
         native = base.tabulate_schedules(trial, lambda table, step: float(table[int(step)]))
         schedule, rate = native.get("learning_rate"), base.first_rate(trial)
         native["learning_rate"] = torch.tensor(rate) if setup.rate == "tensor" else rate
-        self.optimizer = build(**native, lr_multiplier=None)(self._groups(trial))
+        self.optimizer = self._build(**native, lr_multiplier=None)(self._groups(trial))
         for group in self.optimizer.param_groups:
             if setup.mode != "loop" and setup.mode not in group:
                 raise NotRun(f"not offered: {setup.mode}")

@@ -8,7 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from optconform.conformance.harness.adapters.base import Build, Run
+from optconform.conformance.harness.adapters.base import Run
 from optconform.conformance.harness.adapters.tf_modes import Session
 from optconform.conformance.harness.adapters.tf_run import TensorFlowRun
 from optconform.conformance.harness.outcomes import NotRun
@@ -23,8 +23,8 @@ def _base_module(optimizer: Any) -> Any:
 class KerasRun(TensorFlowRun):
     """What every Keras generation shares."""
 
-    def _schedule(self, schedule: Any, build: Build) -> Any:
-        schedules = _base_module(build(learning_rate=1.0)).learning_rate_schedule
+    def _schedule(self, schedule: Any) -> Any:
+        schedules = _base_module(self._build(learning_rate=1.0)).learning_rate_schedule
         methods = {"__call__": lambda _, step: schedule(step), "get_config": lambda _: {}}
         return type("Schedule", (schedules.LearningRateSchedule,), methods)()
 

@@ -30,31 +30,38 @@ class TensorFlowRun(base.Run):
 
     def __init__(self, build: base.Build, trial: Trial, setup: base.Setup) -> None:
         tf_modes.prepare()
-        self.trial, self.setup = trial, setup
+        self._build, self.trial, self.setup = build, trial, setup
         devices = tf_modes.device_names(setup.device)
         self._strategy = tf_replicas.strategy() if setup.through == "mirrored" else None
         self._devices = [devices[i % len(devices)] for i in range(len(trial.weights))]
         self._dtypes = [tf.as_dtype(weight.dtype) for weight in trial.weights]
-        self._updates: dict[object, Callable[..., Any]] = {}
         self._kept: list[Any] = []
         self.mode = tf_modes.MODES[setup.mode](soft_placement=setup.device is None)
         try:
             with self._scope():
-                self._create(build)
-            if isinstance(self.mode, Session):
-                self.mode.initialize()
+                self._create_variables()
+            self.renew()
         except BaseException:
             self.close()
             raise
 
-    def _create(self, build: base.Build) -> None:
+    def _create_variables(self) -> None:
         self.variables = []
         for weight, device in zip(self.trial.weights, self._devices):
             with tf.device(device) if device else contextlib.nullcontext():
                 self.variables.append(self._variable(weight))
+
+    def renew(self) -> None:
+        self._updates: dict[object, Callable[..., Any]] = {}
+        with self._scope():
+            self._create_optimizer()
+        if isinstance(self.mode, Session):
+            self.mode.initialize()
+
+    def _create_optimizer(self) -> None:
         native = base.tabulate_schedules(self.trial, _look_up)
-        native["learning_rate"] = self._rate(native.get("learning_rate"), build)
-        self.optimizer = build(**native)
+        native["learning_rate"] = self._rate(native.get("learning_rate"))
+        self.optimizer = self._build(**native)
         if self.setup.remake:
             self.optimizer = self.setup.remake(self.optimizer)
         wrap = self.setup.through == "loss_scale"
@@ -75,16 +82,16 @@ class TensorFlowRun(base.Run):
             raise AssertionError(f"asked for mode {self.setup.mode}, got {type(variable)}")
         return variable
 
-    def _rate(self, schedule: Any, build: base.Build) -> Any:
+    def _rate(self, schedule: Any) -> Any:
         rate, form = base.first_rate(self.trial), self.setup.rate
         if form == "schedule":
-            return self._schedule(schedule, build)
+            return self._schedule(schedule)
         if form in ("variable", "callable"):
             self._rate_variable = v1.Variable(rate, trainable=False, use_resource=True)
             return self._rate_variable if form == "variable" else lambda: self._rate_variable + 0
         return tf.constant(rate) if form == "tensor" else rate
 
-    def _schedule(self, schedule: Any, build: base.Build) -> Any:
+    def _schedule(self, schedule: Any) -> Any:
         raise NotImplementedError
 
     def _with_loss_scale(self) -> Any:
@@ -159,7 +166,7 @@ class TensorFlowRun(base.Run):
         for is_sparse, variable in zip(kinds, self.variables):
             gradient = None if is_missing(is_sparse) else next(remaining)
             if is_sparse is True:
-                shape = tf.constant(list(variable.shape), self.setup.index)
+                shape = tf.constant(_shape(variable), self.setup.index)
                 gradient = tf.IndexedSlices(gradient, next(remaining), shape)
             elif is_sparse is False and self.setup.through == "kept_gradients":
                 # Tensors are immutable, but users who accumulate gradients pass variables.
@@ -199,10 +206,7 @@ class TensorFlowRun(base.Run):
                 named = (reader or _slots_by_name)(self.optimizer, variable)
             slots = {name: self._tensor_variable(s) for name, s in named.items() if s is not None}
             found.append(
-                [
-                    base.Slot(name, id(s), tuple(s.shape), id(s) in listed)
-                    for name, s in slots.items()
-                ]
+                [base.Slot(name, id(s), _shape(s), id(s) in listed) for name, s in slots.items()]
             )
         return found
 
@@ -224,7 +228,7 @@ class TensorFlowRun(base.Run):
         ran_on = tf_graphs.devices_run_on(self.mode) if isinstance(self.mode, Session) else {}
         complaints = []
         for variable in variables:
-            device = wanted.get(tuple(variable.shape))
+            device = wanted.get(_shape(variable))
             actual = ran_on.get(variable.name.split(":")[0], variable.device)
             if device and not actual.endswith(device):
                 complaints.append(f"{variable.name} is on {actual or 'no device'}, not {device}")
@@ -244,6 +248,10 @@ class TensorFlowRun(base.Run):
 
     def close(self) -> None:
         self.mode.close()
+
+
+def _shape(variable: Any) -> tuple[int, ...]:
+    return tuple(map(int, variable.shape))
 
 
 def _look_up(table: np.ndarray, step: Any) -> Any:

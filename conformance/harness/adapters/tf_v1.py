@@ -7,14 +7,13 @@ from typing import Any, Sequence
 
 import tensorflow as tf
 
-from optconform.conformance.harness.adapters.base import Build
 from optconform.conformance.harness.adapters.tf_modes import Session, v1
 from optconform.conformance.harness.adapters.tf_run import Pairs, TensorFlowRun
 from optconform.conformance.harness.trial import Gradient
 
 
 class V1Run(TensorFlowRun):
-    def _create(self, build: Build) -> None:
+    def _create_variables(self) -> None:
         # Schedules in this API are functions of the global step. Otherwise users may pass none.
         scheduled = any(map(callable, vars(self.trial.rule).values()))
         self._global_step = None
@@ -23,9 +22,9 @@ class V1Run(TensorFlowRun):
             self._global_step = v1.Variable(
                 0, trainable=False, dtype=tf.int64, name="global_step", use_resource=is_resource
             )
-        super()._create(build)
+        super()._create_variables()
 
-    def _schedule(self, schedule: Any, build: Build) -> Any:
+    def _schedule(self, schedule: Any) -> Any:
         """As from `tf.train.exponential_decay`: a tensor in a graph, a callable elsewhere."""
         if isinstance(self.mode, Session):
             return schedule(self._global_step)
