@@ -1,0 +1,1 @@
+"""Time an optimizer step beside stock Adam, and say where a difference comes from."""

@@ -1,0 +1,1 @@
+"""Test vectors for ports in any language."""

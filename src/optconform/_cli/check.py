@@ -1,0 +1,62 @@
+"""`optconform check`: the pytest suite, in worker processes that a port is free to crash."""
+
+from __future__ import annotations
+
+import argparse
+import os
+from typing import Any
+
+from optconform import conformance
+from optconform.conformance.harness.options import add_options, spell
+from optconform.conformance.report.model import exit_code
+
+_DEFAULT_TIMEOUT = 60.0
+# Each worker holds a whole framework in memory.
+_MOST_WORKERS = 4
+
+
+def add_commands(commands: Any) -> None:
+    parser = commands.add_parser(
+        "check",
+        help="run the conformance suite on a port",
+        epilog="Other arguments go to pytest, such as -k, -x, -n and --junitxml. "
+        "Put them after TARGET.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("target", metavar="TARGET", help="a name, module:attr or file.py:attr")
+    add_options(parser.add_argument, "")
+    parser.set_defaults(run=run, impl_timeout=_DEFAULT_TIMEOUT)
+
+
+class _Verdict:
+    """pytest's own exit codes differ with -x and -n, so the report decides."""
+
+    code = 2
+
+    def pytest_unconfigure(self, config: Any) -> None:
+        controller = config.pluginmanager.get_plugin("optconform-controller")
+        if controller and controller.report:
+            self.code = exit_code(controller.report)
+
+
+def run(options: argparse.Namespace) -> int:
+    import pytest
+
+    suite = os.path.dirname(conformance.__file__)
+    has_gateways = any(argument.startswith("--tx") for argument in options.extra)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    verdict = _Verdict()
+    status = pytest.main(
+        [
+            *("--pyargs", conformance.__name__, f"--impl={options.target}"),
+            # The user's own pytest settings are for the user's own tests.
+            *("-c", os.devnull, f"--rootdir={suite}", "--noconftest", "-p", "no:cacheprovider"),
+            *("-p", "no:faulthandler", "-q", "--disable-warnings", "--max-worker-restart=60"),
+            "--dist=load" if has_gateways else f"-n{min(cores or 1, _MOST_WORKERS)}",
+            *spell(options, "impl-"),
+            *options.extra,
+        ],
+        plugins=[verdict],
+    )
+    unsound = status in (pytest.ExitCode.USAGE_ERROR, pytest.ExitCode.INTERNAL_ERROR)
+    return 2 if unsound or (status != pytest.ExitCode.OK and verdict.code == 0) else verdict.code

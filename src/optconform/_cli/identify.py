@@ -1,0 +1,56 @@
+"""`optconform identify`: which rule and variants a class implements."""
+
+from __future__ import annotations
+
+import argparse
+from typing import Any
+
+from optconform._cli.isolation import isolated
+from optconform.conformance.harness.constructor import Constructor
+from optconform.conformance.harness.identification import Fit, phrase, variants_for
+from optconform.conformance.harness.options import add_options
+from optconform.conformance.harness.outcomes import TargetError
+from optconform.conformance.harness.port import Port
+from optconform.conformance.harness.targets import Selection, load_ports
+from optconform.conformance.report.terminal import printable
+
+_KINDS = {"dense": "its update", "sparse": "its sparse update", "gaps": "a missing gradient"}
+
+
+def add_commands(commands: Any) -> None:
+    parser = commands.add_parser("identify", help="say which rule and variants a port implements")
+    parser.add_argument("target", metavar="TARGET", help="a name, module:attr or file.py:attr")
+    add_options(parser.add_argument, "", "rule", "arg", "timeout")
+    parser.set_defaults(run=run, impl_timeout=120.0)
+
+
+def run(options: argparse.Namespace) -> int:
+    selection = Selection(options.impl_rule, options.impl_arg)
+    lines, exact = isolated(_identify, options.target, selection, timeout=options.impl_timeout)
+    print(printable("\n".join(lines)))
+    return 0 if exact else 1
+
+
+def _identify(target: str, selection: Selection) -> tuple[list[str], bool]:
+    described = [_describe(port) for port in load_ports([target], selection)]
+    return [line for lines, _ in described for line in lines], all(ok for _, ok in described)
+
+
+def _describe(port: Port) -> tuple[list[str], bool]:
+    variants = variants_for(port)
+    fits = {kind: variants.fit(kind) for kind in _KINDS}
+    if fits["dense"] is None:
+        raise TargetError(f"{port.name} cannot take a step; `optconform check` shows why")
+    departures = [(kind, fit) for kind, fit in fits.items() if fit and not fit.exact][:1]
+    rule = phrase(type(port.rule).__name__, variants.describe(port.rule))
+    lines = [f"{port.name.rpartition('/')[0]}: {'nearest to ' * len(departures)}{rule}"]
+    lines += [f"  {_KINDS[kind]} departs: {_how(fit)}" for kind, fit in departures]
+    if fits["sparse"] is None:
+        lines.append("  takes no sparse gradients")
+    if isinstance(port.implementation.build, Constructor):
+        lines.append(f"  built as {port.implementation.build}")
+    return lines, not departures
+
+
+def _how(fit: Fit) -> str:
+    return fit.cause or f"by {fit.distance:.2%} on average, and none of the common faults fits"

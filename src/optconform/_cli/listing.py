@@ -1,0 +1,53 @@
+"""`optconform list`: what is registered, and whether it is usable here."""
+
+from __future__ import annotations
+
+import argparse
+import shutil
+from typing import Any
+
+from rich.table import Table
+from rich.text import Text
+
+from optconform._cli.isolation import isolated
+from optconform.conformance.harness.outcomes import TargetError
+from optconform.conformance.harness.registry import registered
+from optconform.conformance.harness.targets import Selection, load_ports
+from optconform.conformance.report.terminal import plain_table, printable, table_text
+
+
+def add_commands(commands: Any) -> None:
+    commands.add_parser("list", help="show the registered implementations").set_defaults(run=run)
+
+
+def run(options: argparse.Namespace) -> int:
+    names = list(registered())
+    try:
+        rows = isolated(_rows, names, timeout=300)
+    except TargetError:
+        rows = [_alone(name) for name in names]
+    table: Table = plain_table("name", "usable", "rules, or what is missing")
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    print(table_text(table, shutil.get_terminal_size((130, 0)).columns))
+    return 0
+
+
+def _alone(name: str) -> tuple[str, ...]:
+    """One registration brought its process down, so find out which."""
+    try:
+        return tuple(isolated(_rows, [name], timeout=120)[0])
+    except TargetError as error:
+        return name, "no", str(error)
+
+
+def _rows(names: list[str]) -> list[tuple[str, ...]]:
+    rows: list[tuple[str, ...]] = []
+    for name in names:
+        try:
+            ports = load_ports([name], Selection())
+        except TargetError as error:
+            rows.append((name, "no", str(error).splitlines()[0].split("usable here: ")[-1]))
+        else:
+            rows.append((name, "yes", ", ".join(dict.fromkeys(port.rule_name for port in ports))))
+    return rows

@@ -1,0 +1,56 @@
+"""`optconform vectors` and `optconform verify`: check a port in any language, through JSON."""
+
+from __future__ import annotations
+
+import argparse
+import shutil
+import sys
+from typing import Any
+
+from optconform._vectors import reading, verification, writing
+from optconform.conformance.harness.options import OPTIONS, add_options
+from optconform.conformance.harness.registry import find_rule
+from optconform.conformance.harness.targets import assignments
+from optconform.conformance.report import files, model, terminal
+from optconform.reference.precision import FORMATS
+
+
+def add_commands(commands: Any) -> None:
+    parser = commands.add_parser("vectors", help="write test vectors for a port in any language")
+    parser.add_argument("--rule", required=True, **OPTIONS["rule"])
+    parser.add_argument("--dtype", choices=list(FORMATS), default="float32")
+    add_options(parser.add_argument, "", "variant", "seed")
+    parser.add_argument("-o", "--output", metavar="FILE", help="default: standard output")
+    parser.set_defaults(run=write)
+
+    parser = commands.add_parser("verify", help="judge the outputs that such a port recorded")
+    parser.add_argument("file", metavar="FILE", help="the vectors with outputs; - for stdin")
+    parser.add_argument("--rule", metavar="file.py:YourRule", help="for a rule of your own")
+    parser.add_argument(
+        "--unsupported", choices=["sparse"], help="the port takes no sparse gradients"
+    )
+    add_options(parser.add_argument, "", "variant", "json")
+    parser.set_defaults(run=verify)
+
+
+def write(options: argparse.Namespace) -> int:
+    variants = assignments(options.impl_variant)
+    text = writing.vectors(find_rule(options.rule), options.dtype, variants, options.impl_seed)
+    if options.output in (None, "-"):
+        sys.stdout.write(text)
+    else:
+        files.write_whole(options.output, text)
+    return 0
+
+
+def verify(options: argparse.Namespace) -> int:
+    if options.impl_json:
+        files.require_writable(options.impl_json, keep=[options.file])
+    rule = find_rule(options.rule) if options.rule else None
+    recorded = reading.read(options.file, rule, with_sparse=not options.unsupported)
+    command = ["optconform", *sys.argv[1:]]
+    report = verification.verify(recorded, assignments(options.impl_variant), command)
+    print(terminal.render(report, shutil.get_terminal_size((130, 0)).columns, sys.stdout.isatty()))
+    if options.impl_json:
+        files.write_json(options.impl_json, report)
+    return model.exit_code(report)

@@ -1,0 +1,135 @@
+"""JSON as people really save it, with errors that name the place."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+import sys
+from typing import Any, NoReturn
+
+import numpy as np
+
+from optconform.conformance.harness.outcomes import TargetError
+
+MOST_BYTES = 16 * 2**20
+MOST_NESTING = 32
+
+# An unclosed string matches to the end, which keeps every scan linear.
+_STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"?'
+_NOT_FINITE = r"[+-]?(?:nan(?:\(\w{0,9}\))?|inf(?:inity)?|1\.#(?:inf|ind|qnan)0*)"
+_BARE = re.compile(rf"{_STRING}|(?<![\w.])({_NOT_FINITE})(?!\w)", re.IGNORECASE | re.DOTALL)
+
+
+def load(name: str) -> Node:
+    try:
+        with open(sys.stdin.fileno() if name == "-" else name, "rb") as file:
+            content = file.read(MOST_BYTES + 1)
+    except OSError as error:
+        raise TargetError(f"cannot read {name}: {error.strerror}") from error
+    if len(content) > MOST_BYTES:
+        raise TargetError(f"{name} is larger than the limit of {MOST_BYTES // 2**20} MiB")
+    try:
+        text = content.decode(json.detect_encoding(content))
+    except UnicodeDecodeError as error:
+        raise TargetError(
+            f"{name} is not UTF-8, -16 or -32 text: see byte {error.start}"
+        ) from error
+    if not text.strip():
+        raise TargetError(f"{name} is empty")
+    if _nesting(text) > MOST_NESTING:
+        raise TargetError(f"{name} nests deeper than the limit of {MOST_NESTING} levels")
+    # JSON has no word for these, so each language prints its own.
+    text = _BARE.sub(lambda match: _json_word(match[1]) if match[1] else match[0], text)
+    try:
+        return Node(json.loads(text, parse_int=float, object_pairs_hook=_without_twins), name, "")
+    except json.JSONDecodeError as error:
+        unfinished = not text.rstrip().endswith("}") or error.pos >= len(text.rstrip())
+        problem = "the JSON is cut short" if unfinished and text.lstrip()[0] == "{" else "not JSON"
+        raise TargetError(
+            f"{name}, line {error.lineno}, column {error.colno}: {problem} ({error.msg})"
+        ) from error
+    except KeyError as error:
+        raise TargetError(f"{name}: one object has the key {error!s:.60} twice") from error
+
+
+def _nesting(text: str) -> int:
+    codes = np.frombuffer(re.sub(_STRING, "", text, flags=re.DOTALL).encode(), np.uint8)
+    steps = np.isin(codes, list(b"[{")).astype(np.int8) - np.isin(codes, list(b"]}"))
+    return int(np.cumsum(steps, dtype=np.int32).max(initial=0))
+
+
+def _json_word(spelling: str) -> str:
+    infinite = "inf" in spelling.lower()
+    return "-" * spelling.startswith("-") + "Infinity" if infinite else "NaN"
+
+
+def _without_twins(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = {}
+    for key, value in pairs:
+        if key in found:
+            raise KeyError(key)
+        found[key] = value
+    return found
+
+
+class Node:
+    """A value that knows where it stands. All numbers are floats."""
+
+    def __init__(self, value: Any, file: str, place: str) -> None:
+        self.value, self.file, self.place = value, file, place
+
+    def fail(self, problem: str) -> NoReturn:
+        raise TargetError(f"{self.file}{self.place and ', at '}{self.place.lstrip('.')}: {problem}")
+
+    def _of(self, kind: type, described: str) -> Any:
+        if not isinstance(self.value, kind):
+            self.fail(f"expected {described}, found {json.dumps(self.value):.40}")
+        return self.value
+
+    def names(self) -> list[str]:
+        return list(self._of(dict, "an object"))
+
+    def __getitem__(self, key: str) -> Node:
+        if key not in self.names():
+            self.fail(f"{key!r} is missing")
+        return Node(self.value[key], self.file, f"{self.place}.{key}")
+
+    def items(self, count: int | None = None, most: int = 2**16) -> list[Node]:
+        found = len(self._of(list, "a list"))
+        if count is not None and found != count:
+            self.fail(f"expected {count} entries, found {found}")
+        if found > most:
+            self.fail(f"{found} entries are more than the limit of {most}")
+        return [Node(item, self.file, f"{self.place}[{i}]") for i, item in enumerate(self.value)]
+
+    def text(self) -> str:
+        return str(self._of(str, "text"))
+
+    def flag(self) -> bool:
+        return bool(self.value if self.value in (0, 1) else self._of(bool, "true or false"))
+
+    def number(self, finite: bool = True) -> float:
+        """JavaScript writes null for NaN, and others write its name in quotes."""
+        if not finite and self.value is None:
+            return math.nan
+        if (
+            not finite
+            and isinstance(self.value, str)
+            and re.fullmatch(_NOT_FINITE, self.value, re.I)
+        ):
+            return float(_json_word(self.value))
+        if finite and not math.isfinite(self._of(float, "a number")):
+            self.fail(f"expected a finite number, found {self.value}")
+        return float(self._of(float, "a number"))
+
+    def integer(self, low: float, high: float) -> int:
+        if not (self.number().is_integer() and low <= self.value <= high):
+            self.fail(f"expected a whole number from {low} to {high}, found {self.value:g}")
+        return int(self.value)
+
+    def array(self, shape: tuple[int, ...], finite: bool = True) -> np.ndarray:
+        """A flat list in row order, or a list of rows."""
+        if len(shape) > 1 and self._of(list, "a list") and isinstance(self.value[0], list):
+            return np.array([row.array(shape[1:], finite) for row in self.items(shape[0])])
+        return np.reshape([x.number(finite) for x in self.items(int(np.prod(shape)))], shape)
