@@ -44,7 +44,7 @@ def test_scheduled_hyperparameters(case: Case, setting: Setting) -> None:
 @check("a rate given as a tensor goes wrong", dtypes=FLOATS, modes=DISTINCT_MODES, needs=["tensor"])
 def test_rate_as_tensor(case: Case) -> None:
     """A float32 tensor serves as the rate for weights of any dtype."""
-    case.assert_follows_reference(case.inputs.trial(steps=7), rate="tensor")
+    case.assert_follows_reference(case.inputs.trial(steps=12), rate="tensor")
 
 
 @check(

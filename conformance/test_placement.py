@@ -8,7 +8,7 @@ from optconform.conformance.harness.matrix import EVERY_MODE, FLOATS, check
 
 
 def _assert_runs_on(case: Case, device: str) -> None:
-    playback = case.assert_follows_reference(case.inputs.trial(TWO_SHAPES, 8), device=device)
+    playback = case.assert_follows_reference(case.inputs.trial(TWO_SHAPES, 12), device=device)
     misplaced = playback.run.misplaced()
     case.require(not misplaced, "; ".join(misplaced))
 

@@ -24,7 +24,7 @@ UNTRACED = ("eager", "loop", "foreach", "fused")
 FASTEST_MODE = ("session", "loop", "jit")
 
 # A report leads with the earliest failure, so the plainest checks come first.
-_LEADING_TOPICS = ["test_updates", "test_sparse"]
+_LEADING_TOPICS = ["test_dense", "test_sparse", "test_values"]
 
 CheckFunction = Callable[..., None]
 

@@ -31,7 +31,7 @@ def one_line(error: BaseException) -> str:
         stated = [line for line in lines if re.match(r"\w+(Error|Exception): ", line)]
         lines = stated[-1:] or [line for line in lines if not line.startswith(("[[", "File "))][-1:]
     text = lines[0] if lines else ""
-    return (text if text.startswith(f"{name}: ") else f"{name}: {text}".rstrip(": "))[:300]
+    return (text if f"{text}: ".startswith(f"{name}: ") else f"{name}: {text}".rstrip(": "))[:300]
 
 
 def port_traceback(error: BaseException) -> str:

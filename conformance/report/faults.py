@@ -159,6 +159,16 @@ class Nesterov(Fault):
         return super()._direction(self.beta1 * m + (1 - self.beta1) * self._g, v, t)
 
 
+class LookAheadNesterov(Nesterov):
+    """the step uses Nesterov momentum"""
+
+    def _direction(self, m: Value, v: Value, t: int) -> Value:
+        (c1, c2), next_c1 = self._corrections(t), self._corrections(t + 1)[0]
+        return (self.beta1 * m / next_c1 + (1 - self.beta1) * self._g / c1) / self._denominator(
+            v, c2
+        )
+
+
 class NoMaximum(Fault):
     """the maximum of the second moment is not taken, or not stored"""
 

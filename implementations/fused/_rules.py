@@ -12,7 +12,7 @@ from typing import Any, Dict, NamedTuple, Sequence
 import tensorflow as tf
 
 from optconform.implementations.fused._scalars import float64, log, rounded, sqrt, where
-from optconform.implementations.fused._tensors import is_resource, run_kernel
+from optconform.implementations.fused._tensors import is_resource, may_be_in_xla, run_kernel
 
 Scalars = Dict[str, Any]
 
@@ -88,8 +88,7 @@ class AMSGrad(Adam):
     slots = ("m", "v", "vhat")
 
     def has_kernel(self, variable: Any) -> bool:
-        # The kernel has no XLA form either, and TensorFlow 1 does not tell when it traces for XLA.
-        return is_resource(variable) and not tf.__version__.startswith("1.")
+        return is_resource(variable) and not may_be_in_xla()
 
     def formula(self, g: Any, slots: Sequence[Any], s: Scalars) -> tuple[Any, Sequence[Any]]:
         m, v = _moments(g, slots, s)
@@ -154,6 +153,10 @@ class Adamirror(Adam):
             "rate_back": -before["rate"],
             "epsilon_back": epsilon,
         }
+
+    def has_kernel(self, variable: Any) -> bool:
+        # TensorFlow 1's XLA ignores update_slots.
+        return not may_be_in_xla()
 
     def kernel(self, entry: Entry, s: Scalars, use_locking: bool) -> Any:
         m, v = entry.slots

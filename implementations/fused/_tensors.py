@@ -14,6 +14,13 @@ def in_xla() -> bool:
     return bool(control_flow_util.GraphOrParentsInXlaContext(tf.compat.v1.get_default_graph()))
 
 
+def may_be_in_xla() -> bool:
+    """TensorFlow 1 does not tell a function that it is being traced for XLA."""
+    if tf.executing_eagerly() or not tf.__version__.startswith("1."):
+        return in_xla()
+    return bool(tf.compat.v1.get_default_graph().building_function)
+
+
 def is_resource(variable: Any) -> bool:
     return hasattr(variable, "handle")
 

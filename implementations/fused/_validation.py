@@ -7,7 +7,7 @@ from typing import Any, Iterable
 
 import tensorflow as tf
 
-from optconform.implementations.fused._tensors import in_xla
+from optconform.implementations.fused._tensors import in_xla, may_be_in_xla
 
 
 def require_in_range(name: str, value: Any, below: float = math.inf, zero: bool = True) -> Any:
@@ -43,6 +43,9 @@ def index_assertions(pairs: Iterable[tuple[Any, Any]]) -> list[Any]:
         name = getattr(variable, "path", variable.name)
         message = f"an index is outside the {rows} rows of {name}:"
         inside = tf.reduce_all(tf.equal(gradient.indices // rows, 0), axis=0)
-        data = [message, gradient.indices]
-        assertions.append(tf.raw_ops.Assert(condition=inside, data=data, summarize=100))
+        # XLA refuses text, so there the op's name has to say it.
+        data = [gradient.indices] if may_be_in_xla() else [message, gradient.indices]
+        assertions.append(
+            tf.raw_ops.Assert(condition=inside, data=data, summarize=100, name="indices_in_range")
+        )
     return [] if tf.executing_eagerly() else assertions

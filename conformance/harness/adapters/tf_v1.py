@@ -50,8 +50,9 @@ class V1Run(TensorFlowRun):
             v1.train.Saver().save(self.mode.session, str(folder / "saver"), write_meta_graph=False)
 
     def restore(self, folder: Path, gradients: Sequence[Gradient]) -> None:
+        # Create the slots first: this API would restore each in its variable's shape and dtype.
+        self.step(gradients)
         if not isinstance(self.mode, Session):
             return super().restore(folder, gradients)
-        self._compiled(gradients)
         with self.mode.scope():
             v1.train.Saver().restore(self.mode.session, str(folder / "saver"))

@@ -1,22 +1,15 @@
-"""The formula itself."""
+"""Weights, gradients and dtypes at which a right formula can still go wrong."""
 
 from __future__ import annotations
 
 from optconform.conformance.harness import settings
 from optconform.conformance.harness.case import Case
-from optconform.conformance.harness.inputs import TWO_SHAPES
-from optconform.conformance.harness.matrix import DISTINCT_MODES, EVERY_MODE, FLOATS, check
-
-
-@check("the update does not follow the rule", paths=["dense"], dtypes=FLOATS, modes=EVERY_MODE)
-def test_dense_updates(case: Case) -> None:
-    """Each step is the rule's, on gradients that change sign, shrink and vanish."""
-    case.assert_follows_reference(case.inputs.trial(TWO_SHAPES))
+from optconform.conformance.harness.matrix import DISTINCT_MODES, FLOATS, check
 
 
 @check("weights that run free go astray", dtypes=FLOATS, modes=DISTINCT_MODES)
 def test_free_running_weights(case: Case) -> None:
-    """So is each step when no weight is ever set from outside."""
+    """Each step is the rule's when no weight is ever set from outside."""
     case.assert_follows_reference(case.inputs.trial(zeroed_share=0))
 
 
@@ -25,7 +18,7 @@ def test_free_running_weights(case: Case) -> None:
 )
 def test_default_settings(case: Case) -> None:
     """The usual hyperparameters work, down to gradients smaller than the usual epsilon."""
-    trial = case.inputs.trial(exponents=(-34, 8), **settings.defaults(case.port.rule))
+    trial = case.inputs.trial(steps=40, exponents=(-34, 8), **settings.defaults(case.port.rule))
     case.assert_follows_reference(trial)
 
 

@@ -1,0 +1,13 @@
+import pytest
+
+from optconform.conformance.harness.adapters import tf_modes
+from tests import commands
+
+# Two logical CPUs can be had only before any test has run an op.
+tf_modes.prepare()
+
+
+@pytest.fixture
+def run(tmp_path):
+    """Runs `optconform` or `pytest` in an empty directory."""
+    return lambda *arguments, **options: commands.run(arguments, tmp_path, **options)

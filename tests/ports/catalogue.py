@@ -1,0 +1,71 @@
+"""Which ports there are, and what the suite must say of each."""
+
+import importlib
+from typing import NamedTuple
+
+from optconform.conformance.harness.judge import judge
+from optconform.conformance.harness.matrix import all_checks
+from optconform.conformance.harness.port import Port
+
+CHECKS = {check.name: check for check in all_checks()}
+
+
+class Entry(NamedTuple):
+    cls: type
+    # For a faulty port: the check that must catch it, and words from its true cause.
+    check: str = ""
+    cause: str = ""
+    # For a correct port: the variants that it must be found to have.
+    variants: dict = {}  # noqa: RUF012
+
+    @property
+    def name(self):
+        return self.cls.__name__
+
+    def port(self):
+        return Port(self.cls.implementation(), self.name)
+
+
+def caught_by(check, cause=""):
+    def mark(cls):
+        cls.entry = Entry(cls, check, cause)
+        return cls
+
+    return mark
+
+
+def found_as(**variants):
+    def mark(cls):
+        cls.entry = Entry(cls, variants=variants)
+        return cls
+
+    return mark
+
+
+def entries(*modules):
+    found = (importlib.import_module(f"tests.ports.{name}") for name in modules)
+    classes = [value for module in found for value in vars(module).values()]
+    return [cls.entry for cls in classes if isinstance(cls, type) and "entry" in vars(cls)]
+
+
+def correct():
+    return entries("correct")
+
+
+def wrong_formulas():
+    return entries("wrong_formulas")
+
+
+def faulty():
+    return entries("wrong_formulas", "wrong_inputs", "wrong_settings", "wrong_state")
+
+
+def hazardous():
+    return entries("hazardous")
+
+
+def results(port, checks, seed=0):
+    """Run checks in this process, one case at a time."""
+    for name in checks:
+        for case in CHECKS[name].cases(port, seed):
+            yield case, judge(case)

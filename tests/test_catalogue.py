@@ -1,0 +1,118 @@
+"""The suite catches every faulty port, names no wrong cause, and rejects no correct port."""
+
+import functools
+
+import pytest
+
+from optconform import Implementation, reference
+from optconform.conformance.harness.identification import variants_for
+from optconform.conformance.harness.port import Port
+from optconform.implementations.fused import v1
+from tests.ports import catalogue
+
+ARITHMETIC = [
+    "dense_updates",
+    "free_running_weights",
+    "default_settings",
+    "extreme_gradients",
+    "cancelling_gradients",
+    "bfloat16",
+    "sparse_updates",
+    "repeated_indices",
+    "each_hyperparameter",
+    "missing_gradients",
+]
+
+
+def each(entries):
+    return pytest.mark.parametrize("entry", entries, ids=lambda entry: entry.name)
+
+
+@functools.lru_cache(maxsize=None)
+def first(cls, outcome):
+    """The first case of the port's own check with that outcome."""
+    seen = []
+    for _, result in catalogue.results(cls.entry.port(), [cls.entry.check]):
+        if result["outcome"] == outcome:
+            return result
+        seen.append(result.get("reason", result["outcome"]))
+    if all(reason.startswith(("no hardware", "TensorFlow cannot")) for reason in seen):
+        pytest.skip(seen[0])
+    pytest.fail(f"no case of {cls.entry.check} is {outcome}: {seen}")
+
+
+@each(catalogue.faulty())
+def test_a_faulty_port_fails_its_check(entry):
+    result = first(entry.cls, "failed")
+    # A typo in the port would be caught too, and prove nothing.
+    raises_by_design = entry.name in RAISING
+    assert ("raised" in result) == raises_by_design, result
+
+
+RAISING = {
+    "AssumesEveryRow",
+    "CountKeptFromTheFirstGraph",
+    "Int32Only",
+    "MinimizeNeedsATensor",
+    "NeedsARank",
+    "RateNotCast",
+    "ScheduleNotEvaluated",
+    "SetWeightsNeedsAStep",
+}
+
+
+@each(catalogue.hazardous())
+def test_a_hazard_is_reported_with_a_remedy(entry):
+    assert first(entry.cls, "hazard")["remedy"]
+
+
+def test_the_catalogue_covers_every_check():
+    assert len(catalogue.faulty()) >= 60
+    assert len(catalogue.correct()) >= 10
+    named = {entry.check for entry in catalogue.faulty() + catalogue.hazardous()}
+    assert named == set(catalogue.CHECKS)
+
+
+def test_most_causes_are_named_and_none_wrongly():
+    entries = catalogue.wrong_formulas()
+    named = {entry.name: first(entry.cls, "failed")["causes"] for entry in entries}
+    wrong = [
+        (e.name, named[e.name]) for e in entries if any(e.cause not in c for c in named[e.name])
+    ]
+    assert not wrong
+    assert sum(map(bool, named.values())) >= 0.8 * len(entries)
+
+
+@each(catalogue.correct())
+def test_a_correct_port_passes_on_several_seeds(entry):
+    """Seeds change only the arithmetic. benchmarks/detection.py runs every check in every mode."""
+    port = entry.port()
+    for seed in (1, 2, 3):
+        for name in ARITHMETIC:
+            for case in catalogue.CHECKS[name].cases(port, seed):
+                if case.mode == "eager":
+                    assert catalogue.judge(case)["outcome"] in ("passed", "skipped"), (
+                        case.id,
+                        seed,
+                    )
+    assert entry.variants.items() <= variants_for(port).describe(port.rule).items()
+
+
+@pytest.mark.parametrize("rule", ["Adam", "AMSGrad", "RAdam", "PowerSign", "Adamirror"])
+@pytest.mark.parametrize(
+    ("dtype", "error"), [("float16", 0.05), ("float32", 1e-4), ("float64", 1e-4)]
+)
+def test_a_small_error_in_the_rate_is_caught(rule, dtype, error):
+    def build(h, factor):
+        own = (h.base, h.beta) if rule == "PowerSign" else (h.beta1, h.beta2, h.epsilon)
+        return getattr(v1, rule)(h.learning_rate * factor, *own)
+
+    for factor in (1 + error, 1 - error):
+        implementation = Implementation(
+            getattr(reference, rule), functools.partial(build, factor=factor)
+        )
+        port = Port(implementation, "skewed")
+        for name in ("dense_updates", "sparse_updates"):
+            cases = catalogue.CHECKS[name].cases(port)
+            case = next(case for case in cases if case.dtype == dtype)
+            assert "mismatch" in catalogue.judge(case)
