@@ -7,12 +7,14 @@ which then computes x -= rate·m / (√v + epsilon). `kernel` is the fast way to
 
 from __future__ import annotations
 
+import collections
+import functools
 from typing import Any, Dict, NamedTuple, Sequence
 
 import tensorflow as tf
 
 from optconform.implementations.fused._scalars import float64, log, rounded, sqrt, where
-from optconform.implementations.fused._tensors import is_resource, may_be_in_xla, run_kernel
+from optconform.implementations.fused._tensors import is_resource, may_be_in_xla, run_if, run_kernel
 
 Scalars = Dict[str, Any]
 
@@ -115,25 +117,18 @@ class RAdam(Adam):
         }
 
     def after_kernels(self, updated: list[tuple[Entry, Scalars]], use_locking: bool) -> list[Any]:
-        def follow_momentum() -> Any:
-            ops = [
-                run_kernel(
-                    "ApplyGradientDescent",
-                    {"var": entry.variable},
-                    alpha=s["rate_warming_up"],
-                    delta=entry.slots[0].read_value(),
-                    use_locking=use_locking,
-                )
-                for entry, s in updated
-            ]
-            return tf.group(ops)
-
         # A branch cannot write to a ref variable; there the second kernel runs on, at rate 0.
         if not all(is_resource(entry.variable) for entry, _ in updated):
-            return [follow_momentum()]
+            return [_follow_momentum(updated, use_locking)]
         rates = {id(s): s["rate_warming_up"] for _, s in updated}.values()
         warming_up = tf.not_equal(tf.add_n([tf.cast(rate, tf.float64) for rate in rates]), 0)
-        return [tf.cond(warming_up, follow_momentum, tf.no_op)]
+        by_device = collections.defaultdict(list)
+        for entry, s in updated:
+            by_device[entry.variable.device].append((entry, s))
+        return [
+            run_if(warming_up, functools.partial(_follow_momentum, own, use_locking))
+            for own in by_device.values()
+        ]
 
     def formula(self, g: Any, slots: Sequence[Any], s: Scalars) -> tuple[Any, Sequence[Any]]:
         change, (m, v) = super().formula(g, slots, s)
@@ -218,3 +213,17 @@ def _moments(g: Any, slots: Sequence[Any], s: Scalars) -> tuple[Any, Any]:
 
 def _adaptive(rate: Any, m: Any, v: Any, epsilon: Any) -> Any:
     return rate * m / (tf.sqrt(v) + epsilon)
+
+
+def _follow_momentum(updated: list[tuple[Entry, Scalars]], use_locking: bool) -> Any:
+    ops = [
+        run_kernel(
+            "ApplyGradientDescent",
+            {"var": entry.variable},
+            alpha=s["rate_warming_up"],
+            delta=entry.slots[0].read_value(),
+            use_locking=use_locking,
+        )
+        for entry, s in updated
+    ]
+    return tf.group(ops)

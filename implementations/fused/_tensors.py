@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Callable
 
 import tensorflow as tf
 from tensorflow.python.ops import control_flow_util
@@ -36,3 +36,19 @@ def run_kernel(name: str, variables: dict[str, Any], **inputs: Any) -> Any:
         handles = {key: variable.handle for key, variable in variables.items()}
         return getattr(tf.raw_ops, f"Resource{name}")(**handles, **inputs)
     return getattr(tf.raw_ops, name)(**variables, **inputs).op
+
+
+def run_if(condition: Any, branch: Callable[[], Any]) -> Any:
+    """A branch on one device's variables, as one op.
+
+    TensorFlow would lower it to switches for each variable, which cost time when it is not taken.
+    """
+    if tf.executing_eagerly():
+        return branch() if condition else None
+    graph = tf.compat.v1.get_default_graph()
+    earlier = len(graph.get_operations())
+    done = tf.cond(condition, branch, tf.no_op)
+    for op in graph.get_operations()[earlier:]:
+        if op.type == "If":
+            op._set_attr("_lower_using_switch_merge", tf.compat.v1.AttrValue(b=False))
+    return done
