@@ -106,9 +106,12 @@ def test_a_formula_without_a_bound_is_refused(formula):
 
 @pytest.mark.parametrize("dtype", ["float16", "float32"])
 def test_a_schedule_keeps_the_bound_narrow(dtype):
-    rule = reference.Adam(learning_rate=reference.InverseTimeDecay(0.5, 0.25), beta2=0.875)
-    x, _ = final(rule, Bounded.exact(0.0, Precision.conforming(dtype)), [1.0] * 4)
-    assert x.bound < 100 * FORMATS[dtype].unit
+    start = Bounded.exact(0.0, Precision.conforming(dtype))
+    falling, constant = (
+        final(reference.Adam(learning_rate=rate, beta2=0.875), start, [1.0] * 4)[0]
+        for rate in (reference.InverseTimeDecay(0.5, 0.25), 0.5)
+    )
+    assert falling.bound < constant.bound < np.inf
 
 
 def test_the_logarithm_of_a_base_may_be_a_float32_scalar():

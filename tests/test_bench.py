@@ -1,0 +1,50 @@
+"""What `optconform bench` reports. No test holds a time to a limit."""
+
+import json
+import math
+
+import pytest
+import tensorflow as tf
+
+from optconform._bench import anatomy, training
+from optconform._bench.measure import at_defaults
+from optconform._bench.workloads import WORKLOADS
+from optconform.implementations.fused import v1
+from tests.ports import correct
+
+
+def test_bench_prints_and_writes_ratios_with_their_spread(run, tmp_path):
+    options = ("--rule=adam", "--workload=resnet32", "--rounds=3", "--json=bench.json")
+    result = run("optconform", "bench", "keras", *options)
+    assert result.returncode == 0, result.text
+    assert "keras/adam: " in result.stdout
+    (port,) = json.loads((tmp_path / "bench.json").read_text())["ports"]
+    timing = port["workloads"]["resnet32"]
+    assert 0 < timing["quartiles"][0] <= timing["ratio"] <= timing["quartiles"][1]
+
+
+def test_the_reasons_for_a_slow_port():
+    class Branching(correct.Textbook):
+        def moved(self, x, change):
+            return tf.cond(self.step() > 5, lambda: x - change, lambda: x)
+
+    slow = anatomy.anatomy(at_defaults(correct.Textbook.entry._replace(cls=Branching).port()))
+    text = " ".join(anatomy.reasons(slow, tracing_ratio=3))
+    for reason in ("ops pass over", "scalar ops are recomputed", "1 branch per", "tracing takes 3"):
+        assert reason in text
+    assert anatomy.anatomy(v1.RAdam) == {"ops": 1, "scalar_ops": 0, "branches": 0}
+
+
+@pytest.mark.parametrize(
+    ("name", "count", "millions"), [("resnet32", 95, 0.46), ("transformer", 73, 23)]
+)
+def test_the_workloads_are_what_they_are_called(name, count, millions):
+    shapes = WORKLOADS[name].shapes
+    assert len(shapes) == count
+    assert sum(map(math.prod, shapes)) / 1e6 == pytest.approx(millions, rel=0.02)
+
+
+def test_the_training_step_trains():
+    step = training.training_step(v1.Adam)
+    losses = [step() for _ in range(5)]
+    assert losses[-1] < losses[0]
