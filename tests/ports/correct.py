@@ -86,7 +86,8 @@ class RepeatedFirstStep(Adamirror, Legacy):
         return u + (u - tf.where(tf.equal(t, 1), u, last))
 
 
-@found_as(sparse="hybrid")
+# A zero gradient moves no weight here, so "hybrid" is the same as "dense".
+@found_as(sparse="dense")
 class PowerSignByExponential(PowerSign, Keras3):
     sparse = "hybrid"
 

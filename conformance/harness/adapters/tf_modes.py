@@ -49,8 +49,8 @@ def to_native(values: np.ndarray, dtype: Any) -> np.ndarray:
 
 
 def to_float64(values: Any) -> np.ndarray:
-    values = np.asarray(values)
-    return values.astype(np.float32 if values.dtype.itemsize == 2 else values.dtype).astype(float)
+    array = np.asarray(values)
+    return np.array(array.astype(np.float32) if array.dtype.itemsize == 2 else array, float)
 
 
 class Eager:

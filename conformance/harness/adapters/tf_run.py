@@ -124,10 +124,11 @@ class TensorFlowRun(base.Run):
         self._assign(self.variables, values)
 
     def read(self) -> list[np.ndarray]:
-        for variable in self.variables if self._strategy else ():
-            copies = self._strategy.experimental_local_results(self._tensor_variable(variable))
-            if len({copy.numpy().tobytes() for copy in copies}) > 1:
-                raise Violation("the replicas hold different weights after a step")
+        if self._strategy:
+            for variable in map(self._tensor_variable, self.variables):
+                copies = self._strategy.experimental_local_results(variable)
+                if len({copy.numpy().tobytes() for copy in copies}) > 1:
+                    raise Violation("the replicas hold different weights after a step")
         return self._read(self.variables)
 
     def step(self, gradients: Sequence[Gradient], update_op: int = 0) -> None:

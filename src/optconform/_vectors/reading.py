@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -85,8 +86,11 @@ def _recording(node: Node, case: VectorCase, rule: type[Rule], dtype: str) -> Re
 
 
 def _settings(node: Node, rule: type[Rule]) -> Rule:
+    if node["learning_rate"].number() == 0:
+        node.fail("a learning_rate of 0 would verify nothing")
     names = [name for name, spec in hyperparameters_of(rule).items() if spec.probes[0] is not None]
+    numbers: dict[str, Any] = {name: node[name].number() for name in names}
     try:
-        return rule(**{name: node[name].number() for name in names})
+        return rule(**numbers)
     except ValueError as error:
         node.fail(str(error))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import platform
 import shlex
+from pathlib import Path
 from typing import Any, Mapping, Sequence
 
 import numpy as np
@@ -24,7 +25,7 @@ def verify(recorded: Recorded, pinned: Mapping[str, Any], command: Sequence[str]
     # The cases "dense" and "sparse" serve as the probes of those kinds.
     variants = Variants(recorded.cases.get, pinned)
     port = {
-        "name": f"{recorded.file}/{recorded.rule.__name__.lower()}",
+        "name": f"{Path(recorded.file).name}/{recorded.rule.__name__.lower()}",
         "order": 0,
         "target": recorded.file,
         "rule": recorded.rule.__name__.lower(),

@@ -1,0 +1,191 @@
+"""`optconform check` and the pytest plugin, from outside."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from xml.etree import ElementTree
+
+import jsonschema
+import pytest
+
+from tests.commands import BROKEN, ONE_CASE, ROOT, environment
+
+SCHEMA = json.loads((ROOT / "conformance/report/report.schema.json").read_text("utf-8"))
+SUITE = ("pytest", "--pyargs", "optconform.conformance")
+TOO_FAR = (f"{BROKEN}:Terse", "--rule=adam", "--arg", "scale=1.5")
+SOME_CASES = ("-k", "(dense_updates or sparse_updates or bad_indices or on_gpu) and eager")
+
+
+def report_at(path):
+    report = json.loads(path.read_text("utf-8"))
+    jsonschema.validate(report, SCHEMA)
+    return report
+
+
+def test_one_fault_is_reported_once_and_alike_on_any_workers(run, tmp_path):
+    gateways = ("--tx", f"popen//python={sys.executable}")
+    for name, workers in {"alone": ["-n0"], "two": ["-n2"], "gateway": gateways}.items():
+        files = (f"--json={name}.json", f"--html={name}.html", "--junitxml=junit.xml")
+        result = run("optconform", "check", *TOO_FAR, "--seed=7", *files, *SOME_CASES, *workers)
+        assert result.returncode == 1, result.text
+        assert result.text.count("constant factor (about 1.5)") == 1
+        assert "6 cases of dense_updates, sparse_updates; seed 7" in result.text
+        assert "built as Terse(lr=h.learning_rate" in result.text
+        assert "Traceback" not in result.text
+        for kind in ("json", "html"):
+            assert (tmp_path / f"{name}.{kind}").read_bytes() == (
+                tmp_path / f"alone.{kind}"
+            ).read_bytes()
+    assert len(ElementTree.parse(tmp_path / "junit.xml").findall(".//failure")) == 6
+    assert report_at(tmp_path / "two.json")["verdict"] == "does not conform"
+
+
+def test_a_failure_comes_with_a_command_and_a_script_that_reproduce_it(run, tmp_path):
+    result = run("optconform", "check", *TOO_FAR, "-x", "--json=r.json", "--script=bug.py")
+    assert result.returncode == 1, result.text
+    command = report_at(tmp_path / "r.json")["ports"][0]["findings"][0]["reproduce"]
+    again = subprocess.run(
+        f"{sys.executable} -m {command} -n0", shell=True, env=environment(), capture_output=True
+    )
+    assert again.returncode == 1
+    assert b"1 failed" in again.stdout
+    script = (tmp_path / "bug.py").read_text()
+    assert len(script.splitlines()) < 45
+    assert "optconform" not in script.replace(str(ROOT), "")
+    assert run("bug").stderr.splitlines()[-1].startswith("AssertionError")
+    (tmp_path / "mended.py").write_text(script.replace("scale=1.5", "scale=1.0"))
+    assert run("mended").returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "text"),
+    [
+        (ONE_CASE, 0, "Verdict: conforms"),
+        (("-k", "float16_range or bfloat16_settings or dense_updates"), 0, "remedy:"),
+        (("-k", "float16_range", "--strict"), 1, "hazard: float16"),
+        (("-k", "multipliers"), 2, "Verdict: not judged"),
+        (("-k", "nothing_like_this"), 2, "deselected"),
+    ],
+)
+def test_exit_codes(run, arguments, code, text):
+    result = run("optconform", "check", "v1", "-n0", *arguments)
+    assert (result.returncode, text in result.text) == (code, True), result.text
+
+
+def test_a_gpu_can_be_required(run):
+    case = "on_gpu and dense and float32 and session"
+    result = run(*SUITE, "--impl=v1", "--impl-require-gpu", "-k", case, CUDA_VISIBLE_DEVICES="")
+    assert result.returncode == 1
+    assert "a GPU is required" in result.text
+
+
+def test_pytest_does_not_pass_a_run_that_verified_nothing(run):
+    assert run(*SUITE, "--impl=v1", "-k", "multipliers").returncode == 5
+
+
+@pytest.mark.parametrize("workers", ["-n0", "-n2"])
+def test_an_unknown_name_is_one_line(run, workers):
+    result = run(*SUITE, "--impl=nonesuch", workers)
+    assert result.returncode == 4
+    (line,) = result.stderr.strip().splitlines()
+    assert "'nonesuch'" in line
+    assert "fused" in line
+
+
+def test_a_target_that_does_not_import_shows_its_own_traceback(run, tmp_path):
+    (tmp_path / "port.py").write_text("def setup():\n    1 / 0\n\nsetup()\n")
+    result = run("optconform", "check", "port.py:Adam")
+    assert result.returncode == 2
+    assert result.text.count("ZeroDivisionError") == 1
+    assert "line 2, in setup" in result.text
+    assert "harness" not in result.text
+
+
+@pytest.mark.parametrize("command", [("check", "-n1"), ("identify",)])
+def test_a_port_that_dies_while_it_is_built_is_not_judged(run, command):
+    result = run("optconform", command[0], f"{BROKEN}:DiesWhenBuilt", *command[1:])
+    assert result.returncode == 2
+    assert "the port crashed" in result.text
+    assert "INTERNALERROR" not in result.text
+
+
+@pytest.mark.parametrize(
+    "option",
+    ["--json=no/such/r.json", "--html=.", "--script=port.py/x", "--json=port.py", "--junitxml=."],
+)
+def test_an_unwritable_report_is_refused_before_the_run(run, tmp_path, option):
+    (tmp_path / "port.py").write_text("open('imported', 'w')")
+    result = run("optconform", "check", "port.py:Adam", option)
+    assert result.returncode == 2
+    assert "cannot write" in result.text or "must be a filename" in result.text
+    assert [path.name for path in tmp_path.iterdir()] == ["port.py"]
+
+
+def test_crashes_and_hangs_are_single_failures(run, tmp_path):
+    cases = "(dense_updates or index_types and not repeats) and eager or long_run and sparse"
+    arguments = ("--rule=adam", "--timeout=10", "--json=r.json", "-n1", "-k", cases)
+    result = run("optconform", "check", f"{BROKEN}:Fragile", *arguments)
+    assert result.returncode == 1, result.text
+    (port,) = report_at(tmp_path / "r.json")["ports"]
+    assert {finding["headline"]: finding["cases"] for finding in port["findings"]} == {
+        "the port hung": ["dense_updates[Fragile/adam-dense-float64-eager]"],
+        "the port crashed": [
+            "dense_updates[Fragile/adam-dense-float16-eager]",
+            "index_types[Fragile/adam-int64-sparse-float32-eager]",
+        ],
+    }
+    assert port["cases"][-1]["outcome"] == "passed"
+
+
+def test_ctrl_c_leaves_no_worker_behind(tmp_path):
+    command = [sys.executable, "-m", "optconform", "check", f"{BROKEN}:Fragile", "-n1"]
+    process = subprocess.Popen(
+        [*command, "-k", "dense_updates and float64", "--json=r.json"],
+        cwd=tmp_path,
+        env=environment(),
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+    )
+    marker = tmp_path / "hanging.pid"
+    while process.poll() is None and not (marker.exists() and marker.read_text()):
+        time.sleep(0.1)
+    process.send_signal(signal.SIGINT)
+    assert process.wait(60) == 2
+    with pytest.raises(ProcessLookupError):
+        os.kill(int(marker.read_text()), 0)
+
+
+def test_a_ports_text_stays_text(run, tmp_path):
+    files = ("--html=r.html", "--json=r.json", "--junitxml=r.xml")
+    result = run(
+        "optconform", "check", f"{BROKEN}:Shouting", "--rule=adam", "-n1", *files, *ONE_CASE
+    )
+    assert result.returncode == 1, result.text
+    assert r"<script>alert(1)</script> [bold red] \x1b[2J" in result.text
+    assert "\x1b" not in result.text
+    page = (tmp_path / "r.html").read_text("utf-8")
+    assert "&lt;script&gt;" in page
+    assert "<script" not in page
+    assert "http" not in page.replace("http-equiv", "")
+
+
+def test_identify(run):
+    result = run("optconform", "identify", "optconform.implementations.fused.v1:RAdam")
+    assert result.returncode == 0
+    assert "RAdam, epsilon hat, threshold 5, warm up momentum, sparse dense" in result.stdout
+
+
+def test_identify_names_the_nearest_rule_and_the_departure(run):
+    result = run("optconform", "identify", f"{BROKEN}:Terse", "--arg=scale=-1")
+    assert result.returncode == 1
+    assert "nearest to Adam, epsilon hat" in result.stdout
+    assert "the step has the wrong sign" in result.stdout
+
+
+def test_list_says_what_is_usable(run):
+    rows = {line.split()[0]: line for line in run("optconform", "list").stdout.splitlines()}
+    assert "yes" in rows["fused"].split()
+    assert "pip install" in rows["contrib"]

@@ -1,0 +1,99 @@
+"""The wheel, the git URL, the example port, and which module may import which."""
+
+import shutil
+import subprocess
+import sys
+import sysconfig
+import venv
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from tests.commands import ONE_CASE, ROOT, environment
+
+PACKAGES = ("reference", "conformance", "implementations")
+
+
+def call(*command, cwd):
+    result = subprocess.run(command, cwd=cwd, env=environment(), capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    """A copy in which links are plain files, as git makes them on Windows."""
+    copy = tmp_path / "checkout"
+    clutter = shutil.ignore_patterns(".*", "build", "*.egg-info", "__pycache__")
+    shutil.copytree(ROOT, copy, symlinks=True, ignore=clutter)
+    for name in PACKAGES:
+        (copy / "src/optconform" / name).unlink()
+        (copy / "src/optconform" / name).write_text(f"../../{name}")
+    return copy
+
+
+@pytest.fixture
+def install(tmp_path):
+    """Installs into a new environment, which borrows this one's libraries but not this project."""
+    home = tmp_path / "venv"
+    venv.create(home)
+    python = str(home / "bin/python")
+    (site,) = home.glob("lib/*/site-packages")
+    (site / "borrowed.pth").write_text(sysconfig.get_paths()["purelib"])
+
+    def pip(*sources):
+        call(python, "-m", "pip", "install", "--no-deps", "--ignore-installed", *sources, cwd=home)
+        assert str(home) in call(
+            python, "-c", "import optconform.reference as r; print(r)", cwd=home
+        )
+        return lambda *arguments: call(python, "-m", *arguments, cwd=home)
+
+    return pip
+
+
+def test_the_wheel_is_whole_and_checks_the_example_port(checkout, install):
+    call(sys.executable, "-m", "build", "--wheel", cwd=checkout)
+    (wheel,) = checkout.glob("dist/*.whl")
+    sources = [p for name in PACKAGES for p in (checkout / name).rglob("*.*")]
+    expected = {Path("optconform", p.relative_to(checkout)) for p in sources}
+    expected |= {
+        p.relative_to(checkout / "src") for p in (checkout / "src/optconform").rglob("*.*")
+    }
+    assert expected <= set(map(Path, zipfile.ZipFile(wheel).namelist()))
+    run = install(str(wheel), str(checkout / "examples/my_port"))
+    assert "10 passed" in run("pytest", "--pyargs", "optconform.conformance", *ONE_CASE)
+    assert "Verdict: conforms except for known failures" in run(
+        "optconform", "check", "my-port", "-n0"
+    )
+
+
+def test_it_installs_from_a_git_url(checkout, install):
+    identity = ("-c", "user.name=test", "-c", "user.email=test@example.invalid")
+    for command in (["init"], ["add", "."], ["commit", "-m", "test"]):
+        call("git", *identity, *command, cwd=checkout)
+    run = install(f"git+{checkout.as_uri()}")
+    assert "10 passed" in run(
+        "pytest", "--pyargs", "optconform.conformance", "--impl=fused", *ONE_CASE
+    )
+
+
+def test_imports_run_one_way():
+    program = (
+        "from importlinter.cli import lint_imports as lint; raise SystemExit(lint(no_cache=True))"
+    )
+    assert "3 kept" in call(
+        sys.executable, "-c", f"import sys; sys.path.insert(0, 'src'); {program}", cwd=ROOT
+    )
+
+
+@pytest.mark.parametrize(
+    ("modules", "unwanted"),
+    [
+        ("optconform, optconform.conformance.harness.plugin, optconform._cli", "tensorflow"),
+        ("optconform.implementations.fused.keras, optconform.implementations.fused.v1", "pytest"),
+    ],
+)
+def test_an_import_brings_no_more_than_it_needs(modules, unwanted, tmp_path):
+    program = f"import sys, {modules}; print({unwanted!r} in sys.modules)"
+    assert call(sys.executable, "-c", program, cwd=tmp_path).strip() == "False"

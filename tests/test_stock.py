@@ -1,0 +1,45 @@
+"""Stock optimizers, on the checks where they differ. tox runs the whole suite on them."""
+
+import runpy
+
+import pytest
+
+from optconform.conformance.harness.targets import Selection, load_ports
+from tests.commands import ROOT
+from tests.ports import catalogue
+
+
+def outcomes(port, *checks):
+    return {result["outcome"] for _, result in catalogue.results(port, checks)} - {"skipped"}
+
+
+def test_keras_fails_on_repeated_indices_for_as_long_as_its_bug_stands(run, capsys):
+    runpy.run_path(ROOT / "examples/reproducers/keras_fault.py")
+    has_bug = capsys.readouterr().out.startswith("reproduced")
+    cases = "dense_updates or repeated_indices or xla"
+    result = run("optconform", "check", "keras.optimizers:Adam", "--rule=adam", "-n0", "-k", cases)
+    assert result.returncode == has_bug, result.text
+    assert result.text.count("sum of squares") == has_bug
+    assert result.text.count("Adam/adam: repeated indices are not summed") == has_bug
+
+
+@pytest.mark.parametrize(
+    "port", load_ports(["v1", "tf-keras"], Selection("adam")), ids=lambda p: p.name
+)
+def test_stock_adam_conforms_with_low_precision_hazards(port):
+    assert outcomes(port, "dense_updates", "repeated_indices", "changing_rate") == {"passed"}
+    assert outcomes(port, "float16_range", "bfloat16_settings", "float64_accuracy") == {"hazard"}
+
+
+def test_adamw_agrees_with_keras():
+    (port,) = load_ports(["keras"], Selection("adamw"))
+    assert outcomes(port, "free_running_weights", "each_hyperparameter") == {"passed"}
+
+
+def test_a_rule_from_outside_the_package_gets_the_whole_suite():
+    lion = f"{ROOT}/examples/lion/lion.py:Lion"
+    (port,) = load_ports(["keras.optimizers:Lion"], Selection(lion))
+    checks = ("dense_updates", "sparse_updates", "free_running_weights", "each_hyperparameter")
+    assert outcomes(port, *checks) == {"passed"}
+    (impostor,) = load_ports(["keras.optimizers:AdamW"], Selection(lion))
+    assert outcomes(impostor, "dense_updates") == {"failed"}

@@ -1,0 +1,167 @@
+"""Ports in other languages: `optconform vectors` and `optconform verify`."""
+
+import copy
+import functools
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from optconform._cli import main
+from optconform._vectors import writing
+from optconform.conformance.harness.registry import RULES
+from tests.commands import ROOT
+
+JAVASCRIPT = ROOT / "examples/javascript/adam.js"
+needs_node = pytest.mark.skipif(not shutil.which("node"), reason="Node.js is not installed")
+
+
+@functools.lru_cache(maxsize=None)
+def _answered(rule, dtype, variants):
+    document = json.loads(writing.vectors(RULES[rule], dtype, dict(variants), seed=0))
+    for case in document["cases"]:
+        for step in case["steps"]:
+            step["output"] = step.pop("expected")
+            del step["bound"]
+    return document
+
+
+def answered(rule="adam", dtype="float16", **variants):
+    """Vectors with the expected weights as the port's outputs."""
+    return copy.deepcopy(_answered(rule, dtype, tuple(variants.items())))
+
+
+@pytest.fixture
+def verify(tmp_path, capsys):
+    def call(content, *options):
+        content = json.dumps(content) if isinstance(content, dict) else content
+        path = tmp_path / "outputs.json"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return main(["verify", str(path), *options]), "".join(capsys.readouterr())
+
+    return call
+
+
+@needs_node
+@pytest.mark.parametrize(
+    ("edit", "code", "text"),
+    [
+        (("", ""), 0, "epsilon paper, sparse dense"),
+        (("/ c2) + epsilon", "/ c2 + epsilon)"), 1, "epsilon is added under the square root"),
+        (("] += g", "] = g"), 1, "only the last counts"),
+    ],
+)
+def test_the_javascript_port(run, edit, code, text):
+    vectors = run("optconform", "vectors", "--rule", "adam").stdout
+    source = JAVASCRIPT.read_text().replace(*edit)
+    outputs = subprocess.check_output(["node", "-e", source], input=vectors, text=True)
+    result = run("optconform", "verify", "-", input=outputs)
+    assert (result.returncode, result.text.count(text)) == (code, 1), result.text
+
+
+@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16", "float32", "float64"])
+def test_the_expected_weights_conform(verify, rule, dtype):
+    assert verify(answered(rule, dtype))[0] == 0
+
+
+def test_variants_are_identified_or_enforced(verify):
+    document = answered("radam", threshold=4, sparse="lazy")
+    unwrapped = " ".join(verify(document)[1].split())
+    assert "threshold 4, warm up momentum, sparse lazy" in unwrapped
+    assert verify(document, "--variant=threshold=5")[0] == 1
+
+
+def test_vectors_are_seeded_and_round_trip(tmp_path):
+    texts = []
+    for seed in (1, 1, 2):
+        main(["vectors", "--rule=PowerSign", f"--seed={seed}", "-o", str(tmp_path / "v.json")])
+        texts.append((tmp_path / "v.json").read_text())
+    assert texts[0] == texts[1]
+    assert json.loads(texts[0])["cases"] != json.loads(texts[2])["cases"]
+    assert json.dumps(json.loads(texts[0])) == texts[0].replace("\n", "")
+
+
+def test_neither_command_imports_a_framework(tmp_path):
+    (tmp_path / "in.json").write_text(json.dumps(answered()))
+    program = (
+        "import sys; from optconform._cli import main;"
+        "main(['vectors', '--rule=adam', '-o', 'v.json']); assert main(['verify', 'in.json']) == 0;"
+        "assert not {'tensorflow', 'torch', 'jax'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda d: json.dumps(d).encode("utf-8-sig"),
+        lambda d: json.dumps(d).encode("utf-16"),
+        lambda d: json.dumps(d, indent=2, sort_keys=True).replace("\n", "\r\n"),
+        lambda d: json.dumps(d).replace(".0,", ",").replace('"version": 1', '"version": 1.0'),
+        lambda d: {**d, "cases": d["cases"][::-1], "note": "nan [[[ inf"},
+    ],
+)
+def test_files_are_read_as_people_save_them(verify, save):
+    assert verify(save(answered()))[0] == 0
+
+
+@pytest.mark.parametrize(
+    "spelling", ["NaN", "nan", "-nan", '"NaN"', "null", "-nan(ind)", "inf", "-Infinity", "1e999"]
+)
+def test_an_output_that_is_not_finite_is_a_failure(verify, spelling):
+    document = answered()
+    document["cases"][0]["steps"][2]["output"][1] = "HERE"
+    code, text = verify(json.dumps(document).replace('"HERE"', spelling))
+    assert (code, "step 3, weights[0, 1]" in text) == (1, True), text
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda d: d.update(version=2), "at version: unknown version"),
+        (lambda d: d.update(format="other"), "no vector file"),
+        (lambda d: d.update(rule="evil.py:Rule"), "name that rule with --rule"),
+        (lambda d: d["cases"].pop(), "the case 'repeated_indices' is missing"),
+        (lambda d: d["cases"].append(d["cases"][0]), "there twice"),
+        (lambda d: d["cases"][0]["steps"].pop(), "cases['dense'].steps: expected 20 entries"),
+        (lambda d: d["cases"][0]["steps"][4].pop("output"), "steps[4]: 'output' is missing"),
+        (lambda d: d["cases"][0]["steps"][4]["output"].pop(), "steps[4].output: expected 32"),
+        (lambda d: d["cases"][0]["steps"][4].update(output=[True] * 32), "output[0]: expected a"),
+        (lambda d: d["cases"][-1]["steps"][0].update(indices=[99]), "indices[0]: expected a whole"),
+        (lambda d: d["cases"][0]["hyperparameters"].update(beta1=1), "beta1 must be"),
+        (lambda d: d["cases"][0]["hyperparameters"].update(learning_rate=0), "verify nothing"),
+        (lambda d: d["cases"][0].update(shape=[10**9, 4]), "shape[0]: expected a whole"),
+    ],
+)
+def test_a_damaged_document_is_named_and_not_judged(verify, damage, message):
+    document = answered()
+    damage(document)
+    code, text = verify(document)
+    assert (code, message in text) == (2, True), text
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (lambda: json.dumps(answered())[:5000], "the JSON is cut short"),
+        (lambda: "", "is empty"),
+        (lambda: b"\xff\xd8\xff\xe0", "not UTF-8"),
+        (lambda: "[1]", "expected an object"),
+        (lambda: '{"a": 1, "a": 2}', "twice"),
+        (lambda: "[" * 10**6, "nests deeper"),
+        (lambda: " " * (17 * 2**20), "larger than the limit"),
+    ],
+)
+def test_a_file_that_is_no_document_is_refused(verify, content, message):
+    code, text = verify(content())
+    assert (code, message in text) == (2, True), text
+
+
+def test_sparse_cases_can_be_declined(verify):
+    document = answered()
+    del document["cases"][-2:]
+    code, text = verify(document, "--unsupported=sparse")
+    assert (code, "2  declined: sparse" in text) == (0, True)
