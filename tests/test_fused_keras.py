@@ -111,6 +111,15 @@ def test_the_base_class_options_work_as_in_keras(options):
     assert weights_after(fused.Adam) == close_to(weights_after(keras.optimizers.Adam))
 
 
+def test_an_assigned_hyperparameter_takes_effect_and_is_checked():
+    optimizer = fused.Adam(0.05)
+    optimizer.beta_1 = 0.5
+    expected = trained_by(rule_named("Adam", learning_rate=0.05, beta1=0.5))
+    assert train(model_with(optimizer)) == close_to(expected)
+    with pytest.raises(ValueError, match="beta_1"):
+        optimizer.beta_1 = 1.0
+
+
 def test_a_plateau_lowers_the_rate():
     plateau = keras.callbacks.ReduceLROnPlateau("loss", factor=0.5, patience=0, min_delta=1e9)
     halving = rule_named("Adam", learning_rate=lambda step: 0.05 / 2 ** max(step - 1, 0))

@@ -101,8 +101,21 @@ class _Fused(keras.optimizers.Optimizer):
         return super().from_config({**config, "lr_multiplier": multipliers}, custom_objects)
 
 
+def _setting(name: str, field: str, **limits: Any) -> Any:
+    """An attribute that lives in the rule, so that assigning it changes steps not yet traced."""
+
+    def assign(optimizer: _Fused, value: float) -> None:
+        setattr(optimizer._stepper.rule, field, float(require_in_range(name, value, **limits)))
+
+    return property(lambda optimizer: getattr(optimizer._stepper.rule, field), assign)
+
+
 class _AdamFamily(_Fused):
     _rule: ClassVar[type[_rules.Adam]]
+
+    beta_1 = _setting("beta_1", "beta1", below=1)
+    beta_2 = _setting("beta_2", "beta2", below=1)
+    epsilon = _setting("epsilon", "epsilon")
 
     def __init__(
         self,
@@ -121,7 +134,6 @@ class _AdamFamily(_Fused):
             float(require_in_range("epsilon", epsilon)),
         )
         super().__init__(learning_rate, Stepper(rule, sparse, lr_multiplier), **kwargs)
-        self.beta_1, self.beta_2, self.epsilon = rule.beta1, rule.beta2, rule.epsilon
 
     def get_config(self) -> dict[str, Any]:
         own = {"beta_1": self.beta_1, "beta_2": self.beta_2, "epsilon": self.epsilon}
@@ -178,6 +190,10 @@ class Adamirror(_AdamFamily):
 class PowerSign(_Fused):
     """PowerSign. `sign_decay` is a function of the step, such as one from `fused.sign_decay`."""
 
+    base = _setting("base", "base", zero=False)
+    beta = _setting("beta", "beta", below=1)
+    sign_decay = property(lambda self: self._stepper.rule.sign_decay)
+
     def __init__(
         self,
         learning_rate: Any = 0.1,
@@ -195,7 +211,6 @@ class PowerSign(_Fused):
             require_schedule("sign_decay", sign_decay),
         )
         super().__init__(learning_rate, Stepper(rule, sparse, lr_multiplier), **kwargs)
-        self.base, self.beta, self.sign_decay = rule.base, rule.beta, sign_decay
 
     def get_config(self) -> dict[str, Any]:
         decay = keras.saving.serialize_keras_object(self.sign_decay)
