@@ -74,11 +74,13 @@ def _plot(mismatch: dict[str, Any]) -> str:
     figure = Figure(figsize=(5.2, 2.5), tight_layout=True)
     axes = figure.subplots()
     axes.fill_between(steps, floor, np.maximum(bounds, floor), color="#cfe8d5", label="bound")
+    # A band one step wide would not show.
+    axes.plot(steps, np.maximum(bounds, floor), "_", color="#4c9a62")
     axes.plot(steps, np.maximum(errors, floor), "o-", color="#b42318", markersize=3, label="error")
     lost = steps[np.isnan(errors)]
     if lost.size:
         axes.plot(
-            lost, np.full(lost.shape, max(positive)), "x", color="#b42318", label="not finite"
+            lost, np.full(lost.shape, 10 * max(positive)), "x", color="#b42318", label="not finite"
         )
     axes.set(yscale="log", xlabel="step", ylabel="distance from the reference")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
