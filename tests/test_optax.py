@@ -38,3 +38,9 @@ def test_nesterov_momentum_is_named_without_tensorflow(tmp_path):
     result = commands.run([*arguments, "-k", "dense_updates"], tmp_path, PYTHONPATH=str(tmp_path))
     assert (result.returncode, result.text.count("Nesterov")) == (1, 1), result.text
     assert commands.run(["bug"], tmp_path).stderr.splitlines()[-1].startswith("AssertionError")
+
+
+def test_identify_finds_that_its_amsgrad_is_not_tensorflows(tmp_path):
+    result = commands.run(["optconform", "identify", "optax:amsgrad"], tmp_path)
+    assert result.returncode == 0, result.text
+    assert "AMSGrad, epsilon paper, maximum debiased" in result.stdout

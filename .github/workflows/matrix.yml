@@ -1,0 +1,46 @@
+name: matrix
+on: [push, pull_request]
+permissions:
+  contents: read
+jobs:
+  ci:
+    # The last image that has Python 3.7.
+    runs-on: ubuntu-22.04
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: |
+            3.7
+            3.12
+      - run: .ci/run
+
+  tox:
+    runs-on: ubuntu-22.04
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - { env: tf115, python: "3.7" }
+          - { env: tf210, python: "3.10" }
+          - { env: tf215, python: "3.11" }
+          - { env: tf216, python: "3.11" }
+          - { env: tf219, python: "3.12" }
+          - { env: tf222, python: "3.14" }
+          - { env: torch, python: "3.11" }
+          - { env: optax, python: "3.11" }
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          # The last one runs tox itself.
+          python-version: |
+            ${{ matrix.python }}
+            3.13
+      - run: pip install tox && tox -e ${{ matrix.env }}
+      - uses: actions/upload-artifact@v4
+        if: always()
+        with:
+          name: ${{ matrix.env }}
+          path: .tox/reports
+          include-hidden-files: true

@@ -1,0 +1,129 @@
+"""Merge tox's reports into the scoreboard and its record: python -m benchmarks.scoreboard"""
+
+from __future__ import annotations
+
+import collections
+import json
+from typing import Any, Iterator
+
+from benchmarks import matrix
+from optconform.conformance.harness.identification import phrase
+
+PAGE = matrix.ROOT / "docs" / "scoreboard.md"
+MARK = "<!-- The rest is written by `python -m benchmarks.scoreboard`. -->"
+
+# Environment, then the port's part of its report.
+Results = dict[str, dict[str, Any]]
+
+
+def title(report: dict[str, Any]) -> str:
+    versions = report["environment"]
+    if "tensorflow" in versions:
+        return "TF " + versions["tensorflow"].rpartition(".")[0]
+    return next(name for name in versions if name in ("torch", "optax"))
+
+
+def findings(port: dict[str, Any], level: str) -> list[dict[str, Any]]:
+    return [finding for finding in port["findings"] if finding["level"] == level]
+
+
+def cell(port: dict[str, Any] | None) -> str:
+    if port is None:
+        return ""
+    hazards = len(findings(port, "hazard"))
+    verdict = {"conforms": "ok", "does not conform": "**fault**"}.get(port["verdict"])
+    return (verdict or port["verdict"]) + f" ({hazards})" * bool(hazards)
+
+
+def table(headings: list[str], rows: list[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in [headings, ["---"] * len(headings), *rows])
+
+
+def where(found: dict[str, list[str]], results: Results) -> str:
+    """Each text, with its environments unless it holds in all of the port's."""
+    return "; ".join(
+        text + f" ({', '.join(titles)})" * (len(titles) < len(results))
+        for text, titles in found.items()
+    )
+
+
+def gather(results: Results, texts: Any) -> str:
+    found = collections.defaultdict(list)
+    for environment, port in results.items():
+        for text in dict.fromkeys(texts(port)):
+            found[text].append(environment)
+    return where(found, results)
+
+
+def faults(port: dict[str, Any]) -> Iterator[str]:
+    for finding in findings(port, "fault"):
+        yield finding["cause"] or f"`{finding['detail'].partition(':')[0]}`"
+
+
+def render(reports: dict[str, dict[str, Any]]) -> str:
+    ports: dict[str, Results] = collections.defaultdict(dict)
+    for report in reports.values():
+        for port in report["ports"]:
+            ports[port["name"]][title(report)] = port
+    ports = dict(sorted(ports.items()))
+    return "\n\n".join(sections(reports, ports)) + "\n"
+
+
+def sections(reports: dict[str, dict[str, Any]], ports: dict[str, Results]) -> Iterator[str]:
+    titles = list(map(title, reports.values()))
+    yield "## Verdicts"
+    yield "The number in brackets counts hazards. An empty cell was not run."
+    rows = [[name, *(cell(own.get(t)) for t in titles)] for name, own in ports.items()]
+    yield table(["Port", *titles], rows)
+
+    yield "## Faults"
+    rows = []
+    for name, own in ports.items():
+        if gather(own, faults):
+            script = matrix.reproducer(next(iter(own.values()))["target"])
+            link = f"[{script.name}](../{script.relative_to(matrix.ROOT).as_posix()})"
+            rows.append([name, gather(own, faults), link])
+    yield table(["Port", "Cause, or what it raises", "Reproducer"], rows)
+
+    yield "## Variants and hazards"
+    yield "A hazard is named after [its check](checks.md#hazards)."
+    rows = [
+        [
+            name,
+            gather(own, lambda port: [phrase("", port["variants"])]),
+            gather(own, lambda port: [f["check"] for f in findings(port, "hazard")]),
+        ]
+        for name, own in ports.items()
+    ]
+    yield table(["Port", "Variant", "Hazards"], rows)
+
+    yield "## Environments"
+    rows = []
+    for environment, report in reports.items():
+        versions = ", ".join(f"{name} {number}" for name, number in report["environment"].items())
+        counts = sum(
+            (collections.Counter(p["counts"]) for p in report["ports"]), collections.Counter()
+        )
+        numbers = [f"{counts[outcome]:,}" for outcome in ("passed", "failed", "hazard", "skipped")]
+        rows.append([f"`{environment}`", versions, *numbers])
+    yield table(["tox -e", "Versions", "Passed", "Failed", "Hazards", "Skipped"], rows)
+
+
+def main() -> None:
+    recorded = json.loads(matrix.RECORD.read_text("utf-8"))
+    reports = {}
+    for environment in recorded:
+        path = matrix.REPORTS / f"{environment}.json"
+        if not path.exists():
+            raise SystemExit(f"there is no report of {environment}; run: tox -e {environment}")
+        reports[environment] = json.loads(path.read_text("utf-8"))
+        if not reports[environment]["complete"]:
+            raise SystemExit(f"{environment} did not finish; run: tox -e {environment}")
+    introduction = PAGE.read_text("utf-8").partition(MARK)[0]
+    PAGE.write_text(f"{introduction}{MARK}\n\n{render(reports)}", "utf-8")
+    verdicts = {environment: matrix.verdicts(report) for environment, report in reports.items()}
+    matrix.RECORD.write_text(json.dumps(verdicts, indent=2) + "\n", "utf-8")
+
+
+if __name__ == "__main__":
+    main()

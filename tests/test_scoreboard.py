@@ -1,0 +1,61 @@
+"""tox holds verdicts to the record, and the scoreboard shows that record."""
+
+import json
+
+import pytest
+
+from benchmarks import matrix, scoreboard
+
+RECORDED = {"v1/adam": "conforms; sparse=dense"}
+
+
+def port(target="v1", verdict="conforms", sparse="dense", hazards=()):
+    return {
+        "name": f"{target}/adam",
+        "target": target,
+        "verdict": verdict,
+        "variants": {"sparse": sparse},
+        "counts": {"passed": 1, "failed": 0},
+        "findings": [{"level": "hazard", "check": check} for check in hazards],
+    }
+
+
+def test_recorded_verdicts_raise_no_problem():
+    assert matrix.problems_with({"ports": [port(), port("fused")]}, RECORDED) == []
+
+
+@pytest.mark.parametrize(
+    ("ports", "recorded"),
+    [
+        ([port(verdict="does not conform")], RECORDED),
+        ([port()], {"v1/adam": "does not conform; sparse=dense"}),
+        ([port(sparse="lazy")], RECORDED),
+        ([], RECORDED),
+        ([port()], {}),
+        ([port("fused", hazards=["xla"])], {}),
+    ],
+    ids=["broken", "mended", "other variant", "missing", "unrecorded", "fused has a hazard"],
+)
+def test_any_difference_is_a_problem(ports, recorded):
+    assert len(matrix.problems_with({"ports": ports}, recorded)) == 1
+
+
+def test_reports_merge_into_a_row_for_each_port():
+    reports = {
+        version: {"environment": {"tensorflow": version}, "ports": ports}
+        for version, ports in {
+            "1.15.5": [port(hazards=["xla", "bad_indices"]), port("contrib")],
+            "2.22.0": [port(hazards=["bad_indices"])],
+        }.items()
+    }
+    page = scoreboard.render(reports)
+    assert "| Port | TF 1.15 | TF 2.22 |" in page
+    assert "| contrib/adam | ok |  |\n| v1/adam | ok (2) | ok (1) |" in page
+    assert "| v1/adam | sparse dense | xla (TF 1.15); bad_indices |" in page
+
+
+def test_the_page_has_every_recorded_port():
+    page = scoreboard.PAGE.read_text("utf-8")
+    for verdicts in json.loads(matrix.RECORD.read_text("utf-8")).values():
+        assert verdicts
+        assert all(f"| {name} |" in page for name in verdicts)
