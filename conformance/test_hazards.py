@@ -58,7 +58,7 @@ def test_float64_accuracy(case: Case) -> None:
 )
 def test_cancellation(case: Case, setting: Setting) -> None:
     """With a decay rate of 0.99999, float32 steps keep at least float16's accuracy."""
-    trial = case.inputs.trial(steps=12, **{setting.field: setting.value})
+    trial = case.inputs.trial(steps=12, **setting.keywords)
     case.assert_followed(case.start(trial).finish(), lambda _: Precision.careful("float16"))
 
 

@@ -25,7 +25,7 @@ def test_each_hyperparameter(case: Case, setting: Setting) -> None:
     """Each hyperparameter is tried at other values, zero among them, one at a time."""
     # Without memory, m + (g - m) loses a small g beside a large m, which is no fault.
     edge = setting.value == 0
-    trial = case.inputs.trial([(6, 4)], 12, steady=edge, **{setting.field: setting.value})
+    trial = case.inputs.trial([(6, 4)], 12, steady=edge, **setting.keywords)
     try:
         playback = case.start(trial)
     except ValueError as refusal:
@@ -38,7 +38,7 @@ def test_each_hyperparameter(case: Case, setting: Setting) -> None:
 @check("a scheduled hyperparameter goes wrong", modes=MAIN_MODES, setting=settings.schedules)
 def test_scheduled_hyperparameters(case: Case, setting: Setting) -> None:
     """A schedule, such as a sign decay, is read at the 0-based step, up to and past its end."""
-    case.assert_follows_reference(case.inputs.trial([(6, 4)], **{setting.field: setting.value}))
+    case.assert_follows_reference(case.inputs.trial([(6, 4)], **setting.keywords))
 
 
 @check("a rate given as a tensor goes wrong", dtypes=FLOATS, modes=DISTINCT_MODES, needs=["tensor"])
@@ -64,6 +64,20 @@ def test_multipliers(case: Case) -> None:
     names = ["dense_1/bias", "dense_10/kernel", "dense_2/kernel", "Dense_3/kernel", "frozen/kernel"]
     trial = case.inputs.trial([(4, 2)] * 5, 8, names=names, lr_multiplier=multipliers)
     case.assert_follows_reference(trial)
+
+
+@check(
+    "a multiplied rate does not follow its schedule",
+    modes=MAIN_MODES,
+    paths=["dense"],
+    needs=["lr_multiplier", "schedule"],
+)
+def test_multipliers_on_a_schedule(case: Case) -> None:
+    """A multiplier scales each step's rate, not the first one."""
+    trial = case.inputs.trial(
+        [(4, 2)] * 2, 8, learning_rate=FALLING_RATE, lr_multiplier={"layer_0": 0.5}
+    )
+    case.assert_follows_reference(trial, rate="schedule")
 
 
 @check("the argument decay is not followed", modes=MAIN_MODES, needs=["legacy"])

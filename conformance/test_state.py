@@ -7,6 +7,7 @@ import collections
 from optconform.conformance.harness import settings
 from optconform.conformance.harness.case import Case
 from optconform.conformance.harness.matrix import DISTINCT_MODES, EVERY_MODE, MAIN_MODES, check
+from optconform.conformance.harness.settings import Setting
 from optconform.conformance.harness.trial import Recording
 
 
@@ -29,10 +30,14 @@ def test_slots(case: Case) -> None:
     case.require(len({slot.identity for slot, _ in slots}) == len(slots), "a slot is shared")
 
 
-@check("two update ops do not share their state", modes=["eager", "function", "session", "ref"])
-def test_sharing(case: Case) -> None:
+@check(
+    "two update ops do not share their state",
+    modes=["eager", "function", "session", "ref"],
+    setting=settings.plain_and_scheduled,
+)
+def test_sharing(case: Case, setting: Setting) -> None:
     """Two update ops of one optimizer, run in turn, make one run."""
-    playback = case.start(case.inputs.trial(steps=10))
+    playback = case.start(case.inputs.trial(steps=10, **setting.keywords))
     for step in range(10):
         playback.advance(update_op=step % 2)
     case.assert_followed(playback.recording)
@@ -60,11 +65,17 @@ def test_new_optimizer_on_used_variables(case: Case) -> None:
     case.assert_followed(playback.finish())
 
 
-@check("state leaks from one graph to another", modes=["session", "ref"], needs=["two_sessions"])
-def test_two_sessions(case: Case) -> None:
+@check(
+    "state leaks from one graph to another",
+    modes=["session", "ref"],
+    needs=["two_sessions"],
+    setting=settings.plain_and_scheduled,
+)
+def test_two_sessions(case: Case, setting: Setting) -> None:
     """One optimizer serves two graphs: each starts afresh, and lists only its own state."""
-    first = case.start(case.inputs.trial(steps=10)).advance(3)
-    second = case.start(case.inputs.trial(steps=7), remake=lambda _: first.run.optimizer)
+    first = case.start(case.inputs.trial(steps=10, **setting.keywords)).advance(3)
+    trial = case.inputs.trial(steps=7, **setting.keywords)
+    second = case.start(trial, remake=lambda _: first.run.optimizer)
     for step in range(7):
         second.advance()
         first.advance(update_op=step % 2)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from optconform.conformance.harness import settings
 from optconform.conformance.harness.case import Case
 from optconform.conformance.harness.matrix import (
     DISTINCT_MODES,
@@ -11,6 +12,7 @@ from optconform.conformance.harness.matrix import (
     UNTRACED,
     check,
 )
+from optconform.conformance.harness.settings import Setting
 from optconform.conformance.harness.trial import UNLISTED
 
 # Around the widths of vector registers, and some that leave a tail after any block size.
@@ -40,12 +42,17 @@ def test_many_variables(case: Case) -> None:
     case.assert_follows_reference(case.inputs.trial([(2,)] * 260, 2))
 
 
-@check("variables of several dtypes in one call go wrong", modes=MAIN_MODES)
-def test_mixed_dtypes(case: Case) -> None:
+@check(
+    "variables of several dtypes in one call go wrong",
+    modes=MAIN_MODES,
+    setting=settings.plain_and_scheduled,
+)
+def test_mixed_dtypes(case: Case, setting: Setting) -> None:
     """Each variable gets its own precision, and the step advances once."""
     dtypes = ["float16", "float32", "float64", "float32"]
     dtypes = [dtype for dtype in dtypes if not case.port.reason_not_to_run([*case.words, dtype])]
-    case.assert_follows_reference(case.inputs.trial([(4, 2)] * len(dtypes), 8, dtypes=dtypes))
+    trial = case.inputs.trial([(4, 2)] * len(dtypes), 8, dtypes=dtypes, **setting.keywords)
+    case.assert_follows_reference(trial)
 
 
 @check("variables with one name share state", modes=DISTINCT_MODES)

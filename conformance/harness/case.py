@@ -42,7 +42,11 @@ class Case:
         variables = ["session", "ref"] if self.mode == "ref" else [self.mode]
         if self.mode == "session":
             variables.append("resource")
-        return [*map(str, self.extras.values()), *path, self.dtype, *variables]
+        return [*self._own_axes, *path, self.dtype, *variables]
+
+    @property
+    def _own_axes(self) -> list[str]:
+        return [word for word in map(str, self.extras.values()) if word]
 
     @property
     def id(self) -> str:
@@ -57,7 +61,7 @@ class Case:
         return words + [name for name in settings if name]
 
     def __enter__(self) -> Case:
-        seed = f"{self.seed} {self.check.name} {' '.join(map(str, self.extras.values()))}"
+        seed = f"{self.seed} {self.check.name} {' '.join(self._own_axes)}"
         self.inputs = Inputs(self.port.rule, self.dtype, self.path, seed)
         self.started = []
         self._runs = contextlib.ExitStack()

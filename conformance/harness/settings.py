@@ -15,7 +15,13 @@ class Setting:
     field: str
     value: Any
 
+    @property
+    def keywords(self) -> dict[str, Any]:
+        return {self.field: self.value} if self.field else {}
+
     def __str__(self) -> str:
+        if not self.field:
+            return ""
         if not callable(self.value):
             return f"{self.field}_{self.value:g}"
         numbers = [f"{number:g}" for number in vars(self.value).values() if number is not None]
@@ -39,6 +45,11 @@ def schedules(rule: Rule) -> list[Setting]:
     return [setting for setting in _other_probes(rule) if callable(setting.value)]
 
 
+def plain_and_scheduled(rule: Rule) -> list[Setting]:
+    """No setting, then one schedule: in some rules, nothing else shows the step count."""
+    return [Setting("", None), *schedules(rule)[:1]]
+
+
 def defaults(rule: Rule) -> dict[str, Any]:
     stock = type(rule)()
     return {name: getattr(stock, name) for name in hyperparameters_of(rule)}
@@ -48,6 +59,20 @@ def long_memories(rule: Rule) -> list[Setting]:
     """Each decay rate that is close to 1 by default, closer still."""
     rates = [name for name, v in defaults(rule).items() if isinstance(v, float) and 0.99 <= v < 1]
     return [Setting(name, 0.99999) for name in rates]
+
+
+def from_own_config(setting: Setting) -> Callable[[Any], Any]:
+    """Remake a Keras optimizer from its config. It may refuse a schedule, but not drop it."""
+
+    def remake(optimizer: Any) -> Any:
+        try:
+            return type(optimizer).from_config(optimizer.get_config())
+        except Exception as error:
+            if setting.field:
+                raise NotRun(f"not offered: {setting.field} in a config") from error
+            raise
+
+    return remake
 
 
 def with_arguments(**arguments: Any) -> Callable[[Any], Any]:

@@ -79,6 +79,14 @@ class MultiplierZeroIgnored(Multiplied, V1):
         return [factor or 1.0 for factor in super().factors(name)]
 
 
+@caught_by("multipliers_on_a_schedule")
+class MultipliedRateCached(Multiplied, Legacy):
+    def rate_for(self, variable, rate):
+        if self.factors(variable.name):
+            rate = vars(self).setdefault("first_rate", rate)
+        return super().rate_for(variable, rate)
+
+
 @caught_by("legacy_decay")
 class DecayIgnored(Adam, Legacy):
     def __init__(self, decay=0.0, **kwargs):
@@ -95,6 +103,12 @@ class AliasIgnored(PowerSign, Legacy):
 class ConfigOmitsEpsilon(AMSGrad, Keras3):
     def settings(self):
         return {"beta1": self.beta1, "beta2": self.beta2}
+
+
+@caught_by("config_round_trip")
+class ConfigOmitsSignDecay(PowerSign, Legacy):
+    def settings(self):
+        return {"base": self.base, "beta": self.beta}
 
 
 @caught_by("legacy_set_weights")

@@ -136,13 +136,22 @@ class ListsEveryGraph(Adam, V1):
         return [slot for slots in self._slots.values() for slot in slots.values()]
 
 
-@caught_by("checkpoint_resume")
-class CountNotSaved(Adam, V1):
+class UntrackedCount:
     def count(self):
         if "own_count" not in vars(self):
             with tf.init_scope():
                 self.own_count = tf.compat.v1.Variable(0, trainable=False)
         return self.own_count
+
+
+@caught_by("checkpoint_resume")
+class CountNotSaved(UntrackedCount, Adam, V1):
+    pass
+
+
+@caught_by("checkpoint_resume")
+class SignDecayStartsOver(UntrackedCount, PowerSign, V1):
+    pass
 
 
 @caught_by("checkpoint_resume")

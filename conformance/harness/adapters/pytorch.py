@@ -80,8 +80,9 @@ class TorchRun(base.Run):
         """Parameter groups are this API's per-variable rates."""
         if not trial.rule.lr_multiplier:
             return self._parameters
+        rule = trial.rule._with(learning_rate=base.first_rate(trial))
         return [
-            {"params": [parameter], "lr": trial.rule.for_variable(weight.name).learning_rate}
+            {"params": [parameter], "lr": rule.for_variable(weight.name).learning_rate}
             for parameter, weight in zip(self._parameters, trial.weights)
         ]
 

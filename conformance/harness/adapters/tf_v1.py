@@ -43,6 +43,11 @@ class V1Run(TensorFlowRun):
         assert isinstance(self.mode, Session)
         return [v.name for v in self._listed() if v.graph is not self.mode.graph]
 
+    def _checkpoint(self) -> Any:
+        checkpoint = super()._checkpoint()
+        checkpoint.global_step = self._global_step
+        return checkpoint
+
     def save(self, folder: Path) -> None:
         if not isinstance(self.mode, Session):
             return super().save(folder)
