@@ -24,7 +24,9 @@ def passes_through_adapter(error: BaseException) -> bool:
 
 def one_line(error: BaseException) -> str:
     """The type of an exception, and the line of its text that says most."""
-    lines = [line.strip() for line in _VOLATILE.sub("…", str(error)).splitlines() if line.strip()]
+    # A session adds a second stack, after the message.
+    message = _VOLATILE.sub("…", str(error)).partition("\nOriginal stack trace for")[0]
+    lines = [line.strip() for line in message.splitlines() if line.strip()]
     name = type(error).__name__
     # Autograph and the graph executor put a stack first, and the message after it.
     if lines and re.match(r"in (user|converted) code|Graph execution error", lines[0]):

@@ -29,7 +29,8 @@ class Keras3Run(KerasRun):
             return keras.Variable(start, dtype=weight.dtype, name=name)
 
     def _tensor_variable(self, variable: Any) -> Any:
-        return variable.value if isinstance(variable, keras.Variable) else variable
+        # Keras 3.3's own variables are no instances of `keras.Variable`.
+        return variable if isinstance(variable, tf.Variable) else variable.value
 
     def _with_loss_scale(self) -> Any:
         return keras.optimizers.LossScaleOptimizer(self.optimizer, initial_scale=8.0)

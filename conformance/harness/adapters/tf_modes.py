@@ -129,9 +129,14 @@ class Session:
         with self.scope():
             variables = v1.global_variables() + v1.local_variables()
         new = [variable for variable in variables if variable.name not in self._initialized]
-        if new:
-            self.session.run([variable.initializer for variable in new])
-            self._initialized.update(variable.name for variable in new)
+        try:
+            if new:
+                self.session.run([variable.initializer for variable in new])
+        except tf.errors.FailedPreconditionError:
+            # One starts from the value of an earlier one, and ran first. In turn is slower.
+            for variable in new:
+                self.session.run(variable.initializer)
+        self._initialized.update(variable.name for variable in new)
 
     def read(self, variables: Sequence[Any]) -> list[Any]:
         return list(self.session.run(list(variables)))
