@@ -160,6 +160,39 @@ def test_a_saved_model_resumes_exactly(name, tmp_path):
     )
 
 
+@keras.saving.register_keras_serializable("tests")
+class Renamed(keras.Model):
+    """Its layers get new automatic names each time it is made."""
+
+    def __init__(self, **kwargs):
+        super().__init__(**kwargs)
+        self.first, self.second = keras.layers.Dense(2), keras.layers.Dense(1)
+
+    def call(self, x):
+        return self.second(self.first(x))
+
+
+def test_multipliers_stay_with_their_variables_when_loading_renames_them(tmp_path):
+    model = Renamed()
+    model(TOKENS)
+    model.compile(fused.Adam(0.03, lr_multiplier={model.first.kernel.path: 0.25}), "mse")
+    train(model, 2)
+    model.save(tmp_path / "model.keras")
+    loaded = keras.models.load_model(tmp_path / "model.keras")
+    assert loaded.first.kernel.path != model.first.kernel.path
+    assert np.array_equal(train(loaded, 2), train(model, 2))
+
+
+def test_saved_multipliers_do_not_bind_another_model():
+    used = fused.Adam(lr_multiplier={"frozen": 0})
+    used.build(
+        [keras.Variable(np.ones(2, "float32"), name="free"), keras.Variable(1.0, name="frozen")]
+    )
+    x = keras.Variable(1.0, name="frozen")
+    keras.optimizers.deserialize(keras.optimizers.serialize(used)).apply([tf.ones(())], [x])
+    assert x.numpy() == 1
+
+
 def test_a_config_survives_json_with_sorted_keys():
     optimizer = fused.PowerSign(sign_decay=sign_decay.Restart(9, 2), lr_multiplier={"b": 2, "a": 3})
     text = json.dumps(keras.optimizers.serialize(optimizer), sort_keys=True)

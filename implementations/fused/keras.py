@@ -41,14 +41,20 @@ class _Fused(keras.optimizers.Optimizer):
                 (), start, "float64", aggregation="only_first_replica", name="learning_rate"
             )
         self._stepper = stepper
+        self._paths: list[str] = []
+        self._shapes: list[list[int]] = []
 
     def build(self, variables: Sequence[Any]) -> None:
         if self.built:
             return
         super().build(variables)
         paths = [getattr(variable, "path", variable.name) for variable in variables]
-        self._stepper.warn_of_unused_multipliers(paths)
-        self._multipliers = [self._stepper.multiplier(path) for path in paths]
+        shapes = [list(variable.shape) for variable in variables]
+        # Loading can rename a model's layers, so the paths that it was saved with still count.
+        if shapes != self._shapes:
+            self._paths, self._shapes = paths, shapes
+        self._stepper.warn_of_unused_multipliers(self._paths)
+        self._multipliers = [self._stepper.multiplier(path) for path in self._paths]
         self._slots = [
             self._add_slot(variable, path, name)
             for variable, path in zip(variables, paths)
@@ -57,8 +63,7 @@ class _Fused(keras.optimizers.Optimizer):
 
     def _add_slot(self, variable: Any, path: str, name: str) -> Any:
         """`add_variable_from_reference` would take the variable's dtype."""
-        tensor = variable.value if isinstance(variable, keras.Variable) else variable
-        with tf.distribute.get_strategy().extended.colocate_vars_with(tensor):
+        with tf.distribute.get_strategy().extended.colocate_vars_with(_tf_variable(variable)):
             return self.add_variable(
                 variable.shape,
                 dtype=state_dtype(variable.dtype).name,
@@ -74,10 +79,21 @@ class _Fused(keras.optimizers.Optimizer):
         with tf.control_dependencies(index_assertions(zip(grads, variables))):
             return super().apply(grads, trainable_variables)
 
-    def _distributed_tf_update_step(
+    def _backend_update_step(
+        self, grads: Any, trainable_variables: Any, learning_rate: Any
+    ) -> None:
+        """Keras 3.3's own tries to sum the replicas' gradients too late, and so does not."""
+        pairs = list(zip(grads, map(_tf_variable, trainable_variables)))
+        tf.__internal__.distribute.interim.maybe_merge_call(
+            self._update_all,
+            self._distribution_strategy,
+            self._all_reduce_sum_gradients(pairs),
+            learning_rate,
+        )
+
+    def _update_all(
         self, distribution: Any, grads_and_vars: Sequence[tuple[Any, Any]], learning_rate: Any
     ) -> None:
-        """The base class's last hook that sees all variables at once."""
         count, entries = len(self._stepper.rule.slots), []
         for gradient, variable in grads_and_vars:
             i = self._get_variable_index(variable)
@@ -89,16 +105,22 @@ class _Fused(keras.optimizers.Optimizer):
     def get_config(self) -> dict[str, Any]:
         # As pairs, because their order matters and JSON tools sort keys.
         multipliers = [list(item) for item in self._stepper.lr_multiplier.items()]
-        return {
-            **super().get_config(),
-            "sparse": self._stepper.sparse,
-            "lr_multiplier": multipliers,
-        }
+        own: dict[str, Any] = {"sparse": self._stepper.sparse, "lr_multiplier": multipliers}
+        if multipliers:
+            own.update(paths=list(self._paths), shapes=list(map(list, self._shapes)))
+        return {**super().get_config(), **own}
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Any:
-        multipliers = dict(config.get("lr_multiplier") or ())
-        return super().from_config({**config, "lr_multiplier": multipliers}, custom_objects)
+        config = {**config, "lr_multiplier": dict(config.get("lr_multiplier") or ())}
+        paths, shapes = config.pop("paths", []), config.pop("shapes", [])
+        optimizer = super().from_config(config, custom_objects)
+        optimizer._paths, optimizer._shapes = paths, shapes
+        return optimizer
+
+
+def _tf_variable(variable: Any) -> Any:
+    return variable if isinstance(variable, tf.Variable) else variable.value
 
 
 def _setting(name: str, field: str, **limits: Any) -> Any:
