@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 import re
 from dataclasses import dataclass, field
-from typing import Any, Mapping
+from typing import Any, Iterable, Mapping
 
 from optconform.conformance.harness.adapters.base import Run
 
@@ -32,6 +32,10 @@ class Api:
     @property
     def words(self) -> set[str]:
         return {*self.modes, *self.has, *self.cannot}
+
+    def knows(self, words: Iterable[str]) -> bool:
+        """Whether a case with these words means anything in this API."""
+        return _API_WORDS.intersection(words) <= self.words
 
     @property
     def run_class(self) -> type[Run]:
@@ -134,7 +138,7 @@ APIS = (
 )
 
 # Words that only some APIs know. Any other word in a case applies to all of them.
-API_WORDS = set().union(*(api.words for api in APIS))
+_API_WORDS = set().union(*(api.words for api in APIS))
 
 
 def api_of(optimizer: Any) -> Api | None:

@@ -108,8 +108,8 @@ def _probe(port: Port, kind: str) -> Recording | None:
 def _attempts(port: Port, kind: str) -> Iterator[tuple[Trial, str]]:
     paths = ["sparse"] if kind == "sparse" else ["dense", "sparse"]
     for dtype, path, mode in itertools.product(("float32", "float64"), paths, port.api.modes):
-        known = path == "dense" or "sparse" in port.api.has
-        if known and not port.reason_not_to_run([dtype, path, mode]):
+        words = [dtype, path, mode] + ["missing"] * (kind == "gaps")
+        if port.api.knows(words) and not port.reason_not_to_run(words):
             yield probe_trial(Inputs(port.rule, dtype, path, "probe"), kind), mode
 
 

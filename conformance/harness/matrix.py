@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Callable, Iterator, Mapping, Sequence
 
 from optconform import conformance
-from optconform.conformance.harness.apis import API_WORDS, APIS
+from optconform.conformance.harness.apis import APIS
 from optconform.conformance.harness.case import Case
 from optconform.conformance.harness.outcomes import TargetError
 from optconform.conformance.harness.port import Port
@@ -59,7 +59,7 @@ class Check:
         axes = itertools.product(self.paths, self.dtypes, modes, *extras)
         for path, dtype, mode, *values in axes:
             case = Case(self, port, path, dtype, mode, dict(zip(self.extras, values)), seed)
-            if API_WORDS.intersection(case.words) <= api.words:
+            if api.knows(case.words):
                 yield case
 
 
