@@ -35,8 +35,14 @@ def verdicts(report: dict[str, Any]) -> dict[str, str]:
     }
 
 
-def reproducer(target: str) -> Path:
-    return ROOT / "examples" / "reproducers" / f"{target.replace('-', '_')}_fault.py"
+def reproducers(port: dict[str, Any]) -> list[tuple[dict[str, Any], Path]]:
+    """Each fault of a port, with the script that is named after its target and check."""
+    target = port["target"].replace("-", "_")
+    return [
+        (finding, ROOT / "examples" / "reproducers" / f"{target}_{finding['check']}.py")
+        for finding in port["findings"]
+        if finding["level"] == "fault" and target != "fused"
+    ]
 
 
 def differences(found: dict[str, str], recorded: dict[str, str]) -> list[str]:
@@ -52,13 +58,11 @@ def problems_with(report: dict[str, Any], recorded: dict[str, str]) -> list[str]
     for port in report["ports"]:
         if port["target"] == "fused" and (port["verdict"] != "conforms" or port["findings"]):
             problems.append(f"{port['name']} does not pass strictly")
-    faulty = {port["target"] for port in report["ports"] if port["counts"]["failed"]}
-    for target in sorted(faulty - {"fused"}):
-        script = reproducer(target)
+    for script in sorted({path for port in report["ports"] for _, path in reproducers(port)}):
         shown = subprocess.run([sys.executable, str(script)], capture_output=True, text=True)
         print(f"{script.name}: {shown.stdout.strip()}")
         if not shown.stdout.startswith("reproduced"):
-            problems.append(f"{script.name} does not reproduce the fault in {target}")
+            problems.append(f"a fault was found, and {script.name} does not reproduce it")
     return problems
 
 

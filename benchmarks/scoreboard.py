@@ -23,16 +23,16 @@ def title(report: dict[str, Any]) -> str:
     return next(name for name in versions if name in ("torch", "optax"))
 
 
-def findings(port: dict[str, Any], level: str) -> list[dict[str, Any]]:
-    return [finding for finding in port["findings"] if finding["level"] == level]
+def hazards(port: dict[str, Any]) -> list[str]:
+    return [finding["check"] for finding in port["findings"] if finding["level"] == "hazard"]
 
 
 def cell(port: dict[str, Any] | None) -> str:
     if port is None:
         return ""
-    hazards = len(findings(port, "hazard"))
+    count = len(hazards(port))
     verdict = {"conforms": "ok", "does not conform": "**fault**"}.get(port["verdict"])
-    return (verdict or port["verdict"]) + f" ({hazards})" * bool(hazards)
+    return (verdict or port["verdict"]) + f" ({count})" * bool(count)
 
 
 def table(headings: list[str], rows: list[list[str]]) -> str:
@@ -56,8 +56,11 @@ def gather(results: Results, texts: Any) -> str:
 
 
 def faults(port: dict[str, Any]) -> Iterator[str]:
-    for finding in findings(port, "fault"):
-        yield finding["cause"] or f"`{finding['detail'].partition(':')[0]}`"
+    for finding, script in matrix.reproducers(port):
+        what = finding["cause"] or finding["headline"]
+        if finding["traceback"]:
+            what = f"raises {finding['detail'].partition(':')[0]} ({', '.join(finding['axes'])})"
+        yield f"[{what}](../{script.relative_to(matrix.ROOT).as_posix()})"
 
 
 def render(reports: dict[str, dict[str, Any]]) -> str:
@@ -77,13 +80,9 @@ def sections(reports: dict[str, dict[str, Any]], ports: dict[str, Results]) -> I
     yield table(["Port", *titles], rows)
 
     yield "## Faults"
-    rows = []
-    for name, own in ports.items():
-        if gather(own, faults):
-            script = matrix.reproducer(next(iter(own.values()))["target"])
-            link = f"[{script.name}](../{script.relative_to(matrix.ROOT).as_posix()})"
-            rows.append([name, gather(own, faults), link])
-    yield table(["Port", "Cause, or what it raises", "Reproducer"], rows)
+    yield "Each links to a script that shows it without optconform."
+    rows = [[name, gather(own, faults)] for name, own in ports.items()]
+    yield table(["Port", "Faults"], [row for row in rows if row[1]])
 
     yield "## Variants and hazards"
     yield "A hazard is named after [its check](checks.md#hazards)."
@@ -91,7 +90,7 @@ def sections(reports: dict[str, dict[str, Any]], ports: dict[str, Results]) -> I
         [
             name,
             gather(own, lambda port: [phrase("", port["variants"])]),
-            gather(own, lambda port: [f["check"] for f in findings(port, "hazard")]),
+            gather(own, hazards),
         ]
         for name, own in ports.items()
     ]

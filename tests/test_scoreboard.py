@@ -40,6 +40,12 @@ def test_any_difference_is_a_problem(ports, recorded):
     assert len(matrix.problems_with({"ports": ports}, recorded)) == 1
 
 
+def test_a_fault_without_a_reproducer_is_a_problem():
+    faulty = {**port(), "findings": [{"level": "fault", "check": "slots"}]}
+    (problem,) = matrix.problems_with({"ports": [faulty]}, RECORDED)
+    assert "v1_slots.py does not reproduce" in problem
+
+
 def test_reports_merge_into_a_row_for_each_port():
     reports = {
         version: {"environment": {"tensorflow": version}, "ports": ports}

@@ -14,7 +14,7 @@ def outcomes(port, *checks):
 
 
 def test_keras_fails_on_repeated_indices_for_as_long_as_its_bug_stands(run, capsys):
-    runpy.run_path(ROOT / "examples/reproducers/keras_fault.py")
+    runpy.run_path(ROOT / "examples/reproducers/keras_repeated_indices.py")
     has_bug = capsys.readouterr().out.startswith("reproduced")
     cases = "dense_updates or repeated_indices or xla"
     result = run("optconform", "check", "keras.optimizers:Adam", "--rule=adam", "-n0", "-k", cases)
