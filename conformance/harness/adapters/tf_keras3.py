@@ -30,7 +30,7 @@ class Keras3Run(KerasRun):
 
     def _tensor_variable(self, variable: Any) -> Any:
         # Keras 3.3's own variables are no instances of `keras.Variable`.
-        return variable if isinstance(variable, tf.Variable) else variable.value
+        return variable.value if hasattr(variable, "path") else variable
 
     def _with_loss_scale(self) -> Any:
         return keras.optimizers.LossScaleOptimizer(self.optimizer, initial_scale=8.0)
