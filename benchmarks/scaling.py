@@ -11,7 +11,7 @@ import numpy as np
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 from optconform._bench.measure import interleaved
-from optconform._bench.steps import Step
+from optconform._bench.steps import Step, stock_adam
 from optconform._bench.workloads import Workload
 from optconform.implementations.fused import v1
 
@@ -52,20 +52,24 @@ def added_memory(sparse: str, workload: Workload) -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before
 
 
-def time_ratios(sparse: str, *workloads: Workload) -> tuple[float, float]:
+def time_ratios(sparse: str, *workloads: Workload) -> tuple[float, float, float]:
+    """The growth of a step, of stock Adam's step, and of tracing."""
     small, large = steps = [step_of(sparse, workload) for workload in workloads]
-    times = interleaved(steps, ROUNDS)
-    return np.median(times[:, 1] / times[:, 0]), large.tracing_seconds / small.tracing_seconds
+    times = interleaved(steps + [Step(stock_adam, workload) for workload in workloads], ROUNDS)
+    own, stock = np.median(times[:, 1::2] / times[:, ::2], axis=0)
+    return own, stock, large.tracing_seconds / small.tracing_seconds
 
 
 def main() -> None:
-    print("| Fused RAdam at ten times the | Step time | Tracing time | Memory |\n|---|---|---|---|")
+    print("| Fused RAdam at ten times the | Step time | Stock Adam's | Tracing time | Memory |")
+    print("|---" * 5 + "|")
     # A peak never falls, so each measurement gets a new process.
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
         for label, sparse, *workloads in GROWTHS:
-            step, tracing = pool.apply(time_ratios, (sparse, *workloads))
+            times = pool.apply(time_ratios, (sparse, *workloads))
             small, large = (pool.apply(added_memory, (sparse, each)) for each in workloads)
-            print(f"| {label} | ×{step:.1f} | ×{tracing:.1f} | ×{large / small:.1f} |", flush=True)
+            cells = " | ".join(f"×{ratio:.1f}" for ratio in (*times, large / small))
+            print(f"| {label} | {cells} |", flush=True)
 
 
 if __name__ == "__main__":
