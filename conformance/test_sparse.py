@@ -26,7 +26,13 @@ def test_repeated_indices(case: Case) -> None:
     case.assert_follows_reference(case.inputs.trial(TWO_SHAPES, 8))
 
 
-@check("int64 indices go wrong", paths=["sparse", "repeats"], modes=MAIN_MODES, index=["int64"])
+@check(
+    "int64 indices go wrong",
+    paths=["sparse", "repeats"],
+    dtypes=FLOATS,
+    modes=MAIN_MODES,
+    index=["int64"],
+)
 def test_index_types(case: Case, index: str) -> None:
     """int64 indices work as the int32 ones of the other checks do."""
     case.assert_follows_reference(case.inputs.trial(steps=8), index=index)

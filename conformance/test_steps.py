@@ -31,7 +31,9 @@ def test_thousands_of_steps(case: Case) -> None:
 @check("late steps go wrong")
 def test_late_steps(case: Case) -> None:
     """With its counters set forward to step 70,000, the port follows the rule."""
-    playback = case.start(replace(case.inputs.trial(steps=6), idle_steps=70_000))
+    # Only the usual, long memories still tell step 70,000 from step 5,000.
+    trial = case.inputs.trial(steps=6, **settings.defaults(case.port.rule))
+    playback = case.start(replace(trial, idle_steps=70_000))
     clocks.fast_forward(playback)
     case.assert_followed(playback.finish())
 

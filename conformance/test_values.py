@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from optconform.conformance.harness import settings
 from optconform.conformance.harness.case import Case
 from optconform.conformance.harness.matrix import DISTINCT_MODES, FLOATS, check
@@ -27,6 +29,14 @@ def test_extreme_gradients(case: Case) -> None:
     """Nothing is clipped or dropped, from near underflow to where a square would overflow."""
     exponents = case.inputs.extreme_exponents
     case.assert_follows_reference(case.inputs.trial([(16, 8)], 10, exponents=exponents))
+
+
+@check("large weights go wrong", dtypes=FLOATS, paths=["dense"])
+def test_large_weights(case: Case) -> None:
+    """Weights in the tens of thousands are neither clipped nor rescaled."""
+    trial = case.inputs.trial(steps=8)
+    weights = [replace(weight, start=weight.start * 2**15) for weight in trial.weights]
+    case.assert_follows_reference(replace(trial, weights=weights))
 
 
 @check("zero gradients go wrong", dtypes=FLOATS, modes=DISTINCT_MODES)

@@ -17,13 +17,20 @@ from optconform.conformance.harness.trial import UNLISTED
 
 # Around the widths of vector registers, and some that leave a tail after any block size.
 SIZES = [(n,) for n in (1, 2, 3, 7, 8, 9, 17, 33, 64, 129, 1031, 4099)]
-RANKS = [(), (0,), (3, 0), (1, 1), (5, 5), (3, 67), (2, 3, 4), (3, 1, 2, 2), (2, 2, 1, 3, 2, 2)]
+RANKS = [(), (0,), (3, 0), (1, 1), (5, 5), (3, 515)]
+RANKS += [(2, 3, 4), (3, 1, 2, 2), (2, 1, 2, 1, 3), (2, 2, 1, 3, 2, 2)]
 
 
-@check("some sizes or ranks go wrong", modes=DISTINCT_MODES)
+@check("some sizes or ranks go wrong", modes=MAIN_MODES)
 def test_sizes_and_ranks(case: Case) -> None:
     """Scalars, empty variables, odd lengths and high ranks all follow the rule, in one call."""
     case.assert_follows_reference(case.inputs.trial(SIZES + RANKS, 8))
+
+
+@check("some sizes go wrong in one dtype", dtypes=["float16", "float64"])
+def test_sizes_in_other_dtypes(case: Case) -> None:
+    """So do the lengths in float16 and float64, whose vectors have other widths."""
+    case.assert_follows_reference(case.inputs.trial(SIZES, 8))
 
 
 @check("large variables go wrong", modes=DISTINCT_MODES)

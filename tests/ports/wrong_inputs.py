@@ -204,3 +204,22 @@ class ShrinksBystanders(Adam, Keras3):
             if not any(other is variable for variable in variables):
                 other.assign(other * 0.999)
         return super().apply(grads, variables)
+
+
+@caught_by("sizes_in_other_dtypes")
+class LongFloat16Vectors(Adam, Keras3):
+    def rate_for(self, variable, rate):
+        is_long = variable.dtype == tf.float16 and variable.shape.num_elements() > 4096
+        return rate * (1.25 if is_long else 1)
+
+
+@caught_by("sizes_and_ranks")
+class ScalarsInAFunction(Adam, Legacy):
+    def rate_for(self, variable, rate):
+        return rate if tf.executing_eagerly() or variable.shape.rank else 0.0
+
+
+@caught_by("large_weights")
+class WeightsClipped(Adam, Keras3):
+    def moved(self, x, change):
+        return tf.clip_by_value(x - change, -1000, 1000)

@@ -41,6 +41,12 @@ class CountsInInt16(RAdam, V1):
     first_count = np.int16(0)
 
 
+@caught_by("late_steps")
+class CountCapped(RAdam, V1):
+    def step(self):
+        return tf.minimum(super().step(), 5000)
+
+
 @caught_by("counters_advance_once_a_step")
 class UnusedCountPerVariable(PowerSign, V1):
     def _finish(self, update_ops, name_scope):
