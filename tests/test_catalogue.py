@@ -116,3 +116,12 @@ def test_a_small_error_in_the_rate_is_caught(rule, dtype, error):
             cases = catalogue.CHECKS[name].cases(port)
             case = next(case for case in cases if case.dtype == dtype)
             assert "mismatch" in catalogue.judge(case)
+
+
+def test_radam_in_bfloat16_is_sharp_enough_to_judge_its_hazards():
+    """Its first rectified steps have a wide bound, and can outnumber the rest in a short run."""
+    (entry,) = [entry for entry in catalogue.correct() if entry.name == "HoldsUntilFour"]
+    port = entry.port()
+    for seed in range(12):
+        results = catalogue.results(port, ["late_steps_in_16_bits"], seed)
+        assert {result["outcome"] for _, result in results} == {"passed"}

@@ -79,7 +79,7 @@ def _run(case: Case, with_script: bool) -> Result:
 def _require_conformance(case: Case) -> None:
     """A wrong formula would otherwise show again as every hazard."""
     try:
-        case.assert_follows_reference(case.inputs.trial(steps=16))
+        case.assert_follows_reference(case.inputs.trial())
     except NotRun:
         raise
     except Exception as error:
