@@ -1,6 +1,7 @@
 """Training with the fused optimizers through the v1 API."""
 
 import math
+import time
 
 import numpy as np
 import pytest
@@ -100,3 +101,17 @@ def test_lazy_updates_conform(port):
 def test_a_bad_hyperparameter_is_named(settings):
     with pytest.raises(ValueError, match=next(iter(settings))):
         fused.RAdam(**settings)
+
+
+@each_rule
+@pytest.mark.parametrize("use_resource", [False, True])
+def test_a_weight_stays_until_its_gradient_has_read_it(name, use_resource):
+    with tf.Graph().as_default(), v1.Session() as session:
+        x = v1.Variable(1.0, use_resource=use_resource)
+        with tf.control_dependencies([tf.py_function(lambda: time.sleep(0.05), [], [])]):
+            gradient = 2 * x.read_value()
+        update = getattr(fused, name)(0.1).apply_gradients([(gradient, x)])
+        session.run(v1.global_variables_initializer())
+        for _ in range(3):
+            before = session.run(x)
+            assert session.run([gradient, update])[0] == 2 * before

@@ -155,11 +155,14 @@ class Adamirror(Adam):
 
     def kernel(self, entry: Entry, s: Scalars, use_locking: bool) -> Any:
         m, v = entry.slots
+        # The gradient is no input of the first kernel, but may still have to read the variable.
+        with tf.control_dependencies([entry.gradient]):
+            last_m = m.read_value()
         # Without its slot update, Adagrad's kernel is x -= lr·grad / (√accum + epsilon).
         take_back = run_kernel(
             "ApplyAdagradV2",
             {"var": entry.variable, "accum": v},
-            grad=m.read_value(),
+            grad=last_m,
             lr=s["rate_back"],
             epsilon=s["epsilon_back"],
             update_slots=False,
