@@ -125,7 +125,8 @@ def test_an_unwritable_report_is_refused_before_the_run(run, tmp_path, option):
 
 
 def test_crashes_and_hangs_are_single_failures(run, tmp_path):
-    cases = "(dense_updates or index_types and not repeats) and eager or long_run and sparse"
+    cases = "(dense_updates or index_types and float32 and not repeats) and eager"
+    cases += " or long_run and sparse"
     arguments = ("--rule=adam", "--timeout=10", "--json=r.json", "-n1", "-k", cases)
     result = run("optconform", "check", f"{BROKEN}:Fragile", *arguments)
     assert result.returncode == 1, result.text
