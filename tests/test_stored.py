@@ -4,7 +4,9 @@ Each optimizer was saved after six steps on the loss x², from x = 1.
 """
 
 import gzip
+import json
 
+import jsonschema
 import keras
 import numpy as np
 import pytest
@@ -55,3 +57,47 @@ def test_a_v1_checkpoint_resumes():
 def test_a_vector_file_verifies(tmp_path):
     (tmp_path / "adam.json").write_bytes(gzip.decompress((STORED / "adam.json.gz").read_bytes()))
     assert main(["verify", str(tmp_path / "adam.json")]) == 0
+
+
+def test_a_config_and_a_checkpoint_resume():
+    config = json.loads((STORED / "adamirror.config.json").read_text())
+    x, optimizer = keras.Variable(0.0), keras.optimizers.deserialize(config)
+    optimizer.build([x])
+    tf.train.Checkpoint(x=x, optimizer=optimizer).read(str(STORED / "adamirror")).assert_consumed()
+    optimizer.apply([2 * x], [x])
+    rule = reference.Adamirror(learning_rate=0.05, beta2=0.875, epsilon=1e-7, **HAT)
+    assert float(x) == after_seven_steps(rule)
+
+
+def fields(document, place=""):
+    """The path to each value, with all entries of a list alike."""
+    if isinstance(document, dict):
+        return {f for key, value in document.items() for f in fields(value, f"{place}.{key}")}
+    if isinstance(document, list):
+        return {f for value in document for f in fields(value, f"{place}[]")}
+    return {place}
+
+
+@pytest.mark.parametrize(
+    ("name", "command"),
+    [
+        ("bench.json", ["bench", "v1", "--rule=adam", "--workload=resnet32", "--rounds=2"]),
+        (
+            "report.json",
+            [
+                *("check", "keras", "--rule=adam", "-n0", "-k"),
+                "(repeated_indices or float16_range or multipliers) and eager",
+            ],
+        ),
+    ],
+)
+def test_a_program_that_reads_a_stored_file_reads_todays(run, tmp_path, name, command):
+    run("optconform", *command, f"--json={name}")
+    stored, today = (json.loads((folder / name).read_text()) for folder in (STORED, tmp_path))
+    assert today["version"] == stored["version"]
+    assert fields(stored) <= fields(today)
+
+
+def test_a_stored_report_fits_the_schema():
+    schema = json.loads((ROOT / "conformance/report/report.schema.json").read_text("utf-8"))
+    jsonschema.validate(json.loads((STORED / "report.json").read_text()), schema)
