@@ -1,1 +1,1 @@
-pytest_plugins = ["optconform.conformance.harness.plugin"]
+pytest_plugins = ["optconform.conformance.plugin.hooks"]

@@ -16,11 +16,11 @@ import numpy as np
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
-from optconform.conformance.harness import settings
-from optconform.conformance.harness.adapters.base import Setup
-from optconform.conformance.harness.identification import variants_for
-from optconform.conformance.harness.port import Port
-from optconform.conformance.harness.trial import Trial, Weight
+from optconform.conformance.adapters.base import Setup
+from optconform.conformance.analysis import settings
+from optconform.conformance.analysis.results import Outcome
+from optconform.conformance.analysis.trial import Trial, Weight
+from optconform.conformance.ports.port import Port
 from optconform.reference import SparseGradient
 from optconform.reference.precision import FORMATS
 from tests.ports import catalogue
@@ -46,10 +46,10 @@ def usual_test_rejects(port: Port) -> bool:
         for gradients in (dense, [SparseGradient(np.arange(2), g) for g in dense]):
             trial = Trial(rule, weights, [gradients] * 3)
             try:
-                after = port.record(trial, Setup("eager")).after
+                after = port.record(trial, Setup(port.api.usual_mode)).after
             except Exception:
                 return True
-            intended = variants_for(port).rule_for(trial)
+            intended = port.variants.rule_for(trial)
             for i, weight in enumerate(weights):
                 x, state = weight.start, intended.init(weight.start)
                 for step in after:
@@ -64,20 +64,20 @@ def judge_faulty(entry: Any) -> tuple[bool | None, bool, bool]:
     port = entry.port()
     results = []
     for _, result in catalogue.results(port, [entry.check]):
-        if result["outcome"] == "failed":
-            return True, usual_test_rejects(port), bool(result.get("causes"))
+        if result.outcome is Outcome.FAILED:
+            return True, usual_test_rejects(port), bool(result.problem.causes)
         results.append(result)
-    ran = any(result["outcome"] != "skipped" for result in results)
+    ran = any(not result.skip for result in results)
     return (False if ran else None), usual_test_rejects(port), False
 
 
 def judge_correct(entry: Any, seed: int) -> tuple[bool, bool]:
     port, alarms = entry.port(), []
     for case, result in catalogue.results(port, catalogue.CHECKS, seed):
-        if result["outcome"] in ("failed", "error"):
+        if result.outcome in (Outcome.FAILED, Outcome.ERROR):
             alarms.append(case)
-            detail = result.get("raised") or result["detail"]
-            print(f"false alarm: {case.check.name}[{case.id}], seed {seed}: {detail}", flush=True)
+            detail = result.problem.detail
+            print(f"false alarm: {result.name}, seed {seed}: {detail}", flush=True)
     return bool(alarms), usual_test_rejects(port)
 
 

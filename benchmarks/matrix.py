@@ -1,4 +1,4 @@
-"""What tox runs in each environment: python benchmarks/matrix.py ENV [pytest's arguments]
+"""What tox runs in each environment: python -m benchmarks.matrix ENV [pytest's arguments]
 
 With arguments, it runs the installed suite with them. Without, fused must pass strictly, the ports
 in $TARGETS must get their recorded verdicts, and each recorded fault must still reproduce.
@@ -13,7 +13,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-ROOT = Path(__file__).resolve().parent.parent
+from tests.commands import ROOT
+
 REPORTS = ROOT / ".tox" / "reports"
 RECORD = ROOT / "benchmarks" / "verdicts.json"
 PYTEST = [sys.executable, "-m", "pytest", "-q", "--disable-warnings"]

@@ -7,7 +7,7 @@ import json
 from typing import Any, Iterator
 
 from benchmarks import matrix
-from optconform.conformance.harness.identification import phrase
+from optconform.conformance.report.text import phrase
 
 PAGE = matrix.ROOT / "docs" / "scoreboard.md"
 MARK = "<!-- The rest is written by `python -m benchmarks.scoreboard`. -->"
@@ -39,20 +39,16 @@ def table(headings: list[str], rows: list[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in [headings, ["---"] * len(headings), *rows])
 
 
-def where(found: dict[str, list[str]], results: Results) -> str:
-    """Each text, with its environments unless it holds in all of the port's."""
-    return "; ".join(
-        text + f" ({', '.join(titles)})" * (len(titles) < len(results))
-        for text, titles in found.items()
-    )
-
-
 def gather(results: Results, texts: Any) -> str:
+    """Each text, with its environments unless it holds in all of the port's."""
     found = collections.defaultdict(list)
     for environment, port in results.items():
         for text in dict.fromkeys(texts(port)):
             found[text].append(environment)
-    return where(found, results)
+    return "; ".join(
+        text + f" ({', '.join(titles)})" * (len(titles) < len(results))
+        for text, titles in found.items()
+    )
 
 
 def faults(port: dict[str, Any]) -> Iterator[str]:

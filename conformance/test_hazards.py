@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
-from optconform.conformance.harness import clocks, settings
-from optconform.conformance.harness.case import Case
-from optconform.conformance.harness.matrix import MAIN_MODES, check
-from optconform.conformance.harness.settings import Setting
-from optconform.reference import SparseGradient
-from optconform.reference.precision import Precision
+from optconform.conformance.harness import (
+    MAIN_MODES,
+    Capability,
+    Case,
+    Path,
+    PortError,
+    Precision,
+    SparseGradient,
+    check,
+    clocks,
+    settings,
+)
 
 NARROW = ("float16", "bfloat16")
 
@@ -54,45 +58,44 @@ def test_float64_accuracy(case: Case) -> None:
 @check(
     "cancellation ruins a step's scalars",
     hazard="compute each step's scalars in float64",
-    setting=settings.long_memories,
+    settings=settings.long_memories,
 )
-def test_cancellation(case: Case, setting: Setting) -> None:
+def test_cancellation(case: Case) -> None:
     """With a decay rate of 0.99999, float32 steps keep at least float16's accuracy."""
-    trial = case.inputs.trial(steps=12, **setting.keywords)
+    trial = case.inputs.trial(steps=12)
     case.assert_followed(case.start(trial).finish(), lambda _: Precision.careful("float16"))
 
 
 @check(
     "late steps go wrong in 16 bits",
     dtypes=NARROW,
-    paths=["dense"],
+    paths=[Path.DENSE],
     hazard="count steps in int64, and never cast the count to the weight's dtype",
 )
 def test_late_steps_in_16_bits(case: Case) -> None:
     """At step 70,000, which float16 cannot hold, 16-bit weights follow the rule."""
-    playback = case.start(replace(case.inputs.trial(steps=6), idle_steps=70_000))
-    clocks.fast_forward(playback)
-    case.assert_followed(playback.finish())
+    training = clocks.after_fast_forward(case, case.inputs.trial(steps=6), 70_000)
+    case.assert_followed(training.finish())
 
 
 @check(
     "a bad index is not refused cleanly",
-    paths=["sparse"],
+    paths=[Path.SPARSE],
     modes=MAIN_MODES,
-    needs=["bad_index"],
+    needs=[Capability.BAD_INDICES],
     hazard="check every index before any variable or slot is written",
     row=["negative", "past_the_end"],
 )
 def test_bad_indices(case: Case, row: str) -> None:
     """A row that does not exist raises an error, and no weight or state has changed."""
     trial = case.inputs.trial([(4, 2), (4, 2)], 2)
-    run = case.start(trial).advance().run
-    before = run.read() + run.state()
+    adapter = case.start(trial).advance().adapter
+    before = adapter.read() + adapter.state()
     index = -1 if row == "negative" else 4
     try:
-        run.step([trial.steps[1][0], SparseGradient(np.array([1, index]), np.ones((2, 2)))])
-    except Exception:
-        unchanged = all(map(np.array_equal, before, run.read() + run.state()))
+        adapter.step([trial.steps[1][0], SparseGradient(np.array([1, index]), np.ones((2, 2)))])
+    except PortError:
+        unchanged = all(map(np.array_equal, before, adapter.read() + adapter.state()))
         case.require(unchanged, f"index {index} of 4 rows raises, but after state has changed")
     else:
         case.require(False, f"index {index} of 4 rows raises no error")

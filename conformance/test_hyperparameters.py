@@ -2,62 +2,65 @@
 
 from __future__ import annotations
 
-from optconform.conformance.harness import settings
-from optconform.conformance.harness.case import Case
-from optconform.conformance.harness.matrix import (
+from optconform.conformance.harness import (
     DISTINCT_MODES,
     EVERY_MODE,
     FLOATS,
     MAIN_MODES,
+    Capability,
+    Case,
+    InverseTimeDecay,
+    Path,
     check,
+    settings,
 )
-from optconform.conformance.harness.outcomes import NotRun
-from optconform.conformance.harness.settings import Setting
-from optconform.reference import InverseTimeDecay
 
 FALLING_RATE = InverseTimeDecay(0.5, 0.25)
 
 
 @check(
-    "a hyperparameter has the wrong effect", modes=DISTINCT_MODES, setting=settings.other_numbers
+    "a hyperparameter has the wrong effect", modes=DISTINCT_MODES, settings=settings.other_numbers
 )
-def test_each_hyperparameter(case: Case, setting: Setting) -> None:
+def test_each_hyperparameter(case: Case) -> None:
     """Each hyperparameter is tried at other values, zero among them, one at a time."""
     # Without memory, m + (g - m) loses a small g beside a large m, which is no fault.
-    edge = setting.value == 0
-    trial = case.inputs.trial([(6, 4)], 12, steady=edge, **setting.keywords)
-    try:
-        playback = case.start(trial)
-    except ValueError as refusal:
-        if edge:
-            raise NotRun(f"not offered: {setting.field} = 0") from refusal
-        raise
-    case.assert_followed(playback.finish())
+    edge = case.setting is not None and case.setting.value == 0
+    case.assert_follows_reference(case.inputs.trial([(6, 4)], 12, steady=edge))
 
 
-@check("a scheduled hyperparameter goes wrong", modes=MAIN_MODES, setting=settings.schedules)
-def test_scheduled_hyperparameters(case: Case, setting: Setting) -> None:
+@check("a scheduled hyperparameter goes wrong", modes=MAIN_MODES, settings=settings.schedules)
+def test_scheduled_hyperparameters(case: Case) -> None:
     """A schedule, such as a sign decay, is read at the 0-based step, up to and past its end."""
-    case.assert_follows_reference(case.inputs.trial([(6, 4)], **setting.keywords))
+    case.assert_follows_reference(case.inputs.trial([(6, 4)]))
 
 
-@check("a rate given as a tensor goes wrong", dtypes=FLOATS, modes=DISTINCT_MODES, needs=["tensor"])
+@check(
+    "a rate given as a tensor goes wrong",
+    dtypes=FLOATS,
+    modes=DISTINCT_MODES,
+    needs=[Capability.RATE_AS_TENSOR],
+)
 def test_rate_as_tensor(case: Case) -> None:
     """A float32 tensor serves as the rate for weights of any dtype."""
-    case.assert_follows_reference(case.inputs.trial(steps=12), rate="tensor")
+    case.assert_follows_reference(case.inputs.trial(steps=12), rate=Capability.RATE_AS_TENSOR)
 
 
 @check(
     "a changing rate is not followed",
     modes=EVERY_MODE,
-    form=["variable", "callable", "assigned", "schedule"],
+    form=[
+        Capability.RATE_AS_VARIABLE,
+        Capability.RATE_AS_CALLABLE,
+        Capability.RATE_ASSIGNED,
+        Capability.RATE_AS_SCHEDULE,
+    ],
 )
-def test_changing_rate(case: Case, form: str) -> None:
+def test_changing_rate(case: Case, form: Capability) -> None:
     """A rate that changes after the update was traced takes effect on the right step."""
     case.assert_follows_reference(case.inputs.trial(steps=8, learning_rate=FALLING_RATE), rate=form)
 
 
-@check("per-variable rates go wrong", modes=MAIN_MODES, needs=["lr_multiplier"])
+@check("per-variable rates go wrong", modes=MAIN_MODES, needs=[Capability.MULTIPLIERS])
 def test_multipliers(case: Case) -> None:
     """The last key that is a case-sensitive prefix of a variable's name scales its rate."""
     multipliers = {"dense_1/bias": 8.0, "dense": 0.5, "dense_1": 2.0, "frozen": 0.0, "kernel": 4.0}
@@ -69,26 +72,30 @@ def test_multipliers(case: Case) -> None:
 @check(
     "a multiplied rate does not follow its schedule",
     modes=MAIN_MODES,
-    paths=["dense"],
-    needs=["lr_multiplier", "schedule"],
+    paths=[Path.DENSE],
+    needs=[Capability.MULTIPLIERS, Capability.RATE_AS_SCHEDULE],
 )
 def test_multipliers_on_a_schedule(case: Case) -> None:
     """A multiplier scales each step's rate, not the first one."""
     trial = case.inputs.trial(
         [(4, 2)] * 2, 8, learning_rate=FALLING_RATE, lr_multiplier={"layer_0": 0.5}
     )
-    case.assert_follows_reference(trial, rate="schedule")
+    case.assert_follows_reference(trial, rate=Capability.RATE_AS_SCHEDULE)
 
 
-@check("the argument decay is not followed", modes=MAIN_MODES, needs=["legacy"])
+@check("the argument decay is not followed", modes=MAIN_MODES, needs=[Capability.LEGACY])
 def test_legacy_decay(case: Case) -> None:
-    """Legacy Keras's `decay` divides the rate by 1 + decay·step."""
+    """The legacy argument `decay` divides the rate by 1 + decay·step."""
     trial = case.inputs.trial(steps=8, learning_rate=FALLING_RATE)
-    case.assert_follows_reference(trial, remake=settings.with_arguments(decay=FALLING_RATE.decay))
+    case.assert_follows_reference(
+        trial, through=Capability.LEGACY, legacy_arguments={"decay": FALLING_RATE.decay}
+    )
 
 
-@check("the argument lr is not followed", paths=["dense"], needs=["legacy"])
+@check("the argument lr is not followed", paths=[Path.DENSE], needs=[Capability.LEGACY])
 def test_legacy_lr_alias(case: Case) -> None:
-    """Legacy Keras's `lr` wins over `learning_rate`."""
+    """The legacy argument `lr` wins over `learning_rate`."""
     trial = case.inputs.trial(steps=7, learning_rate=0.25)
-    case.assert_follows_reference(trial, remake=settings.with_arguments(learning_rate=2.0, lr=0.25))
+    case.assert_follows_reference(
+        trial, through=Capability.LEGACY, legacy_arguments={"learning_rate": 2.0, "lr": 0.25}
+    )

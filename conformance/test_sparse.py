@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
-from optconform.conformance.harness.case import Case
-from optconform.conformance.harness.inputs import TWO_SHAPES
-from optconform.conformance.harness.matrix import (
+from optconform.conformance.harness import (
     DISTINCT_MODES,
     EVERY_MODE,
     FLOATS,
     MAIN_MODES,
+    TWO_SHAPES,
+    Capability,
+    Case,
+    Path,
+    SparseGradient,
     check,
 )
-from optconform.reference import SparseGradient
 
 
-@check("the sparse update is not the rule's", paths=["sparse"], dtypes=FLOATS, modes=EVERY_MODE)
+@check("the sparse update is not the rule's", paths=[Path.SPARSE], dtypes=FLOATS, modes=EVERY_MODE)
 def test_sparse_updates(case: Case) -> None:
     """Unsorted rows that change each step, from none to all, follow one sparse semantics."""
     case.assert_follows_reference(case.inputs.trial(TWO_SHAPES))
 
 
-@check("repeated indices are not summed", paths=["repeats"], dtypes=FLOATS, modes=EVERY_MODE)
+@check("repeated indices are not summed", paths=[Path.REPEATS], dtypes=FLOATS, modes=EVERY_MODE)
 def test_repeated_indices(case: Case) -> None:
     """Rows that share an index act as their sum."""
     case.assert_follows_reference(case.inputs.trial(TWO_SHAPES, 8))
@@ -28,19 +30,19 @@ def test_repeated_indices(case: Case) -> None:
 
 @check(
     "int64 indices go wrong",
-    paths=["sparse", "repeats"],
+    paths=[Path.SPARSE, Path.REPEATS],
     dtypes=FLOATS,
     modes=MAIN_MODES,
-    index=["int64"],
+    index=[Capability.INT64_INDICES],
 )
-def test_index_types(case: Case, index: str) -> None:
+def test_index_types(case: Case, index: Capability) -> None:
     """int64 indices work as the int32 ones of the other checks do."""
-    case.assert_follows_reference(case.inputs.trial(steps=8), index=index)
+    case.assert_follows_reference(case.inputs.trial(steps=8), index=index.value)
 
 
-@check("many repeated indices are not summed", paths=["repeats"], modes=DISTINCT_MODES)
+@check("many repeated indices are not summed", paths=[Path.REPEATS], modes=DISTINCT_MODES)
 def test_many_repeated_indices(case: Case) -> None:
-    """So they do among thousands of indices, and when one row is named many times."""
+    """Repeated rows are still summed among thousands of indices, or when one is named often."""
     trial = case.inputs.trial([(1500, 2), (3, 2)], 7)
 
     def in_sixteenths(_: int, variable: int, g: SparseGradient) -> SparseGradient:
@@ -52,9 +54,9 @@ def test_many_repeated_indices(case: Case) -> None:
 
 @check(
     "dense and sparse steps do not share their state",
-    paths=["sparse"],
+    paths=[Path.SPARSE],
     modes=MAIN_MODES,
-    needs=["dense"],
+    needs=[Capability.DENSE],
 )
 def test_dense_and_sparse_together(case: Case) -> None:
     """One call mixes both kinds of gradient, and one variable gets both in turn."""

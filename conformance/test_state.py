@@ -2,45 +2,42 @@
 
 from __future__ import annotations
 
-import collections
+from optconform.conformance.harness import (
+    DISTINCT_MODES,
+    EVERY_MODE,
+    MAIN_MODES,
+    Capability,
+    Case,
+    Path,
+    Recording,
+    Role,
+    check,
+    settings,
+)
 
-from optconform.conformance.harness import settings
-from optconform.conformance.harness.case import Case
-from optconform.conformance.harness.matrix import DISTINCT_MODES, EVERY_MODE, MAIN_MODES, check
-from optconform.conformance.harness.settings import Setting
-from optconform.conformance.harness.trial import Recording
 
-
-@check("slots are shared, misshapen or not listed", paths=["dense"], modes=EVERY_MODE)
+@check("slots are shared or not listed", paths=[Path.DENSE], modes=EVERY_MODE)
 def test_slots(case: Case) -> None:
-    """Each variable has slots of its own, in its shape, and the optimizer lists them."""
-    twin, single = (3, 2), (5,)
-    run = case.start(case.inputs.trial([twin, twin, single], 1)).advance().run
-    shapes = collections.Counter(array.shape for array in run.state() if array.size > 1)
-    per_variable = max(shapes[single], bool(case.port.rule.slots))
-    case.require(
-        shapes == +collections.Counter({twin: 2 * per_variable, single: per_variable}),
-        f"for variables of shapes {twin}, {twin} and {single} it lists {dict(shapes)}",
-    )
-    named = run.slots(case.port.implementation.slots) or []
-    slots = [(slot, shape) for own, shape in zip(named, [twin, twin, single]) for slot in own]
-    for slot, shape in slots:
-        case.require(slot.shape in (shape, ()), f"slot {slot.name} of a {shape} is a {slot.shape}")
+    """Variables of one shape have slots of their own, and each slot that has a name is listed."""
+    adapter = case.assert_follows_reference(case.inputs.trial([(3, 2), (3, 2), (5,)], 3)).adapter
+    slots = [slot for own in adapter.slots(case.port.implementation.slots) for slot in own]
+    for slot in slots:
         case.require(slot.listed, f"slot {slot.name} is not among the optimizer's variables")
-    case.require(len({slot.identity for slot, _ in slots}) == len(slots), "a slot is shared")
+    case.require(len({slot.identity for slot in slots}) == len(slots), "a slot is shared")
 
 
 @check(
     "two update ops do not share their state",
-    modes=["eager", "function", "session", "ref"],
-    setting=settings.plain_and_scheduled,
+    modes=EVERY_MODE,
+    needs=[Capability.UPDATE_OPS],
+    settings=settings.plain_and_scheduled,
 )
-def test_sharing(case: Case, setting: Setting) -> None:
+def test_sharing(case: Case) -> None:
     """Two update ops of one optimizer, run in turn, make one run."""
-    playback = case.start(case.inputs.trial(steps=10, **setting.keywords))
+    training = case.start(case.inputs.trial(steps=10))
     for step in range(10):
-        playback.advance(update_op=step % 2)
-    case.assert_followed(playback.recording)
+        training.advance(update_op=step % 2)
+    case.assert_followed(training.recording)
 
 
 @check("two optimizers interfere", modes=MAIN_MODES)
@@ -56,36 +53,36 @@ def test_two_optimizers(case: Case) -> None:
     case.assert_followed(second.recording)
 
 
-@check("a new optimizer inherits an old one's state", paths=["dense"], modes=DISTINCT_MODES)
+@check("a new optimizer inherits an old one's state", paths=[Path.DENSE], modes=DISTINCT_MODES)
 def test_new_optimizer_on_used_variables(case: Case) -> None:
     """A second instance on the same variables starts from zero."""
-    playback = case.start(case.inputs.trial(steps=7, zeroed_share=1)).advance(3)
-    playback.run.renew()
-    playback.recording = Recording(playback.recording.trial)
-    case.assert_followed(playback.finish())
+    training = case.start(case.inputs.trial(steps=7, zeroed_share=1)).advance(3)
+    training.adapter.renew()
+    training.recording = Recording(training.recording.trial)
+    case.assert_followed(training.finish())
 
 
 @check(
     "state leaks from one graph to another",
-    modes=["session", "ref"],
-    needs=["two_sessions"],
-    setting=settings.plain_and_scheduled,
+    modes=[Role.DEFERRED],
+    needs=[Capability.TWO_SESSIONS],
+    settings=settings.plain_and_scheduled,
 )
-def test_two_sessions(case: Case, setting: Setting) -> None:
+def test_two_sessions(case: Case) -> None:
     """One optimizer serves two graphs: each starts afresh, and lists only its own state."""
-    first = case.start(case.inputs.trial(steps=10, **setting.keywords)).advance(3)
-    trial = case.inputs.trial(steps=7, **setting.keywords)
-    second = case.start(trial, remake=lambda _: first.run.optimizer)
+    first = case.start(case.inputs.trial(steps=10)).advance(3)
+    trial = case.inputs.trial(steps=7)
+    second = case.start(trial, optimizer=first.adapter.optimizer)
     for step in range(7):
         second.advance()
         first.advance(update_op=step % 2)
-    for playback in (first, second):
-        case.assert_followed(playback.recording)
-        foreign = playback.run.foreign_state()
+    for training in (first, second):
+        case.assert_followed(training.recording)
+        foreign = training.adapter.foreign_state()
         case.require(not foreign, f"it lists {', '.join(foreign)} from the other graph")
 
 
-@check("minimize goes wrong", modes=["eager", "function", "session"], needs=["minimize"])
+@check("minimize goes wrong", modes=EVERY_MODE, needs=[Capability.MINIMIZE])
 def test_minimize_with_a_callable_loss(case: Case) -> None:
     """`minimize` takes a function as the loss, and applies its gradients."""
-    case.assert_follows_reference(case.inputs.trial(steps=7), through="minimize")
+    case.assert_follows_reference(case.inputs.trial(steps=7), through=Capability.MINIMIZE)

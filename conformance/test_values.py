@@ -4,9 +4,14 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from optconform.conformance.harness import settings
-from optconform.conformance.harness.case import Case
-from optconform.conformance.harness.matrix import DISTINCT_MODES, FLOATS, check
+from optconform.conformance.harness import (
+    DISTINCT_MODES,
+    FLOATS,
+    Case,
+    Path,
+    check,
+    settings,
+)
 
 
 @check("weights that run free go astray", dtypes=FLOATS, modes=DISTINCT_MODES)
@@ -31,7 +36,7 @@ def test_extreme_gradients(case: Case) -> None:
     case.assert_follows_reference(case.inputs.trial([(16, 8)], 10, exponents=exponents))
 
 
-@check("large weights go wrong", dtypes=FLOATS, paths=["dense"])
+@check("large weights go wrong", dtypes=FLOATS, paths=[Path.DENSE])
 def test_large_weights(case: Case) -> None:
     """Weights in the tens of thousands are neither clipped nor rescaled."""
     trial = case.inputs.trial(steps=8)

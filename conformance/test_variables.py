@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import numpy as np
 
-from optconform.conformance.harness import settings
-from optconform.conformance.harness.case import Case
-from optconform.conformance.harness.matrix import (
+from optconform.conformance.harness import (
     DISTINCT_MODES,
     MAIN_MODES,
-    UNTRACED,
+    UNLISTED,
+    Capability,
+    Case,
+    Path,
+    Role,
     check,
+    settings,
 )
-from optconform.conformance.harness.settings import Setting
-from optconform.conformance.harness.trial import UNLISTED
 
 # Around the widths of vector registers, and some that leave a tail after any block size.
 SIZES = [(n,) for n in (1, 2, 3, 7, 8, 9, 17, 33, 64, 129, 1031, 4099)]
@@ -29,7 +30,7 @@ def test_sizes_and_ranks(case: Case) -> None:
 
 @check("some sizes go wrong in one dtype", dtypes=["float16", "float64"])
 def test_sizes_in_other_dtypes(case: Case) -> None:
-    """So do the lengths in float16 and float64, whose vectors have other widths."""
+    """Odd lengths also follow the rule in float16 and float64, whose vectors have other widths."""
     case.assert_follows_reference(case.inputs.trial(SIZES, 8))
 
 
@@ -52,13 +53,13 @@ def test_many_variables(case: Case) -> None:
 @check(
     "variables of several dtypes in one call go wrong",
     modes=MAIN_MODES,
-    setting=settings.plain_and_scheduled,
+    settings=settings.plain_and_scheduled,
 )
-def test_mixed_dtypes(case: Case, setting: Setting) -> None:
+def test_mixed_dtypes(case: Case) -> None:
     """Each variable gets its own precision, and the step advances once."""
     dtypes = ["float16", "float32", "float64", "float32"]
-    dtypes = [dtype for dtype in dtypes if not case.port.reason_not_to_run([*case.words, dtype])]
-    trial = case.inputs.trial([(4, 2)] * len(dtypes), 8, dtypes=dtypes, **setting.keywords)
+    dtypes = [dtype for dtype in dtypes if case.allows(dtype)]
+    trial = case.inputs.trial([(4, 2)] * len(dtypes), 8, dtypes=dtypes)
     case.assert_follows_reference(trial)
 
 
@@ -68,7 +69,7 @@ def test_twin_names(case: Case) -> None:
     case.assert_follows_reference(case.inputs.trial([(4, 2)] * 2, 8, names=["twin"] * 2))
 
 
-@check("a gradient of None goes wrong", modes=MAIN_MODES, needs=["missing"])
+@check("a gradient of None goes wrong", modes=MAIN_MODES, needs=[Capability.MISSING_GRADIENTS])
 def test_missing_gradients(case: Case) -> None:
     """A variable without a gradient stays as it is, and the others go on."""
     trial = case.inputs.trial([(4, 2)] * 3, 12)
@@ -78,7 +79,7 @@ def test_missing_gradients(case: Case) -> None:
     )
 
 
-@check("state does not follow its variable", modes=MAIN_MODES, needs=["missing"])
+@check("state does not follow its variable", modes=MAIN_MODES, needs=[Capability.MISSING_GRADIENTS])
 def test_changing_variable_lists(case: Case) -> None:
     """State belongs to a variable, not to its place in the list: [a, b], [b], [b, c]."""
     trial = case.inputs.trial([(4, 2)] * 3, 10)
@@ -88,18 +89,27 @@ def test_changing_variable_lists(case: Case) -> None:
     )
 
 
-@check("a step has side effects", paths=["dense", "sparse", "repeats"], modes=UNTRACED)
+@check(
+    "a step has side effects",
+    paths=[Path.DENSE, Path.SPARSE, Path.REPEATS],
+    modes=[Role.UNTRACED],
+    needs=[Capability.MUTABLE_GRADIENTS],
+)
 def test_gradients_are_left_alone(case: Case) -> None:
     """A step does not write to the gradients that it is given."""
     trial = case.inputs.trial(steps=7)
-    playback = case.start(trial, through="kept_gradients")
+    training = case.start(trial, through=Capability.MUTABLE_GRADIENTS)
     for step, gradients in enumerate(trial.steps, 1):
-        for given, now in zip(gradients, playback.advance().run.last_gradients()):
+        for given, now in zip(gradients, training.advance().adapter.last_gradients()):
             unchanged = np.array_equal(getattr(given, "values", given), now)
             case.require(unchanged, f"step {step} changed a gradient in place")
 
 
-@check("a step changes a variable that it was not given", modes=DISTINCT_MODES, needs=["missing"])
+@check(
+    "a step changes a variable that it was not given",
+    modes=DISTINCT_MODES,
+    needs=[Capability.MISSING_GRADIENTS],
+)
 def test_other_variables_are_left_alone(case: Case) -> None:
     """A variable that is never handed to the optimizer never changes."""
     trial = case.inputs.trial([(4, 2)] * 2, 7, zeroed_share=0)

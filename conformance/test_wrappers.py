@@ -1,35 +1,42 @@
-"""The port inside TensorFlow's own wrappers, and its compiler."""
+"""The port inside its framework's own wrappers, and its compiler."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from optconform.conformance.harness.case import Case
-from optconform.conformance.harness.comparison import Mismatch
-from optconform.conformance.harness.matrix import check
-from optconform.conformance.harness.trial import Recording
+from optconform.conformance.harness import (
+    EVERY_MODE,
+    Capability,
+    Case,
+    Mismatch,
+    Path,
+    Recording,
+    Role,
+    check,
+)
 
 
 @check(
     "replicas are not combined",
-    paths=["dense", "repeats"],
-    modes=["eager", "function"],
-    needs=["mirrored"],
+    paths=[Path.DENSE, Path.REPEATS],
+    modes=EVERY_MODE,
+    needs=[Capability.MIRRORED],
 )
 def test_mirrored_strategy(case: Case) -> None:
     """Two replicas with different gradients make one step with their sum."""
-    # TensorFlow itself crashes when it gathers a replica's gradient that has no rows.
+    # The framework itself can crash when it gathers a replica's gradient that has no rows.
     trial = case.inputs.trial(steps=7, row_patterns=["most", "some"])
-    case.assert_follows_reference(trial, through="mirrored")
+    case.assert_follows_reference(trial, through=Capability.MIRRORED)
 
 
-@check("loss scaling goes wrong", modes=["eager", "function"], needs=["loss_scale"])
+@check("loss scaling goes wrong", modes=EVERY_MODE, needs=[Capability.LOSS_SCALE])
 def test_loss_scaling(case: Case) -> None:
     """A step that is skipped for an infinite gradient moves neither weights nor slots."""
     trial = case.inputs.trial([(6, 2)], 10)
     overflow = case.inputs.whole(np.full((6, 2), np.inf))
     played = case.start(
-        trial.with_gradients(lambda t, _, g: overflow if t == 3 else g), through="loss_scale"
+        trial.with_gradients(lambda t, _, g: overflow if t == 3 else g),
+        through=Capability.LOSS_SCALE,
     ).finish()
     skipped = trial.with_gradients(lambda t, _, g: None if t == 3 else g)
     recording = Recording(skipped, played.before, played.after)
@@ -43,8 +50,8 @@ def test_loss_scaling(case: Case) -> None:
 
 @check(
     "the update goes wrong under XLA",
-    paths=["dense", "repeats"],
-    modes=["xla"],
+    paths=[Path.DENSE, Path.REPEATS],
+    modes=[Role.XLA],
     hazard_if_raises="use only ops that XLA compiles when the update is traced for it",
 )
 def test_xla(case: Case) -> None:

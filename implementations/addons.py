@@ -1,13 +1,15 @@
 """TensorFlow Addons."""
 
-from optconform import reference
-from optconform.implementations._keras_style import keras_style
-from optconform.implementations._requirements import needs
+from optconform import Implementation, reference
+
+from ._requirements import needs
 
 with needs("tensorflow-addons 'tensorflow<2.16'"):
     from tensorflow_addons import optimizers
 
 IMPLEMENTATIONS = [
-    keras_style(reference.RAdam, optimizers.RectifiedAdam, "addons.RectifiedAdam"),
-    keras_style(reference.Adam, optimizers.LazyAdam, "addons.LazyAdam"),
+    Implementation.from_class(
+        optimizers.RectifiedAdam, reference.RAdam, name="addons.RectifiedAdam"
+    ),
+    Implementation.from_class(optimizers.LazyAdam, reference.Adam, name="addons.LazyAdam"),
 ]

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from optconform import Implementation, reference
-from optconform.implementations._requirements import needs
+
+from ._requirements import needs
 
 with needs("'tensorflow<2' (on Python 3.7)"):
     from tensorflow.contrib import opt
@@ -27,9 +28,5 @@ IMPLEMENTATIONS = [
         ),
         "contrib.PowerSign",
     ),
-    Implementation(
-        reference.Adam,
-        lambda h: opt.LazyAdamOptimizer(h.learning_rate, h.beta1, h.beta2, h.epsilon),
-        "contrib.LazyAdam",
-    ),
+    Implementation.from_class(opt.LazyAdamOptimizer, reference.Adam, name="contrib.LazyAdam"),
 ]

@@ -2,6 +2,6 @@
 
 import tensorflow as tf
 
-from optconform.implementations._keras_style import keras_optimizers
+from ._keras_classes import keras_optimizers
 
 IMPLEMENTATIONS = keras_optimizers(tf.keras.optimizers, "keras")

@@ -1,7 +1,7 @@
 """Keras 2 as the package tf-keras, with its legacy classes."""
 
-from optconform.implementations._keras_style import keras_optimizers
-from optconform.implementations._requirements import needs
+from ._keras_classes import keras_optimizers
+from ._requirements import needs
 
 with needs("tf-keras"):
     from tf_keras import optimizers

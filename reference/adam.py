@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from optconform.reference.bound import Value
-from optconform.reference.moments import AdamFamily
+from .bound import Value
+from .moments import AdamFamily
 
 
 @dataclass(frozen=True)

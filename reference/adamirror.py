@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from optconform.reference.bound import Value
-from optconform.reference.fields import variant
-from optconform.reference.moments import AdamFamily
+from .bound import Value
+from .fields import variant
+from .moments import AdamFamily
 
 
 @dataclass(frozen=True)

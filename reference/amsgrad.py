@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any, ClassVar, Mapping
 
 import numpy as np
 
-from optconform.reference.bound import Value
-from optconform.reference.fields import variant
-from optconform.reference.moments import AdamFamily
+from .bound import Value
+from .fields import variant
+from .moments import AdamFamily
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class AMSGrad(AdamFamily):
     """
 
     slots = ("m", "v", "w")
+    switches: ClassVar[Mapping[str, Any]] = {"amsgrad": True}
 
     maximum: str = variant("raw", "debiased", "uncorrected")
 

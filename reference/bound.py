@@ -11,7 +11,7 @@ from typing import Any, Callable
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from optconform.reference.precision import Format, Precision
+from .precision import Format, Precision
 
 # A port may order its arithmetic otherwise than the rule does. This is the only allowance made.
 REORDERING_FACTOR = 2.0
@@ -40,6 +40,12 @@ class Bounded(NDArrayOperatorsMixin):
     def exact(cls, values: Value, precision: Precision) -> Bounded:
         """Weights or gradients, which the port receives bit for bit."""
         return cls(np.asarray(values, dtype=np.float64), 0.0, precision)
+
+    @classmethod
+    def stored(cls, values: Value, precision: Precision) -> Bounded:
+        """Values that the port rounds to the format of its arithmetic."""
+        values = np.asarray(values, dtype=np.float64)
+        return cls(values, np.abs(precision.elements.round(values) - values), precision)
 
     @classmethod
     def scalar(cls, value: float, precision: Precision) -> Bounded:

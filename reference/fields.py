@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import math
 from dataclasses import dataclass
-from typing import Any, Sequence
+from typing import Any, Sequence, TypeVar
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -68,3 +71,10 @@ def variants_of(rule: Any) -> dict[str, Variant]:
     specs = {field.name: field.metadata.get("optconform") for field in dataclasses.fields(rule)}
     variants = [(name, spec) for name, spec in specs.items() if isinstance(spec, Variant)]
     return dict(sorted(variants, key=lambda item: "dense" not in item[1].shown_by))
+
+
+def with_values(rule: T, **values: Any) -> T:
+    """Like `dataclasses.replace`, for values that a rule's validation would not recognise."""
+    twin = copy.copy(rule)
+    vars(twin).update(values)
+    return twin

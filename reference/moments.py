@@ -7,9 +7,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from optconform.reference.bound import Value
-from optconform.reference.fields import hyperparameter, variant
-from optconform.reference.rule import Rule
+from .bound import Value
+from .fields import hyperparameter, variant
+from .rule import Rule
 
 
 @dataclass(frozen=True)

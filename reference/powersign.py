@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from optconform.reference import rule
-from optconform.reference.bound import Value
-from optconform.reference.fields import hyperparameter
-from optconform.reference.schedules import CosineDecay, LinearDecay, RestartDecay
+from . import rule
+from .bound import Value
+from .fields import hyperparameter
+from .schedules import CosineDecay, LinearDecay, RestartDecay
 
 _SIGN_DECAYS = (
     LinearDecay(12),

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from optconform.reference.bound import Value
-from optconform.reference.fields import variant
-from optconform.reference.moments import AdamFamily
+from .bound import Value
+from .fields import variant
+from .moments import AdamFamily
 
 
 @dataclass(frozen=True)

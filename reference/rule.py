@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import copy
 from dataclasses import dataclass, fields
 from numbers import Real
 from typing import Any, ClassVar, Mapping, TypeVar
 
 import numpy as np
 
-from optconform.reference.bound import Bounded, Value
-from optconform.reference.fields import hyperparameter, variant, variants_of
-from optconform.reference.sparse import SparseGradient
+from .bound import Bounded, Value
+from .fields import hyperparameter, variant, variants_of, with_values
+from .sparse import SparseGradient
 
 R = TypeVar("R", bound="Rule")
 
@@ -30,12 +29,16 @@ class State:
 
 @dataclass(frozen=True)
 class Rule:
-    """An element-wise update rule. A subclass adds fields, `slots` and `update`.
+    """An update rule. A subclass adds fields, `slots` and `update`.
 
     Pass fields by keyword. Any hyperparameter may be a function of the 0-based step.
     """
 
     slots: ClassVar[tuple[str, ...]] = ()
+    # False if one element's update reads others, or if a slot has not the weight's shape.
+    elementwise: ClassVar[bool] = True
+    # Constructor arguments that select this rule, in a class that offers several.
+    switches: ClassVar[Mapping[str, Any]] = {}
 
     learning_rate: Value = learning_rate(0.001)
     lr_multiplier: Mapping[str, float] | None = hyperparameter(
@@ -62,12 +65,16 @@ class Rule:
         """The formulas: from weight, gradient, 1-based step and slots, to weight and slots."""
         raise NotImplementedError(f"{type(self).__name__} defines no update")
 
+    def initial_slots(self, shape: tuple[int, ...]) -> tuple[Value, ...]:
+        """The slots before the first step, for a weight of this shape."""
+        return tuple(np.zeros(shape) for _ in self.slots)
+
     def init(self, x: Value) -> State:
-        """The state before the first step: all zeros."""
+        """The state before the first step."""
+        slots = self.initial_slots(_shape(x))
         if isinstance(x, Bounded):
-            zeros = Bounded.exact(np.zeros(x.value.shape), x.precision)
-            return State(0, dict.fromkeys(self.slots, zeros))
-        return State(0, {name: np.zeros(np.shape(x)) for name in self.slots})
+            slots = tuple(Bounded.stored(slot, x.precision) for slot in slots)
+        return State(0, dict(zip(self.slots, slots)))
 
     def step(self, x: Value, gradient: Value, state: State) -> tuple[Value, State]:
         """One update in float64, from a dense gradient, a `SparseGradient`, or None."""
@@ -84,7 +91,10 @@ class Rule:
                 named = gradient._counts(_shape(x)) > 0
                 moved = np.where(named, moved, x)
                 if self.sparse == "lazy":
-                    new = [np.where(named, *pair) for pair in zip(new, old)]
+                    new = [
+                        np.where(named, now, was) if _shape(now) == _shape(x) else now
+                        for now, was in zip(new, old)
+                    ]
         if len(new) != len(old):
             raise TypeError(f"update must return the weight, then the slots {self.slots}")
         return moved, State(state.step + 1, dict(zip(self.slots, new)))
@@ -96,13 +106,7 @@ class Rule:
             return self
         rate, factor = self.learning_rate, factors[-1]
         scaled = (lambda step: factor * rate(step)) if callable(rate) else factor * rate
-        return self._with(learning_rate=scaled, lr_multiplier=None)
-
-    def _with(self: R, **values: Any) -> R:
-        """Like `dataclasses.replace`, for values that validation would not recognise."""
-        twin = copy.copy(self)
-        vars(twin).update(values)
-        return twin
+        return with_values(self, learning_rate=scaled, lr_multiplier=None)
 
     def _at(self: R, step: int, x: Value) -> R:
         """This rule with schedules evaluated, and its numbers bounded if `x` is."""
@@ -122,7 +126,7 @@ class Rule:
                 values[name] = lift(value(lift(step)))
             elif isinstance(value, float):
                 values[name] = lift(value)
-        return self._with(**values)
+        return with_values(self, **values)
 
 
 def _shape(x: Value) -> tuple[int, ...]:

@@ -7,12 +7,12 @@ from typing import ClassVar
 
 import numpy as np
 
-from optconform.reference.bound import Value
+from .bound import Value
 
 
 @dataclass(frozen=True)
 class InverseTimeDecay:
-    """rate / (1 + decay·step), which is legacy Keras's `decay`."""
+    """rate / (1 + decay·step), which is what the legacy argument `decay` does."""
 
     rate: float
     decay: float

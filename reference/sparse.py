@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from optconform.reference.bound import Bounded
-from optconform.reference.precision import Precision
+from .bound import Bounded
+from .precision import Precision
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,10 @@
 import pytest
 
-from optconform.conformance.harness.adapters import tf_modes
+from optconform.conformance.adapters.tf import modes
 from tests import commands
 
 # Two logical CPUs can be had only before any test has run an op.
-tf_modes.prepare()
+modes.prepare()
 
 
 @pytest.fixture

@@ -5,8 +5,9 @@ import functools
 import pytest
 
 from optconform import Implementation, reference
-from optconform.conformance.harness.identification import variants_for
-from optconform.conformance.harness.port import Port
+from optconform.conformance.analysis.errors import SkipKind
+from optconform.conformance.analysis.results import Outcome
+from optconform.conformance.ports.port import Port
 from optconform.implementations.fused import v1
 from tests.ports import catalogue
 
@@ -33,20 +34,21 @@ def first(cls, outcome):
     """The first case of the port's own check with that outcome."""
     seen = []
     for _, result in catalogue.results(cls.entry.port(), [cls.entry.check]):
-        if result["outcome"] == outcome:
-            return result
-        seen.append(result.get("reason", result["outcome"]))
-    if all(reason.startswith(("no hardware", "TensorFlow cannot")) for reason in seen):
-        pytest.skip(seen[0])
-    pytest.fail(f"no case of {cls.entry.check} is {outcome}: {seen}")
+        if result.outcome is outcome:
+            return result.problem
+        seen.append(result)
+    if seen and all(result.skip in (SkipKind.NO_HARDWARE, SkipKind.FRAMEWORK) for result in seen):
+        pytest.skip(seen[0].reason)
+    endings = [result.reason or result.problem or result.outcome for result in seen]
+    pytest.fail(f"no case of {cls.entry.check} is {outcome}: {endings}")
 
 
 @each(catalogue.faulty())
 def test_a_faulty_port_fails_its_check(entry):
-    result = first(entry.cls, "failed")
+    problem = first(entry.cls, Outcome.FAILED)
     # A typo in the port would be caught too, and prove nothing.
     raises_by_design = entry.name in RAISING
-    assert ("raised" in result) == raises_by_design, result
+    assert problem.raised == raises_by_design, problem
 
 
 RAISING = {
@@ -63,7 +65,7 @@ RAISING = {
 
 @each(catalogue.hazardous())
 def test_a_hazard_is_reported_with_a_remedy(entry):
-    assert first(entry.cls, "hazard")["remedy"]
+    assert first(entry.cls, Outcome.HAZARD).remedy
 
 
 def test_the_catalogue_covers_every_check():
@@ -75,7 +77,7 @@ def test_the_catalogue_covers_every_check():
 
 def test_most_causes_are_named_and_none_wrongly():
     entries = catalogue.wrong_formulas()
-    named = {entry.name: first(entry.cls, "failed")["causes"] for entry in entries}
+    named = {entry.name: first(entry.cls, Outcome.FAILED).causes for entry in entries}
     wrong = [
         (e.name, named[e.name]) for e in entries if any(e.cause not in c for c in named[e.name])
     ]
@@ -89,13 +91,11 @@ def test_a_correct_port_passes_on_several_seeds(entry):
     port = entry.port()
     for seed in (1, 2, 3):
         for name in ARITHMETIC:
-            for case in catalogue.CHECKS[name].cases(port, seed):
-                if case.mode == "eager":
-                    assert catalogue.judge(case)["outcome"] in ("passed", "skipped"), (
-                        case.id,
-                        seed,
-                    )
-    assert entry.variants.items() <= variants_for(port).describe(port.rule).items()
+            for case in catalogue.cases_of(catalogue.CHECKS[name], port, seed):
+                if case.mode is port.api.usual_mode:
+                    result = catalogue.judge(case)
+                    assert not result.problem, (result.name, seed)
+    assert entry.variants.items() <= port.variants.describe(port.rule).items()
 
 
 @pytest.mark.parametrize("rule", ["Adam", "AMSGrad", "RAdam", "PowerSign", "Adamirror"])
@@ -113,9 +113,9 @@ def test_a_small_error_in_the_rate_is_caught(rule, dtype, error):
         )
         port = Port(implementation, "skewed")
         for name in ("dense_updates", "sparse_updates"):
-            cases = catalogue.CHECKS[name].cases(port)
+            cases = catalogue.cases_of(catalogue.CHECKS[name], port)
             case = next(case for case in cases if case.dtype == dtype)
-            assert "mismatch" in catalogue.judge(case)
+            assert catalogue.judge(case).problem.deviation
 
 
 def test_radam_in_bfloat16_is_sharp_enough_to_judge_its_hazards():
@@ -124,4 +124,4 @@ def test_radam_in_bfloat16_is_sharp_enough_to_judge_its_hazards():
     port = entry.port()
     for seed in range(12):
         results = catalogue.results(port, ["late_steps_in_16_bits"], seed)
-        assert {result["outcome"] for _, result in results} == {"passed"}
+        assert {result.outcome for _, result in results} == {Outcome.PASSED}

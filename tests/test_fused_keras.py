@@ -9,7 +9,7 @@ import pytest
 import tensorflow as tf
 
 from optconform import reference
-from optconform.conformance.harness.adapters import tf_replicas
+from optconform.conformance.adapters.tf import replicas
 from optconform.implementations.fused import keras as fused
 from optconform.implementations.fused import sign_decay
 
@@ -78,7 +78,7 @@ def test_lazy_rows_train_too(jit_compile):
 
 @pytest.mark.parametrize("name", ["Adam", "RAdam"])
 def test_fit_under_a_mirrored_strategy(name):
-    with tf_replicas.strategy().scope():
+    with replicas.strategy().scope():
         model = model_with(getattr(fused, name)(0.05))
     assert train(model) == close_to(trained_by(rule_named(name, learning_rate=0.05)))
 

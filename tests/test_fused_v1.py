@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 
 from optconform import reference
-from optconform.conformance.harness.targets import Selection, load_ports
+from optconform.conformance.ports.targets import Selection, load_ports
 from optconform.implementations.fused import v1 as fused
 from tests.ports import catalogue
 

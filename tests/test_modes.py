@@ -6,8 +6,8 @@ import time
 import pytest
 import tensorflow as tf
 
-from optconform.conformance.harness import tracebacks
-from optconform.conformance.harness.adapters.tf_modes import MODES, Session, v1
+from optconform.conformance.adapters.tf.modes import EXECUTORS, Session, v1
+from optconform.conformance.ports import blame
 
 
 def test_a_variable_may_start_from_an_earlier_one():
@@ -25,10 +25,10 @@ def test_a_variable_may_start_from_an_earlier_one():
 
 @pytest.mark.parametrize("name", ["eager", "function", "session"])
 def test_a_kernels_error_is_told_by_its_message(name):
-    with contextlib.closing(MODES[name](soft_placement=True)) as mode:
+    with contextlib.closing(EXECUTORS[name](soft_placement=True)) as mode:
         step = mode.compile(
             lambda x: tf.debugging.check_numerics(x, "a bad value"), [tf.TensorSpec(())]
         )
         with pytest.raises(tf.errors.OpError) as raised:
             step(float("nan"))
-    assert "a bad value" in tracebacks.one_line(raised.value)
+    assert "a bad value" in blame.one_line(raised.value)

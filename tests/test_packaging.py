@@ -82,7 +82,7 @@ def test_imports_run_one_way():
     program = (
         "from importlinter.cli import lint_imports as lint; raise SystemExit(lint(no_cache=True))"
     )
-    assert "3 kept" in call(
+    assert "6 kept" in call(
         sys.executable, "-c", f"import sys; sys.path.insert(0, 'src'); {program}", cwd=ROOT
     )
 
@@ -90,7 +90,7 @@ def test_imports_run_one_way():
 @pytest.mark.parametrize(
     ("modules", "unwanted"),
     [
-        ("optconform, optconform.conformance.harness.plugin, optconform._cli", "tensorflow"),
+        ("optconform, optconform.conformance.plugin.hooks, optconform._cli", "tensorflow"),
         ("optconform.implementations.fused.keras, optconform.implementations.fused.v1", "pytest"),
     ],
 )

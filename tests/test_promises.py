@@ -10,9 +10,9 @@ import sys
 import pytest
 
 from optconform._cli import main
-from optconform.conformance.harness.matrix import require_known_words
-from optconform.conformance.harness.registry import find_rule, registered
-from optconform.conformance.harness.targets import Selection, load_ports
+from optconform.conformance.harness.expansion import require_known_words
+from optconform.conformance.ports.registry import find_rule, registered
+from optconform.conformance.ports.targets import Selection, load_ports
 from tests.commands import ROOT, environment
 from tests.ports.catalogue import CHECKS
 
@@ -55,7 +55,7 @@ def test_checks_targets_and_rules_keep_their_names():
 
 
 def test_every_word_that_selected_cases_is_still_taken():
-    words = RELEASED["words"]
+    words = RELEASED["words"] + RELEASED["checks"]
     (port,) = load_ports(["v1"], Selection("adam", unsupported=words))
     require_known_words(port)
     assert set(port.implementation.unsupported) == set(words)

@@ -11,7 +11,7 @@ from hypothesis.extra.numpy import arrays
 
 from optconform import reference
 from optconform.reference.bound import Bounded
-from optconform.reference.fields import hyperparameters_of, variants_of
+from optconform.reference.fields import hyperparameters_of, variants_of, with_values
 from optconform.reference.precision import FORMATS, Precision
 
 seeded = settings(derandomize=True, max_examples=60, deadline=None, database=None)
@@ -40,7 +40,7 @@ def final(rule, x, gradients):
 def test_the_formula_in_a_narrow_type_stays_inside_its_bound(rule, gradients, dtype):
     narrow = np.dtype(dtype).type
     numbers = {name: narrow(v) for name, v in vars(rule).items() if isinstance(v, float)}
-    port, x = rule._with(**numbers), np.array([0, 0, 1, -3], dtype)
+    port, x = with_values(rule, **numbers), np.array([0, 0, 1, -3], dtype)
     slots = [np.zeros(4, dtype) for _ in rule.slots]
     expected = Bounded.exact(x, Precision.conforming(dtype))
     state = rule.init(expected)

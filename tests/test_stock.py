@@ -4,13 +4,13 @@ import runpy
 
 import pytest
 
-from optconform.conformance.harness.targets import Selection, load_ports
+from optconform.conformance.ports.targets import Selection, load_ports
 from tests.commands import ROOT
 from tests.ports import catalogue
 
 
 def outcomes(port, *checks):
-    return {result["outcome"] for _, result in catalogue.results(port, checks)} - {"skipped"}
+    return {result.outcome.value for _, result in catalogue.results(port, checks)} - {"skipped"}
 
 
 def test_keras_fails_on_repeated_indices_for_as_long_as_its_bug_stands(run, capsys):

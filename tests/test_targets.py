@@ -3,9 +3,10 @@
 import pytest
 
 from optconform import Implementation, reference
-from optconform.conformance.harness.matrix import require_known_words
-from optconform.conformance.harness.outcomes import TargetError
-from optconform.conformance.harness.targets import Selection, load_ports
+from optconform.conformance.analysis.errors import SkipKind, TargetError
+from optconform.conformance.analysis.results import Outcome
+from optconform.conformance.harness.expansion import require_known_words
+from optconform.conformance.ports.targets import Selection, load_ports
 from tests.commands import BROKEN
 from tests.ports import catalogue
 
@@ -24,14 +25,14 @@ def test_arguments_are_matched_by_their_usual_spellings():
     port = load(f"{BROKEN}:Terse", "ADAM", arguments=["scale=1"])
     match = "Terse(lr=h.learning_rate, betas=(h.beta1, h.beta2), eps=h.epsilon, scale=1)"
     assert str(port.implementation.build) == match
-    assert first_result(port, "dense_updates") == {"outcome": "passed"}
+    assert first_result(port, "dense_updates").outcome is Outcome.PASSED
 
 
 def test_a_class_that_forwards_its_arguments_has_its_parents():
     assert "beta2=h.beta2" in str(load(f"{BROKEN}:Forwarding", "adam").implementation.build)
 
 
-def test_a_flag_named_after_the_rule_is_switched_on():
+def test_a_switch_that_the_rule_declares_is_turned_on():
     assert "amsgrad=True" in str(load("keras.optimizers:Adam", "amsgrad").implementation.build)
 
 
@@ -42,24 +43,24 @@ def test_the_rule_is_identified_when_not_given(name):
 
 def test_a_feature_that_the_constructor_lacks_is_not_offered():
     result = first_result(load("tensorflow.compat.v1.train:AdamOptimizer", "adam"), "multipliers")
-    assert result == {"outcome": "skipped", "reason": "not offered: lr_multiplier"}
+    assert (result.skip, result.reason) == (SkipKind.NOT_OFFERED, "not offered: lr_multiplier")
 
 
 def test_a_capability_can_be_declined():
     port = load("v1", unsupported=["sparse=no embeddings here"])
-    assert first_result(port, "repeated_indices")["reason"] == "declined: no embeddings here"
-    assert first_result(port, "dense_updates")["outcome"] == "passed"
+    assert first_result(port, "repeated_indices").reason == "declined: no embeddings here"
+    assert first_result(port, "dense_updates").outcome is Outcome.PASSED
 
 
 def test_a_pinned_variant_is_enforced():
     result = first_result(load(f"{BROKEN}:PINNED_WRONGLY"), "dense_updates")
-    assert result["outcome"] == "failed"
-    assert "follow epsilon_style=hat" in result["causes"][0]
+    assert result.outcome is Outcome.FAILED
+    assert "follow epsilon_style=hat" in result.problem.causes[0]
 
 
 def test_a_known_failure_that_passes_fails():
     result = first_result(load(f"{BROKEN}:STALE_EXCUSE"), "dense_updates")
-    assert (result["outcome"], result["headline"]) == ("failed", "a known failure passes")
+    assert (result.outcome, result.problem.headline) == (Outcome.FAILED, "a known failure passes")
 
 
 def test_an_ambiguous_match_prints_the_implementation_to_write():

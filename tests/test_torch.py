@@ -7,11 +7,15 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from optconform import reference
-from optconform.conformance.harness.adapters.base import Setup
-from optconform.conformance.harness.inputs import Inputs
-from optconform.conformance.harness.targets import Selection, load_ports
+from optconform import Implementation, reference
+from optconform.conformance.adapters.base import Setup
+from optconform.conformance.analysis.inputs import Inputs
+from optconform.conformance.analysis.results import Outcome
+from optconform.conformance.analysis.trial import Path
+from optconform.conformance.ports.port import Port
+from optconform.conformance.ports.targets import Selection, load_ports
 from tests import commands
+from tests.ports import catalogue
 
 torch = pytest.importorskip("torch")
 
@@ -40,11 +44,11 @@ def test_the_reference_agrees_with_torch_in_float64(rule, cls, options):
 )
 def test_a_mode_takes_the_path_that_it_names(mode, kernel):
     (port,) = load_ports(["torch.optim:Adam"], Selection("adam"))
-    trial = Inputs(port.rule, "float32", "dense", "").trial(steps=1)
-    for tried in ("loop", mode):
+    trial = Inputs(port.rule, "float32", Path.DENSE, "").trial(steps=1)
+    for tried in port.api.modes:
         with mock.patch.object(torch, kernel, wraps=getattr(torch, kernel)) as spy:
             port.record(trial, Setup(tried))
-        assert spy.called == (tried == mode)
+        assert spy.called == (tried.name == mode)
 
 
 def test_commands_work_without_tensorflow(tmp_path):
@@ -62,3 +66,14 @@ def test_a_wrong_port_gets_a_script(tmp_path):
     assert (result.returncode, result.text.count("wrong sign")) == (1, 1), result.text
     shown = subprocess.run([sys.executable, "bug.py"], cwd=tmp_path, capture_output=True, text=True)
     assert shown.stderr.splitlines()[-1].startswith("AssertionError")
+
+
+def test_a_port_may_release_its_gradients():
+    class Releasing(torch.optim.Adam):
+        def step(self):
+            super().step()
+            self.zero_grad(set_to_none=True)
+
+    port = Port(Implementation.from_class(Releasing, reference.Adam), "port")
+    results = [result for _, result in catalogue.results(port, ["gradients_are_left_alone"])]
+    assert {result.outcome for result in results} == {Outcome.PASSED, Outcome.SKIPPED}

@@ -11,7 +11,7 @@ import pytest
 
 from optconform._cli import main
 from optconform._vectors import writing
-from optconform.conformance.harness.registry import RULES
+from optconform.conformance.ports.registry import RULES
 from tests.commands import ROOT
 
 JAVASCRIPT = ROOT / "examples/javascript/adam.js"

@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import contextlib
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Mapping
+from typing import Any, Mapping
 
-from optconform.conformance.harness.adapters.base import Setup
-from optconform.conformance.harness.comparison import PrecisionOf, require_agreement
-from optconform.conformance.harness.identification import variants_for
-from optconform.conformance.harness.inputs import Inputs
-from optconform.conformance.harness.outcomes import Violation
-from optconform.conformance.harness.playback import Playback
-from optconform.conformance.harness.port import Port
-from optconform.conformance.harness.trial import Recording, Trial
 from optconform.reference.precision import Precision
 
-if TYPE_CHECKING:
-    from optconform.conformance.harness.matrix import Check
+from ..adapters.base import Setup
+from ..adapters.capabilities import Capability, Mode
+from ..analysis.comparison import PrecisionOf, require_agreement
+from ..analysis.errors import Violation
+from ..analysis.inputs import Inputs
+from ..analysis.results import CaseResult
+from ..analysis.settings import Setting
+from ..analysis.trial import Path, Recording, Trial
+from ..ports.conditions import Conditions
+from ..ports.port import Port
+from ..ports.training import Training
+from .declaration import Check
 
 
 @dataclass(eq=False)
@@ -26,10 +28,11 @@ class Case:
 
     check: Check
     port: Port
-    path: str
+    path: Path
     dtype: str
-    mode: str
-    # The check's own axes, by name.
+    mode: Mode
+    setting: Setting | None
+    # The check's other axes, by name.
     extras: Mapping[str, Any]
     seed: int
     # Only while the case runs.
@@ -37,57 +40,68 @@ class Case:
     started: list[tuple[Trial, Setup]] = field(init=False, repr=False)
 
     @property
-    def axes(self) -> list[str]:
-        path = ["sparse", "repeats"] if self.path == "repeats" else [self.path]
-        variables = ["session", "ref"] if self.mode == "ref" else [self.mode]
-        if self.mode == "session":
-            variables.append("resource")
-        return [*self._own_axes, *path, self.dtype, *variables]
+    def own_axes(self) -> list[str]:
+        return [str(value) for value in (self.setting, *self.extras.values()) if value]
 
     @property
-    def _own_axes(self) -> list[str]:
-        return [word for word in map(str, self.extras.values()) if word]
+    def conditions(self) -> Conditions:
+        varied = [value for value in self.extras.values() if isinstance(value, Capability)]
+        return Conditions(
+            self.path,
+            self.dtype,
+            self.mode,
+            (*self.check.needs, *varied),
+            (self.setting.field,) if self.setting else (),
+            (self.check.name, *self.own_axes),
+        )
+
+    @property
+    def axes(self) -> list[str]:
+        return [*self.own_axes, *self.conditions.axes]
 
     @property
     def id(self) -> str:
         return "-".join([self.port.name, *self.axes])
 
-    @property
-    def words(self) -> list[str]:
-        """What `unsupported`, `known_failures` and the API table can select this case by."""
-        settings = [getattr(value, "field", None) for value in self.extras.values()]
-        resource = ["resource"] if "ref" in self.port.api.modes and self.mode != "ref" else []
-        words = [self.check.name, *self.check.needs, *self.axes, *resource]
-        return words + [name for name in settings if name]
+    def unfinished(self) -> CaseResult:
+        place = self.axes, self.path, self.dtype, self.mode.name, self.own_axes
+        return CaseResult(self.port.summary, self.check.name, self.id, *place)
 
     def __enter__(self) -> Case:
-        seed = f"{self.seed} {self.check.name} {' '.join(self._own_axes)}"
-        self.inputs = Inputs(self.port.rule, self.dtype, self.path, seed)
+        rule = self.port.rule
+        if self.setting:
+            rule = replace(rule, **{self.setting.field: self.setting.value})
+        seed = f"{self.seed} {self.check.name} {' '.join(self.own_axes)}"
+        self.inputs = Inputs(rule, self.dtype, self.path, seed)
         self.started = []
-        self._runs = contextlib.ExitStack()
+        self._trainings = contextlib.ExitStack()
         return self
 
     def __exit__(self, *error: object) -> None:
         del self.inputs, self.started
-        self._runs.close()
+        self._trainings.close()
 
-    def start(self, trial: Trial | Recording, **options: Any) -> Playback:
+    def allows(self, dtype: str) -> bool:
+        """Whether the port would take this case in another dtype."""
+        return not self.port.obstacle(replace(self.conditions, dtype=dtype))
+
+    def start(self, trial: Trial | Recording, **options: Any) -> Training:
         """Build a new optimizer and variables. Given a recording, carry on from its end."""
         recording = trial if isinstance(trial, Recording) else Recording(trial)
         setup = Setup(self.mode, **options)
         self.started.append((recording.trial, setup))
-        return self._runs.enter_context(self.port.start(recording, setup))
+        return self._trainings.enter_context(self.port.start(recording, setup))
 
-    def assert_follows_reference(self, trial: Trial, **options: Any) -> Playback:
-        playback = self.start(trial, **options)
-        self.assert_followed(playback.finish())
-        return playback
+    def assert_follows_reference(self, trial: Trial, **options: Any) -> Training:
+        training = self.start(trial, **options)
+        self.assert_followed(training.finish())
+        return training
 
     def assert_followed(
         self, recording: Recording, precision: PrecisionOf = Precision.conforming, **variants: Any
     ) -> None:
         """`variants` override those that the port was found to have."""
-        rule = variants_for(self.port).rule_for(recording.trial)
+        rule = self.port.variants.rule_for(recording.trial)
         require_agreement(recording, replace(rule, **variants), precision)
 
     def require(self, condition: object, complaint: str) -> None:

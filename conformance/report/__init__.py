@@ -1,1 +1,1 @@
-"""How results read. Private."""
+"""How results read, in a terminal, as JSON and as a page. It analyses and runs nothing."""

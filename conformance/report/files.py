@@ -7,7 +7,7 @@ import os
 from pathlib import Path
 from typing import Any, Sequence
 
-from optconform.conformance.harness.outcomes import TargetError
+from ..analysis.errors import TargetError
 
 
 def require_writable(name: str, keep: Sequence[str] = ()) -> None:

@@ -14,18 +14,18 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from optconform.conformance.harness.identification import phrase
-from optconform.conformance.report.model import Report
-from optconform.conformance.report.terminal import printable
+from ..analysis.results import CaseResult, Deviation, Outcome
+from ..analysis.verdicts import Report
+from .text import LEVELS, phrase, printable, tally
 
 # Worst first: a cell of the grid shows the worst of its cases.
 _MARKS = {
-    "failed": "✗",
-    "error": "?",
-    "known_failure": "k",
-    "hazard": "!",
-    "passed": "✓",
-    "skipped": "–",
+    Outcome.FAILED: "✗",
+    Outcome.ERROR: "?",
+    Outcome.KNOWN_FAILURE: "k",
+    Outcome.HAZARD: "!",
+    Outcome.PASSED: "✓",
+    Outcome.SKIPPED: "–",
 }
 _DTYPES = ("float32", "float64", "float16", "bfloat16")
 
@@ -37,17 +37,15 @@ def render(report: Report) -> str:
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
     template = environment.from_string(Path(__file__).with_suffix(".html").read_text("utf-8"))
-    return template.render(report=report, marks=_MARKS, grid=_grid, plot=_plot, phrase=phrase)
+    helpers = {"grid": _grid, "plot": _plot, "phrase": phrase, "tally": tally}
+    return template.render(report=report, marks=_MARKS, levels=LEVELS, **helpers)
 
 
-def _grid(cases: list[dict[str, Any]]) -> dict[str, Any]:
+def _grid(cases: list[CaseResult]) -> dict[str, Any]:
     """Rows are checks with their paths; columns are dtypes with their modes."""
     cells: dict[tuple[str, str], dict[tuple[str, str], list[Any]]] = collections.defaultdict(dict)
     for case in cases:
-        axes = case["axes"]
-        at = next(i for i, word in enumerate(axes) if word in _DTYPES)
-        mode = " ".join(word for word in axes[at + 1 :] if word != "resource")
-        cells[case["check"], axes[at - 1]].setdefault((axes[at], mode), []).append(case)
+        cells[case.check, case.path.value].setdefault((case.dtype, case.mode), []).append(case)
     seen = dict.fromkeys(column for row in cells.values() for column in row)
     columns = sorted(seen, key=lambda column: _DTYPES.index(column[0]))
     return {
@@ -57,18 +55,18 @@ def _grid(cases: list[dict[str, Any]]) -> dict[str, Any]:
     }
 
 
-def _cell(cases: list[dict[str, Any]]) -> dict[str, str] | None:
+def _cell(cases: list[CaseResult]) -> dict[str, Any] | None:
     if not cases:
         return None
-    notes = [" ".join(filter(None, [f"{c['id']}:", c["outcome"], c["reason"]])) for c in cases]
-    worst = min((case["outcome"] for case in cases), key=list(_MARKS).index)
+    notes = [" ".join(filter(None, [f"{c.name}:", c.outcome.value, c.reason])) for c in cases]
+    worst = min((case.outcome for case in cases), key=list(_MARKS).index)
     return {"outcome": worst, "notes": "\n".join(notes)}
 
 
-def _plot(mismatch: dict[str, Any]) -> str:
+def _plot(deviation: Deviation) -> str:
     """A data URL, so that nothing in the picture can touch the page."""
-    errors, bounds = (np.array(mismatch[key], dtype=float) for key in ("errors", "bounds"))
-    steps = mismatch["first_step"] + np.arange(len(errors))
+    errors, bounds = np.array([deviation.errors, deviation.bounds], dtype=float)
+    steps = deviation.first_step + np.arange(len(errors))
     positive = [x for x in (*errors, *bounds) if x > 0] or [1.0]
     floor = min(positive) / 10
     figure = Figure(figsize=(5.2, 2.5), tight_layout=True)

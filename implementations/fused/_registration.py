@@ -7,7 +7,8 @@ from typing import Any
 import tensorflow as tf
 
 from optconform import Implementation, reference
-from optconform.implementations.fused import sign_decay, v1
+
+from . import sign_decay, v1
 
 _HAT = {"epsilon_style": "hat"}
 _VARIANTS: dict[type[reference.Rule], dict[str, Any]] = {
@@ -23,7 +24,7 @@ _DECAYS = {"linear": sign_decay.Linear, "cosine": sign_decay.Cosine, "restart": 
 def _front_ends() -> dict[str, Any]:
     if not hasattr(tf.keras, "ops"):
         return {"v1": v1}
-    from optconform.implementations.fused import keras
+    from . import keras
 
     return {"v1": v1, "keras": keras}
 

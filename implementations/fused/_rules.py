@@ -13,8 +13,8 @@ from typing import Any, Dict, NamedTuple, Sequence
 
 import tensorflow as tf
 
-from optconform.implementations.fused._scalars import float64, log, rounded, sqrt, where
-from optconform.implementations.fused._tensors import is_resource, may_be_in_xla, run_if, run_kernel
+from ._scalars import float64, log, rounded, sqrt, where
+from ._tensors import is_resource, may_be_in_xla, run_if, run_kernel
 
 Scalars = Dict[str, Any]
 
@@ -155,14 +155,11 @@ class Adamirror(Adam):
 
     def kernel(self, entry: Entry, s: Scalars, use_locking: bool) -> Any:
         m, v = entry.slots
-        # The gradient is no input of the first kernel, but may still have to read the variable.
-        with tf.control_dependencies([entry.gradient]):
-            last_m = m.read_value()
         # Without its slot update, Adagrad's kernel is x -= lr·grad / (√accum + epsilon).
         take_back = run_kernel(
             "ApplyAdagradV2",
             {"var": entry.variable, "accum": v},
-            grad=last_m,
+            grad=m.read_value(),
             lr=s["rate_back"],
             epsilon=s["epsilon_back"],
             update_slots=False,

@@ -9,10 +9,10 @@ from typing import Any, Iterable, Mapping, Sequence
 import numpy as np
 import tensorflow as tf
 
-from optconform.implementations.fused._rules import Entry, Rule, Scalars
-from optconform.implementations.fused._scalars import cast, float64
-from optconform.implementations.fused._tensors import in_xla, is_resource, state_dtype
-from optconform.implementations.fused._validation import require_in_range
+from ._rules import Entry, Rule, Scalars
+from ._scalars import cast, float64
+from ._tensors import in_xla, is_resource, state_dtype
+from ._validation import require_in_range
 
 
 class Stepper:
@@ -85,7 +85,9 @@ class Stepper:
                 and self.rule.has_kernel(variable)
             ):
                 entry = entry._replace(gradient=gradient)
-                ops.append(self.rule.kernel(entry, s, self._use_locking))
+                # Not every kernel takes the gradient, which may still have to read the variable.
+                with tf.control_dependencies([gradient]):
+                    ops.append(self.rule.kernel(entry, s, self._use_locking))
                 by_kernel.append((entry, s))
             else:
                 ops.append(self._update_whole(entry, tf.cast(gradient, dtype), s))

@@ -45,10 +45,10 @@ def run_if(condition: Any, branch: Callable[[], Any]) -> Any:
     """
     if tf.executing_eagerly():
         return branch() if condition else None
-    graph = tf.compat.v1.get_default_graph()
-    earlier = len(graph.get_operations())
     done = tf.cond(condition, branch, tf.no_op)
-    for op in graph.get_operations()[earlier:]:
-        if op.type == "If":
-            op._set_attr("_lower_using_switch_merge", tf.compat.v1.AttrValue(b=False))
+    op = getattr(done, "op", done)
+    while op.type == "Identity":
+        op = op.inputs[0].op
+    if op.type == "If":
+        op._set_attr("_lower_using_switch_merge", tf.compat.v1.AttrValue(b=False))
     return done

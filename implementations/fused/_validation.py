@@ -7,7 +7,7 @@ from typing import Any, Iterable
 
 import tensorflow as tf
 
-from optconform.implementations.fused._tensors import in_xla, may_be_in_xla
+from ._tensors import in_xla, may_be_in_xla
 
 
 def require_in_range(name: str, value: Any, below: float = math.inf, zero: bool = True) -> Any:

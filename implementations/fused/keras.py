@@ -14,11 +14,11 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from optconform.implementations.fused import _rules
-from optconform.implementations.fused import sign_decay as _sign_decay
-from optconform.implementations.fused._step import Stepper
-from optconform.implementations.fused._tensors import state_dtype
-from optconform.implementations.fused._validation import (
+from . import _rules
+from . import sign_decay as _sign_decay
+from ._step import Stepper
+from ._tensors import state_dtype
+from ._validation import (
     index_assertions,
     require_in_range,
     require_schedule,
@@ -150,12 +150,10 @@ class _AdamFamily(_Fused):
         lr_multiplier: Mapping[str, float] | None = None,
         **kwargs: Any,
     ) -> None:
-        rule = self._rule(
-            float(require_in_range("beta_1", beta_1, below=1)),
-            float(require_in_range("beta_2", beta_2, below=1)),
-            float(require_in_range("epsilon", epsilon)),
-        )
+        rule = self._rule(beta_1, beta_2, epsilon)
         super().__init__(learning_rate, Stepper(rule, sparse, lr_multiplier), **kwargs)
+        # The properties check them.
+        self.beta_1, self.beta_2, self.epsilon = beta_1, beta_2, epsilon
 
     def get_config(self) -> dict[str, Any]:
         own = {"beta_1": self.beta_1, "beta_2": self.beta_2, "epsilon": self.epsilon}
@@ -227,12 +225,10 @@ class PowerSign(_Fused):
         lr_multiplier: Mapping[str, float] | None = None,
         **kwargs: Any,
     ) -> None:
-        rule = _rules.PowerSign(
-            float(require_in_range("base", base, zero=False)),
-            float(require_in_range("beta", beta, below=1)),
-            require_schedule("sign_decay", sign_decay),
-        )
+        rule = _rules.PowerSign(base, beta, require_schedule("sign_decay", sign_decay))
         super().__init__(learning_rate, Stepper(rule, sparse, lr_multiplier), **kwargs)
+        # The properties check them.
+        self.base, self.beta = base, beta
 
     def get_config(self) -> dict[str, Any]:
         decay = keras.saving.serialize_keras_object(self.sign_decay)

@@ -8,7 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from optconform.implementations.fused._validation import require_in_range
+from ._validation import require_in_range
 
 __all__ = ["Cosine", "Linear", "Restart"]
 

@@ -12,10 +12,10 @@ from typing import Any, ClassVar, Iterable, Mapping
 import numpy as np
 import tensorflow as tf
 
-from optconform.implementations.fused import _rules
-from optconform.implementations.fused._step import Stepper
-from optconform.implementations.fused._tensors import state_dtype
-from optconform.implementations.fused._validation import (
+from . import _rules
+from ._step import Stepper
+from ._tensors import state_dtype
+from ._validation import (
     index_assertions,
     require_in_range,
     require_schedule,

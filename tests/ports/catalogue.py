@@ -3,9 +3,10 @@
 import importlib
 from typing import NamedTuple
 
+from optconform.conformance.harness.declaration import all_checks
+from optconform.conformance.harness.expansion import cases_of
 from optconform.conformance.harness.judge import judge
-from optconform.conformance.harness.matrix import all_checks
-from optconform.conformance.harness.port import Port
+from optconform.conformance.ports.port import Port
 
 CHECKS = {check.name: check for check in all_checks()}
 
@@ -67,5 +68,5 @@ def hazardous():
 def results(port, checks, seed=0):
     """Run checks in this process, one case at a time."""
     for name in checks:
-        for case in CHECKS[name].cases(port, seed):
+        for case in cases_of(CHECKS[name], port, seed):
             yield case, judge(case)

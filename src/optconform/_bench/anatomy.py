@@ -6,8 +6,8 @@ import collections
 import re
 from typing import Any, Iterator
 
-from optconform._bench.steps import MakeOptimizer, Step
-from optconform._bench.workloads import Workload
+from .steps import MakeOptimizer, Step
+from .workloads import Workload
 
 _FREE = {"Const", "Placeholder", "NoOp", "Identity", "ReadVariableOp"}
 _BRANCHES = re.compile(r"(Stateless)?(If|Case)|Merge")

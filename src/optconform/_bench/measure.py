@@ -12,13 +12,16 @@ from typing import Any, Callable, Sequence
 import numpy as np
 import tensorflow as tf
 
-from optconform._bench import anatomy, training
-from optconform._bench.steps import MakeOptimizer, Step, stock_adam
-from optconform._bench.workloads import WORKLOADS, Workload
-from optconform.conformance.harness import settings, tracebacks
-from optconform.conformance.harness.outcomes import TargetError
-from optconform.conformance.harness.port import Port
-from optconform.conformance.harness.targets import Selection, load_ports
+from optconform.conformance.adapters.calls import PortError
+from optconform.conformance.analysis import settings
+from optconform.conformance.analysis.errors import TargetError
+from optconform.conformance.ports import blame
+from optconform.conformance.ports.port import Port
+from optconform.conformance.ports.targets import Selection, load_ports
+
+from . import anatomy, training
+from .steps import MakeOptimizer, Step, stock_adam
+from .workloads import WORKLOADS, Workload
 
 # Past RAdam's warm-up, and TensorFlow's own.
 _WARM_UP_STEPS = 8
@@ -72,7 +75,9 @@ def at_defaults(port: Port) -> MakeOptimizer:
         raise TargetError(
             f"bench times TensorFlow optimizers, and {port.name} is {port.api.name}'s"
         )
-    return functools.partial(port.build, replace(port.rule, **settings.defaults(port.rule)))
+    return functools.partial(
+        port.builder.build, replace(port.rule, **settings.defaults(port.rule)), {}
+    )
 
 
 def _attempt(measure: Callable[..., dict[str, Any]], *arguments: Any) -> dict[str, Any]:
@@ -80,7 +85,7 @@ def _attempt(measure: Callable[..., dict[str, Any]], *arguments: Any) -> dict[st
     try:
         return measure(*arguments)
     except Exception as error:
-        return {"error": tracebacks.one_line(error)}
+        return {"error": blame.one_line(error.error if isinstance(error, PortError) else error)}
 
 
 def bench(

@@ -8,7 +8,7 @@ from typing import Any, Callable
 import numpy as np
 import tensorflow as tf
 
-from optconform._bench.workloads import Workload
+from .workloads import Workload
 
 MakeOptimizer = Callable[[], Any]
 

@@ -7,8 +7,8 @@ from typing import Any, Callable, Sequence
 import numpy as np
 import tensorflow as tf
 
-from optconform._bench.steps import MakeOptimizer, make_variables
-from optconform._bench.workloads import WORKLOADS
+from .steps import MakeOptimizer, make_variables
+from .workloads import WORKLOADS
 
 BATCH = 32
 

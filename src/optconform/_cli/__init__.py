@@ -9,9 +9,10 @@ import sys
 import traceback
 from typing import Sequence
 
-from optconform._cli import bench, check, identify, listing, vectors
-from optconform.conformance.harness.outcomes import TargetError
-from optconform.conformance.report.terminal import printable
+from optconform.conformance.analysis.errors import TargetError
+from optconform.conformance.report.text import printable
+
+from . import bench, check, identify, listing, vectors
 
 COULD_NOT_JUDGE = 2
 

@@ -8,13 +8,15 @@ from typing import Any, Iterator
 
 from rich.text import Text
 
-from optconform._bench.workloads import WORKLOADS
-from optconform._cli.isolation import isolated
-from optconform.conformance.harness.options import add_options
-from optconform.conformance.harness.outcomes import TargetError
-from optconform.conformance.harness.targets import Selection
+from optconform.conformance.analysis.errors import TargetError
+from optconform.conformance.plugin.options import add_options
+from optconform.conformance.ports.targets import Selection
 from optconform.conformance.report import files
-from optconform.conformance.report.terminal import plain_table, printable, table_text
+from optconform.conformance.report.tables import plain_table, table_text
+from optconform.conformance.report.text import printable
+
+from .._bench.workloads import WORKLOADS
+from .isolation import isolated
 
 _USUAL = ["resnet32", "transformer"]
 
@@ -52,7 +54,7 @@ def run(options: argparse.Namespace) -> int:
 
 def _measure(*arguments: Any) -> Any:
     # Only the measuring process pays for importing TensorFlow.
-    from optconform._bench.measure import bench
+    from .._bench.measure import bench
 
     return bench(*arguments)
 

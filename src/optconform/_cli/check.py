@@ -7,8 +7,7 @@ import os
 from typing import Any
 
 from optconform import conformance
-from optconform.conformance.harness.options import add_options, spell
-from optconform.conformance.report.model import exit_code
+from optconform.conformance.plugin.options import add_options, spell
 
 _DEFAULT_TIMEOUT = 60.0
 # Each worker holds a whole framework in memory.
@@ -36,7 +35,7 @@ class _Verdict:
     def pytest_unconfigure(self, config: Any) -> None:
         controller = config.pluginmanager.get_plugin("optconform-controller")
         if controller and controller.report:
-            self.code = exit_code(controller.report)
+            self.code = controller.report.verdict.exit_code
 
 
 def run(options: argparse.Namespace) -> int:

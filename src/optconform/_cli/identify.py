@@ -5,14 +5,14 @@ from __future__ import annotations
 import argparse
 from typing import Any
 
-from optconform._cli.isolation import isolated
-from optconform.conformance.harness.constructor import Constructor
-from optconform.conformance.harness.identification import Fit, phrase, variants_for
-from optconform.conformance.harness.options import add_options
-from optconform.conformance.harness.outcomes import TargetError
-from optconform.conformance.harness.port import Port
-from optconform.conformance.harness.targets import Selection, load_ports
-from optconform.conformance.report.terminal import printable
+from optconform.conformance.analysis.errors import TargetError
+from optconform.conformance.analysis.variants import Fit
+from optconform.conformance.plugin.options import add_options
+from optconform.conformance.ports.port import Port
+from optconform.conformance.ports.targets import Selection, load_ports
+from optconform.conformance.report.text import phrase, printable
+
+from .isolation import isolated
 
 _KINDS = {"dense": "its update", "sparse": "its sparse update", "gaps": "a missing gradient"}
 
@@ -37,7 +37,7 @@ def _identify(target: str, selection: Selection) -> tuple[list[str], bool]:
 
 
 def _describe(port: Port) -> tuple[list[str], bool]:
-    variants = variants_for(port)
+    variants = port.variants
     fits = {kind: variants.fit(kind) for kind in _KINDS}
     if fits["dense"] is None:
         raise TargetError(f"{port.name} cannot take a step; `optconform check` shows why")
@@ -47,8 +47,8 @@ def _describe(port: Port) -> tuple[list[str], bool]:
     lines += [f"  {_KINDS[kind]} departs: {_how(fit)}" for kind, fit in departures]
     if fits["sparse"] is None:
         lines.append("  takes no sparse gradients")
-    if isinstance(port.implementation.build, Constructor):
-        lines.append(f"  built as {port.implementation.build}")
+    if port.built_as:
+        lines.append(f"  built as {port.built_as}")
     return lines, not departures
 
 

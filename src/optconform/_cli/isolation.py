@@ -7,7 +7,7 @@ import os
 import traceback
 from typing import Any, Callable
 
-from optconform.conformance.harness.outcomes import TargetError
+from optconform.conformance.analysis.errors import TargetError
 
 
 def isolated(function: Callable[..., Any], *arguments: Any, timeout: float | None = None) -> Any:

@@ -9,11 +9,13 @@ from typing import Any
 from rich.table import Table
 from rich.text import Text
 
-from optconform._cli.isolation import isolated
-from optconform.conformance.harness.outcomes import TargetError
-from optconform.conformance.harness.registry import registered
-from optconform.conformance.harness.targets import Selection, load_ports
-from optconform.conformance.report.terminal import plain_table, printable, table_text
+from optconform.conformance.analysis.errors import TargetError
+from optconform.conformance.ports.registry import registered
+from optconform.conformance.ports.targets import Selection, load_ports
+from optconform.conformance.report.tables import plain_table, table_text
+from optconform.conformance.report.text import printable
+
+from .isolation import isolated
 
 
 def add_commands(commands: Any) -> None:

@@ -7,12 +7,13 @@ import shutil
 import sys
 from typing import Any
 
-from optconform._vectors import reading, verification, writing
-from optconform.conformance.harness.options import OPTIONS, add_options
-from optconform.conformance.harness.registry import find_rule
-from optconform.conformance.harness.targets import assignments
-from optconform.conformance.report import files, model, terminal
+from optconform.conformance.plugin.options import OPTIONS, add_options
+from optconform.conformance.ports.registry import find_rule
+from optconform.conformance.ports.targets import assignments
+from optconform.conformance.report import document, files, terminal
 from optconform.reference.precision import FORMATS
+
+from .._vectors import reading, verification, writing
 
 
 def add_commands(commands: Any) -> None:
@@ -47,10 +48,10 @@ def verify(options: argparse.Namespace) -> int:
     if options.impl_json:
         files.require_writable(options.impl_json, keep=[options.file])
     rule = find_rule(options.rule) if options.rule else None
-    recorded = reading.read(options.file, rule, with_sparse=not options.unsupported)
+    vectors = reading.read(options.file, rule, with_sparse=not options.unsupported)
     command = ["optconform", *sys.argv[1:]]
-    report = verification.verify(recorded, assignments(options.impl_variant), command)
+    report = verification.verify(vectors, assignments(options.impl_variant), command)
     print(terminal.render(report, shutil.get_terminal_size((130, 0)).columns, sys.stdout.isatty()))
     if options.impl_json:
-        files.write_json(options.impl_json, report)
-    return model.exit_code(report)
+        files.write_json(options.impl_json, document.render(report))
+    return report.verdict.exit_code

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from optconform.conformance.analysis.trial import Path
+
 FORMAT, VERSION = "optconform.vectors", 1
 
 
 class VectorCase(NamedTuple):
-    path: str
+    path: Path
     steps: int
     headline: str
     # A 16-bit port's trouble at the default settings is a hazard, which vectors leave out.
@@ -16,14 +18,14 @@ class VectorCase(NamedTuple):
 
 
 CASES = {
-    "dense": VectorCase("dense", 20, "the update does not follow the rule"),
-    "free_running": VectorCase("dense", 20, "weights that run free go astray"),
-    "other_settings": VectorCase("dense", 12, "a hyperparameter has the wrong effect"),
-    "cancelling": VectorCase("dense", 4, "an average of exactly zero goes wrong"),
-    "extreme": VectorCase("dense", 10, "very large or very small gradients go wrong"),
-    "defaults": VectorCase("dense", 300, "a long run at default settings drifts", True),
-    "sparse": VectorCase("sparse", 20, "the sparse update is not the rule's"),
-    "repeated_indices": VectorCase("repeats", 12, "repeated indices are not summed"),
+    "dense": VectorCase(Path.DENSE, 20, "the update does not follow the rule"),
+    "free_running": VectorCase(Path.DENSE, 20, "weights that run free go astray"),
+    "other_settings": VectorCase(Path.DENSE, 12, "a hyperparameter has the wrong effect"),
+    "cancelling": VectorCase(Path.DENSE, 4, "an average of exactly zero goes wrong"),
+    "extreme": VectorCase(Path.DENSE, 10, "very large or very small gradients go wrong"),
+    "defaults": VectorCase(Path.DENSE, 300, "a long run at default settings drifts", True),
+    "sparse": VectorCase(Path.SPARSE, 20, "the sparse update is not the rule's"),
+    "repeated_indices": VectorCase(Path.REPEATS, 12, "repeated indices are not summed"),
 }
 
 

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from optconform.conformance.harness.outcomes import TargetError
+from optconform.conformance.analysis.errors import TargetError
 
 MOST_BYTES = 16 * 2**20
 MOST_NESTING = 32

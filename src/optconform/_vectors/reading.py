@@ -7,19 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from optconform._vectors.cases import FORMAT, VERSION, VectorCase, cases_for
-from optconform._vectors.parsing import Node, load
-from optconform.conformance.harness.registry import RULES
-from optconform.conformance.harness.trial import Gradient, Recording, Trial, Weight
+from optconform.conformance.analysis.trial import Gradient, Path, Recording, Trial, Weight
+from optconform.conformance.ports.registry import RULES
 from optconform.reference import Rule, SparseGradient
 from optconform.reference.fields import hyperparameters_of
 from optconform.reference.precision import FORMATS
+
+from .cases import FORMAT, VERSION, VectorCase, cases_for
+from .parsing import Node, load
 
 _LONGEST_SIDE = 64
 
 
 @dataclass(frozen=True)
-class Recorded:
+class VectorFile:
     file: str
     rule: type[Rule]
     dtype: str
@@ -28,7 +29,7 @@ class Recorded:
     cases: dict[str, Recording | None]
 
 
-def read(file: str, rule: type[Rule] | None, with_sparse: bool) -> Recorded:
+def read(file: str, rule: type[Rule] | None, with_sparse: bool) -> VectorFile:
     document = load(file)
     if document["format"].value != FORMAT:
         document["format"].fail(f"expected {FORMAT!r}: this is no vector file")
@@ -49,13 +50,13 @@ def read(file: str, rule: type[Rule] | None, with_sparse: bool) -> Recorded:
         found[node["name"].text()] = Node(node.value, file, f"cases[{node['name'].text()!r}]")
     cases: dict[str, Recording | None] = {}
     for name, case in cases_for(dtype).items():
-        if case.path != "dense" and not with_sparse:
+        if case.path is not Path.DENSE and not with_sparse:
             cases[name] = None
         elif name not in found:
             document["cases"].fail(f"the case {name!r} is missing")
         else:
             cases[name] = _recording(found[name], case, rule, dtype)
-    return Recorded(file, rule, dtype, document["seed"].integer(-(2**63), 2**63), cases)
+    return VectorFile(file, rule, dtype, document["seed"].integer(-(2**63), 2**63), cases)
 
 
 def _recording(node: Node, case: VectorCase, rule: type[Rule], dtype: str) -> Recording:
@@ -67,7 +68,7 @@ def _recording(node: Node, case: VectorCase, rule: type[Rule], dtype: str) -> Re
             return FORMATS[dtype].round(values.array(shape, finite))
 
     def gradient(step: Node) -> Gradient:
-        if case.path == "dense":
+        if case.path is Path.DENSE:
             return stored(step["gradient"], shape)
         rows = [row.integer(0, shape[0] - 1) for row in step["indices"].items(most=1024)]
         return SparseGradient(np.array(rows), stored(step["gradient"], (len(rows), *shape[1:])))

@@ -9,15 +9,16 @@ from typing import Any, Iterator, Mapping
 
 import numpy as np
 
-from optconform._vectors.cases import FORMAT, VERSION, VectorCase, cases_for
-from optconform.conformance.harness import settings
-from optconform.conformance.harness.inputs import Inputs, probe_rule
-from optconform.conformance.harness.outcomes import TargetError
-from optconform.conformance.harness.trial import Trial
+from optconform.conformance.analysis import settings
+from optconform.conformance.analysis.errors import TargetError
+from optconform.conformance.analysis.inputs import Inputs, probe_rule
+from optconform.conformance.analysis.trial import Trial
 from optconform.reference import Rule, SparseGradient
 from optconform.reference.bound import Bounded
 from optconform.reference.fields import hyperparameters_of, variants_of
 from optconform.reference.precision import Precision
+
+from .cases import FORMAT, VERSION, VectorCase, cases_for
 
 
 def with_variants(rule: Rule, variants: Mapping[str, Any]) -> Rule:

@@ -1,0 +1,70 @@
+"""What an adapter declares about one optimizer API, without importing its framework."""
+
+from __future__ import annotations
+
+import importlib
+import re
+from dataclasses import dataclass, field
+from typing import Any, Callable, Iterable, Mapping
+
+from .base import Adapter
+from .capabilities import Capability, Mode, Role
+
+
+@dataclass(frozen=True, eq=False)
+class Framework:
+    name: str
+    # Its hooks are called only once a port has imported this module.
+    module: str
+    # Readies the process, before the framework runs its first op.
+    prepare: Callable[[], None] = lambda: None
+    # From what a port's `build` returned to an optimizer, where that takes one more call.
+    complete: Callable[[Any], Any] = lambda built: built
+    # Matches the files whose frames only clutter a port's traceback.
+    internals: str | None = None
+    # The text of an exception, without what the framework wraps around it.
+    unwrap: Callable[[str], str] = lambda message: message
+
+
+@dataclass(frozen=True, eq=False)
+class Api:
+    """Cases are generated for what it `has`, and listed as skipped for what it `cannot`."""
+
+    name: str
+    framework: Framework
+    # "module:Class", relative to this package.
+    adapter: str
+    # Matches "module.Class" of a base class of its optimizers.
+    base: str
+    # Their versions go into a report.
+    packages: tuple[str, ...]
+    modes: tuple[Mode, ...]
+    has: frozenset[Capability]
+    cannot: Mapping[Capability, str] = field(default_factory=dict)
+    # The base class does not promise these, so a port may refuse them.
+    unpromised: frozenset[Capability] = frozenset()
+    # Whether the API's own loss-scale wrapper counts a step that it skips.
+    counts_skipped_steps: bool = False
+
+    def recognises(self, cls: type) -> bool:
+        return any(re.fullmatch(self.base, f"{b.__module__}.{b.__name__}") for b in cls.__mro__)
+
+    def modes_for(self, roles: Iterable[Role]) -> list[Mode]:
+        found = (mode for role in roles for mode in self.modes if role in mode.roles)
+        return list(dict.fromkeys(found))
+
+    @property
+    def usual_mode(self) -> Mode:
+        return self.modes_for([Role.USUAL])[0]
+
+    def knows(self, mode: Mode, needs: Iterable[Capability]) -> bool:
+        """Whether a case with these needs means anything in this API and mode."""
+        return all(
+            (need in self.has or need in self.cannot) and need not in mode.lacks for need in needs
+        )
+
+    @property
+    def adapter_class(self) -> type[Adapter]:
+        module, name = self.adapter.split(":")
+        found: type[Adapter] = getattr(importlib.import_module(module, __package__), name)
+        return found

@@ -1,0 +1,165 @@
+"""What an adapter does for the checks, which see only NumPy."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Callable, Mapping, Sequence
+
+import numpy as np
+
+from ..analysis.trial import Gradient, Trial
+from .capabilities import Capability, Mode
+
+# Makes the port's optimizer. Keyword arguments replace hyperparameters by native objects.
+# Where the API wants them in the constructor, the one positional argument is the parameters.
+Build = Callable[..., Any]
+SlotReader = Callable[[Any, Any], Mapping[str, Any]]
+
+
+@dataclass(frozen=True)
+class Setup:
+    """How a trial is run."""
+
+    mode: Mode
+    index: str = "int32"
+    # The form in which the rate is given, if not as a number.
+    rate: Capability | None = None
+    # GPU, or SECOND_CPU for every other variable.
+    device: Capability | None = None
+    # What the optimizer or its gradients go through, such as MIRRORED or CONFIG.
+    through: Capability | None = None
+    # What to change in the config, on the way through LEGACY.
+    legacy_arguments: Mapping[str, Any] = field(default_factory=dict)
+    # An optimizer that is in use already, to drive in place of a new one.
+    optimizer: Any = None
+
+    @property
+    def needs(self) -> set[Capability]:
+        return {need for need in (self.rate, self.device, self.through) if need}
+
+
+@dataclass(frozen=True)
+class Slot:
+    name: str
+    identity: object
+    listed: bool
+
+
+class Adapter(ABC):
+    """Drives one optimizer with its variables, and makes each call into it within `calling`.
+
+    A subclass writes those of the optional methods that its API's capabilities call for.
+    """
+
+    optimizer: Any
+
+    @abstractmethod
+    def __init__(self, build: Build, trial: Trial, setup: Setup) -> None: ...
+
+    @abstractmethod
+    def renew(self) -> None:
+        """Build the optimizer anew, for the same variables."""
+
+    @abstractmethod
+    def write(self, values: Sequence[np.ndarray]) -> None: ...
+
+    @abstractmethod
+    def step(self, gradients: Sequence[Gradient], update_op: int = 0) -> None:
+        """Where updates are compiled, each `update_op` is compiled apart."""
+
+    @abstractmethod
+    def read(self) -> list[np.ndarray]: ...
+
+    @abstractmethod
+    def state(self) -> list[np.ndarray]:
+        """Everything that the optimizer lists as its state."""
+
+    @abstractmethod
+    def set_state(self, position: int, value: np.ndarray) -> None: ...
+
+    @abstractmethod
+    def save(self, folder: Path) -> None: ...
+
+    @abstractmethod
+    def restore(self, folder: Path, gradients: Sequence[Gradient]) -> None:
+        """Load a checkpoint before the first step, whose `gradients` are given."""
+
+    @abstractmethod
+    def misplaced(self) -> list[str]:
+        """What is not on the device that it should be on."""
+
+    @classmethod
+    @abstractmethod
+    def script(cls, optimizer: str, trial: Trial, setup: Setup) -> str:
+        """Source that defines `step(weights, gradients)` around the expression `optimizer`.
+
+        It has `np` and `start`, the first weights. A sparse gradient is (indices, values).
+        """
+
+    def close(self) -> None:  # noqa: B027
+        """Release what garbage collection would not."""
+
+    def slots(self, reader: SlotReader | None) -> list[list[Slot]]:
+        """Each variable's slots, where they can be read by name."""
+        return []
+
+    def last_gradients(self) -> list[np.ndarray]:
+        """The values that the last step's gradients hold now."""
+        raise NotImplementedError
+
+    def set_rate(self, rate: float) -> None:
+        raise NotImplementedError
+
+    def iterations(self) -> int:
+        raise NotImplementedError
+
+    def copy_weights_from(self, other: Adapter) -> None:
+        raise NotImplementedError
+
+    def foreign_state(self) -> list[str]:
+        """Listed state that belongs to another graph."""
+        raise NotImplementedError
+
+    def unordered_reads(self) -> list[str]:
+        """Variables that an update reads and writes in no fixed order."""
+        raise NotImplementedError
+
+    def ops_without_gpu_kernel(self) -> list[str]:
+        raise NotImplementedError
+
+
+class Tabulated:
+    """A reference schedule that a port can call on its framework's tensors.
+
+    Attributes such as `kind` and `decay_steps` are those of the schedule.
+    """
+
+    def __init__(self, schedule: Any, steps: int, look_up: Callable[[Any, Any], Any]) -> None:
+        self._schedule = schedule
+        self._look_up = look_up
+        # One entry to spare, so that a port that is a step ahead shows as such.
+        self._table = np.array([schedule(step) for step in range(steps + 1)], dtype=np.float64)
+
+    def __call__(self, step: Any) -> Any:
+        return self._look_up(self._table, step)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._schedule, name)
+
+
+def tabulate_schedules(trial: Trial, look_up: Callable[[Any, Any], Any]) -> dict[str, Any]:
+    """The trial's scheduled hyperparameters, by name."""
+    return {
+        name: Tabulated(value, len(trial.steps), look_up)
+        for name, value in vars(trial.rule).items()
+        if callable(value)
+    }
+
+
+def first_rate(trial: Trial) -> float:
+    rate = trial.rule.learning_rate
+    return float(rate(0) if callable(rate) else rate)

@@ -1,0 +1,84 @@
+"""The terms in which a check asks for what it needs, and an adapter says what it has."""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass, field
+from typing import Any, Mapping
+
+
+class Capability(enum.Enum):
+    """Something that not every API has. The value is the word by which users select its cases."""
+
+    DENSE = "dense"
+    SPARSE = "sparse"
+    INT64_INDICES = "int64"
+    BAD_INDICES = "bad_index"
+    MISSING_GRADIENTS = "missing"
+    MUTABLE_GRADIENTS = "mutable_gradients"
+
+    RATE_AS_TENSOR = "tensor"
+    RATE_AS_VARIABLE = "variable"
+    RATE_AS_CALLABLE = "callable"
+    RATE_ASSIGNED = "assigned"
+    RATE_AS_SCHEDULE = "schedule"
+    MULTIPLIERS = "lr_multiplier"
+    GROUPS = "groups"
+
+    CONFIG = "config"
+    LEGACY = "legacy"
+    ITERATIONS = "iterations"
+    MINIMIZE = "minimize"
+    MIRRORED = "mirrored"
+    LOSS_SCALE = "loss_scale"
+
+    REF_VARIABLES = "ref"
+    UPDATE_OPS = "update_ops"
+    TWO_SESSIONS = "two_sessions"
+    GRAPH_OPS = "graph_ops"
+    GRAPH_ORDER = "graph_order"
+
+    GPU = "gpu"
+    SECOND_CPU = "second_cpu"
+
+    def __str__(self) -> str:
+        return self.value
+
+
+class Role(enum.Enum):
+    """What a mode is good for. Checks choose modes by role, and never by name."""
+
+    # The one to use where the mode cannot matter.
+    USUAL = enum.auto()
+    # Any ordinary way to run an update.
+    ORDINARY = enum.auto()
+    # It can reach code of its own in a port.
+    DISTINCT = enum.auto()
+    # The port's Python code runs on each step.
+    UNTRACED = enum.auto()
+    # That code runs once, to make a function.
+    TRACED = enum.auto()
+    # That code makes a graph, whose ops run in any order that it allows.
+    DEFERRED = enum.auto()
+    # The update goes through the XLA compiler.
+    XLA = enum.auto()
+    FASTEST = enum.auto()
+
+
+@dataclass(frozen=True, eq=False)
+class Mode:
+    """One way in which a framework runs an update."""
+
+    name: str
+    roles: frozenset[Role]
+    # How test ids spell it, if not by its name; and other words by which users select it.
+    spelling: tuple[str, ...] = ()
+    aliases: tuple[str, ...] = ()
+    needs: tuple[Capability, ...] = ()
+    lacks: frozenset[Capability] = frozenset()
+    # The constructor arguments by which users choose it.
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def axes(self) -> tuple[str, ...]:
+        return self.spelling or (self.name,)

@@ -1,0 +1,122 @@
+"""An optax `GradientTransformation`."""
+
+from __future__ import annotations
+
+import functools
+import pickle
+from pathlib import Path
+from typing import Any, Sequence
+
+import jax
+import numpy as np
+import optax
+
+from ...analysis.errors import NotRun, SkipKind
+from ...analysis.trial import Gradient, Trial
+from .. import base
+from ..calls import calling
+from . import JIT
+
+_SCRIPT = """\
+import jax
+import optax
+
+jax.config.update("jax_enable_x64", {x64})
+optimizer = {optimizer}
+state = optimizer.init([jax.numpy.asarray(x) for x in start])
+
+
+def step(weights, gradients):
+    global state
+    weights, gradients = jax.tree.map(jax.numpy.asarray, (weights, gradients))
+    updates, state = {update}(gradients, state, weights)
+    return optax.apply_updates(weights, updates)
+"""
+
+
+def _needs_x64(trial: Trial) -> bool:
+    return any(weight.dtype == "float64" for weight in trial.weights)
+
+
+def _to_float64(arrays: Sequence[Any]) -> list[np.ndarray]:
+    return [np.asarray(array).astype(np.float64) for array in arrays]
+
+
+class OptaxAdapter(base.Adapter):
+    def __init__(self, build: base.Build, trial: Trial, setup: base.Setup) -> None:
+        self._platform = "gpu" if setup.device else "cpu"
+        try:
+            self._device = jax.devices(self._platform)[0]
+        except RuntimeError as error:
+            raise NotRun(SkipKind.NO_HARDWARE, f"JAX sees no {self._platform.upper()}") from error
+        # Without this JAX quietly narrows float64; with it, float32 runs unlike its users'.
+        self._had_x64 = jax.config.jax_enable_x64
+        jax.config.update("jax_enable_x64", _needs_x64(trial))
+        self._dtypes = [jax.numpy.dtype(weight.dtype) for weight in trial.weights]
+        self._weights = self._arrays([weight.start for weight in trial.weights])
+        self._build, self._trial, self._setup = build, trial, setup
+        try:
+            self.renew()
+        except BaseException:
+            self.close()
+            raise
+
+    def renew(self) -> None:
+        self.optimizer = self._build(**base.tabulate_schedules(self._trial, self._look_up))
+        with calling("`init`"):
+            state = self.optimizer.init(self._weights)
+        self._state = jax.device_put(state, self._device)
+        apply = functools.partial(self._apply, self.optimizer)
+        self._update = jax.jit(apply) if self._setup.mode is JIT else apply
+
+    @staticmethod
+    def _look_up(table: np.ndarray, step: Any) -> Any:
+        return jax.numpy.asarray(table)[step]
+
+    def _arrays(self, values: Sequence[np.ndarray]) -> list[Any]:
+        typed = [np.asarray(x).astype(dtype) for x, dtype in zip(values, self._dtypes)]
+        return list(jax.device_put(typed, self._device))
+
+    @staticmethod
+    def _apply(optimizer: Any, gradients: Any, state: Any, weights: Any) -> tuple[Any, Any]:
+        updates, state = optimizer.update(gradients, state, weights)
+        return optax.apply_updates(weights, updates), state
+
+    def write(self, values: Sequence[np.ndarray]) -> None:
+        self._weights = self._arrays(values)
+
+    def step(self, gradients: Sequence[Gradient], update_op: int = 0) -> None:
+        arrays = self._arrays(gradients)
+        with calling("`update`"):
+            self._weights, self._state = self._update(arrays, self._state, self._weights)
+
+    def read(self) -> list[np.ndarray]:
+        return _to_float64(self._weights)
+
+    def state(self) -> list[np.ndarray]:
+        return _to_float64(jax.tree.leaves(self._state))
+
+    def set_state(self, position: int, value: np.ndarray) -> None:
+        leaves, tree = jax.tree.flatten(self._state)
+        leaves[position] = jax.device_put(value.astype(leaves[position].dtype), self._device)
+        self._state = jax.tree.unflatten(tree, leaves)
+
+    def save(self, folder: Path) -> None:
+        (folder / "state").write_bytes(pickle.dumps(jax.device_get(jax.tree.leaves(self._state))))
+
+    def restore(self, folder: Path, gradients: Sequence[Gradient]) -> None:
+        leaves = jax.device_put(pickle.loads((folder / "state").read_bytes()), self._device)
+        self._state = jax.tree.unflatten(jax.tree.structure(self._state), leaves)
+
+    def misplaced(self) -> list[str]:
+        arrays = jax.tree.leaves((self._weights, self._state))
+        devices = {device for array in arrays for device in array.devices()}
+        return [f"an array is on {d}" for d in devices if d.platform != self._platform]
+
+    @classmethod
+    def script(cls, optimizer: str, trial: Trial, setup: base.Setup) -> str:
+        update = "jax.jit(optimizer.update)" if setup.mode is JIT else "optimizer.update"
+        return _SCRIPT.format(optimizer=optimizer, x64=_needs_x64(trial), update=update)
+
+    def close(self) -> None:
+        jax.config.update("jax_enable_x64", self._had_x64)

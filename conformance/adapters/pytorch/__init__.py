@@ -1,0 +1,50 @@
+"""PyTorch. A port's `build` returns a function of the parameters."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+from ..api import Api, Framework
+from ..capabilities import Capability, Mode, Role
+
+
+def _complete(built: Any) -> Any:
+    torch = sys.modules["torch"]
+    return built([torch.nn.Parameter(torch.zeros(2, 2))]) if callable(built) else built
+
+
+_EACH = frozenset({Role.ORDINARY, Role.DISTINCT, Role.UNTRACED})
+LOOP = Mode(
+    "loop", _EACH | {Role.USUAL, Role.FASTEST}, arguments={"foreach": False, "fused": False}
+)
+FOREACH = Mode("foreach", _EACH, arguments={"foreach": True, "fused": False})
+FUSED = Mode("fused", _EACH, arguments={"foreach": False, "fused": True})
+
+_UNPROMISED = frozenset({Capability.DENSE, Capability.SPARSE, Capability.RATE_AS_TENSOR})
+
+API = Api(
+    "PyTorch",
+    Framework(
+        "PyTorch",
+        "torch",
+        complete=_complete,
+        internals=r"[/\\]torch[/\\](_dynamo|_compile|utils|optim[/\\]optimizer)\b",
+    ),
+    ".pytorch.adapter:TorchAdapter",
+    r"torch\.optim\.optimizer\.Optimizer",
+    ("torch",),
+    (LOOP, FOREACH, FUSED),
+    has=_UNPROMISED
+    | {
+        Capability.INT64_INDICES,
+        Capability.MISSING_GRADIENTS,
+        Capability.MUTABLE_GRADIENTS,
+        Capability.RATE_ASSIGNED,
+        Capability.RATE_AS_SCHEDULE,
+        Capability.MULTIPLIERS,
+        Capability.GROUPS,
+        Capability.GPU,
+    },
+    unpromised=_UNPROMISED,
+)

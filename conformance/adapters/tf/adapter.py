@@ -1,0 +1,288 @@
+"""What the four TensorFlow optimizer APIs share."""
+
+from __future__ import annotations
+
+import contextlib
+from pathlib import Path
+from typing import Any, Callable, Iterator, Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from optconform.reference import SparseGradient
+
+from ...analysis.errors import Violation
+from ...analysis.trial import UNLISTED, Gradient, Trial, Weight, is_missing
+from .. import base
+from ..calls import calling
+from ..capabilities import Capability
+from . import graphs, modes, replicas, script
+from .modes import Session, to_float64, to_native, v1
+
+Pairs = Sequence[Any]
+
+
+class TensorFlowAdapter(base.Adapter):
+    # Since Keras 2.11 an optimizer must meet all its variables first, and returns no op to run.
+    builds_first = False
+
+    def __init__(self, build: base.Build, trial: Trial, setup: base.Setup) -> None:
+        modes.prepare()
+        self._build, self.trial, self.setup = build, trial, setup
+        devices = modes.device_names(setup.device)
+        self._strategy = replicas.strategy() if setup.through is Capability.MIRRORED else None
+        self._devices = [devices[i % len(devices)] for i in range(len(trial.weights))]
+        self._dtypes = [tf.as_dtype(weight.dtype) for weight in trial.weights]
+        self._kept: list[Any] = []
+        self._use_resource = Capability.REF_VARIABLES not in setup.mode.needs
+        self.executor = modes.EXECUTORS[setup.mode.name](soft_placement=setup.device is None)
+        try:
+            with self._scope():
+                self._create_variables()
+            self.renew()
+        except BaseException:
+            self.close()
+            raise
+
+    def _create_variables(self) -> None:
+        self.variables = []
+        for weight, device in zip(self.trial.weights, self._devices):
+            with tf.device(device) if device else contextlib.nullcontext():
+                self.variables.append(self._variable(weight))
+
+    def renew(self) -> None:
+        self._updates: dict[object, Callable[..., Any]] = {}
+        with self._scope():
+            self._create_optimizer()
+        if isinstance(self.executor, Session):
+            with calling("initializing its variables"):
+                self.executor.initialize()
+
+    def _create_optimizer(self) -> None:
+        native = base.tabulate_schedules(self.trial, _look_up)
+        native["learning_rate"] = self._rate(native.get("learning_rate"))
+        self.optimizer = self._outer = self.setup.optimizer or self._remade(self._build(**native))
+        if self.setup.through is Capability.LOSS_SCALE:
+            with calling("wrapping it for loss scaling"):
+                self._outer = self._with_loss_scale()
+        if self.builds_first:
+            with calling("`build`"):
+                self._outer.build(self.variables)
+
+    def _remade(self, optimizer: Any) -> Any:
+        return optimizer
+
+    @contextlib.contextmanager
+    def _scope(self) -> Iterator[None]:
+        with self.executor.scope(), (self._strategy or self.executor).scope():
+            yield
+
+    def _variable(self, weight: Weight) -> Any:
+        start = to_native(weight.start, tf.as_dtype(weight.dtype))
+        variable = v1.Variable(start, name=weight.name, use_resource=self._use_resource)
+        if not self._strategy and hasattr(variable, "handle") != self._use_resource:
+            raise AssertionError(f"asked for {self.setup.mode.name}, got {type(variable)}")
+        return variable
+
+    def _rate(self, schedule: Any) -> Any:
+        rate, form = base.first_rate(self.trial), self.setup.rate
+        if form is Capability.RATE_AS_SCHEDULE:
+            return self._schedule(schedule)
+        if form in (Capability.RATE_AS_VARIABLE, Capability.RATE_AS_CALLABLE):
+            self._rate_variable = v1.Variable(rate, trainable=False, use_resource=True)
+            return (
+                self._rate_variable
+                if form is Capability.RATE_AS_VARIABLE
+                else lambda: self._rate_variable + 0
+            )
+        return tf.constant(rate) if form is Capability.RATE_AS_TENSOR else rate
+
+    def _schedule(self, schedule: Any) -> Any:
+        raise NotImplementedError
+
+    def _with_loss_scale(self) -> Any:
+        raise NotImplementedError
+
+    def _apply(self, pairs: Pairs) -> Any:
+        return self._outer.apply_gradients(pairs)
+
+    def _minimize(self, loss: Callable[[], Any], variables: Sequence[Any]) -> Any:
+        return self._outer.minimize(loss, var_list=variables)
+
+    def _tensor_variable(self, variable: Any) -> Any:
+        """The `tf.Variable` behind a variable of this API."""
+        return variable
+
+    def _listed(self) -> list[Any]:
+        with self.executor.scope(), calling("`variables`"):
+            listed = self.optimizer.variables
+            listed = listed() if callable(listed) else listed
+        return list(map(self._tensor_variable, listed))
+
+    def _read(self, variables: Sequence[Any]) -> list[np.ndarray]:
+        return [
+            to_float64(x) for x in self.executor.read(list(map(self._tensor_variable, variables)))
+        ]
+
+    def _assign(self, variables: Sequence[Any], values: Sequence[Any]) -> None:
+        variables = list(map(self._tensor_variable, variables))
+        arrays = [to_native(x, v.dtype.base_dtype) for v, x in zip(variables, values)]
+        self.executor.assign(variables, arrays)
+
+    def write(self, values: Sequence[np.ndarray]) -> None:
+        self._assign(self.variables, values)
+
+    def read(self) -> list[np.ndarray]:
+        if self._strategy:
+            for variable in map(self._tensor_variable, self.variables):
+                copies = self._strategy.experimental_local_results(variable)
+                if len({copy.numpy().tobytes() for copy in copies}) > 1:
+                    raise Violation("the replicas hold different weights after a step")
+        return self._read(self.variables)
+
+    def step(self, gradients: Sequence[Gradient], update_op: int = 0) -> None:
+        arrays = []
+        for gradient, dtype in zip(gradients, self._dtypes):
+            if isinstance(gradient, SparseGradient):
+                indices = gradient.indices.astype(self.setup.index)
+                arrays += [to_native(gradient.values, dtype), indices]
+            elif not is_missing(gradient):
+                arrays.append(to_native(gradient, dtype))
+        with calling(
+            "`minimize`" if self.setup.through is Capability.MINIMIZE else "`apply_gradients`"
+        ):
+            self._compiled(gradients, update_op)(*arrays)
+
+    def _compiled(self, gradients: Sequence[Gradient], update_op: int = 0) -> Callable[..., Any]:
+        kinds = tuple(g if is_missing(g) else isinstance(g, SparseGradient) for g in gradients)
+        if (kinds, update_op) not in self._updates:
+            specs = []
+            for is_sparse, weight in zip(kinds, self.trial.weights):
+                if is_sparse is True:
+                    specs.append(tf.TensorSpec((None, *weight.shape[1:]), weight.dtype))
+                    specs.append(tf.TensorSpec([None], self.setup.index))
+                elif is_sparse is False:
+                    specs.append(tf.TensorSpec(weight.shape, weight.dtype))
+            self._updates[kinds, update_op] = self._compile(
+                lambda *tensors: self._update(self._pairs(kinds, tensors)), specs
+            )
+        return self._updates[kinds, update_op]
+
+    def _compile(self, update: Callable[..., Any], specs: Sequence[Any]) -> Callable[..., Any]:
+        if self.builds_first and isinstance(self.executor, Session):
+            update = tf.function(modes.as_statement(update))
+        return self.executor.compile(update, specs)
+
+    @tf.autograph.experimental.do_not_convert()  # type: ignore[untyped-decorator]
+    def _pairs(self, kinds: Sequence[Any], tensors: Sequence[Any]) -> Pairs:
+        remaining, pairs = iter(tensors), []
+        for is_sparse, variable in zip(kinds, self.variables):
+            gradient = None if is_missing(is_sparse) else next(remaining)
+            if is_sparse is True:
+                shape = tf.constant(_shape(variable), self.setup.index)
+                gradient = tf.IndexedSlices(gradient, next(remaining), shape)
+            elif is_sparse is False and self.setup.through is Capability.MUTABLE_GRADIENTS:
+                # Tensors are immutable, but users who accumulate gradients pass variables.
+                gradient = tf.Variable(gradient, trainable=False)
+            if is_sparse is not UNLISTED:
+                pairs.append((gradient, variable))
+        if self.setup.through is Capability.MUTABLE_GRADIENTS:
+            self._kept = [gradient for gradient, _ in pairs]
+        return pairs
+
+    def _update(self, pairs: Pairs) -> Any:
+        if self._strategy:
+            return replicas.apply_in_shares(self._apply, pairs)
+        if self.setup.through is Capability.MINIMIZE:
+            return self._minimize(lambda: _loss_with_gradients(pairs), [v for _, v in pairs])
+        return self._apply(pairs)
+
+    def last_gradients(self) -> list[np.ndarray]:
+        return self._read([g.values if isinstance(g, tf.IndexedSlices) else g for g in self._kept])
+
+    def set_rate(self, rate: float) -> None:
+        self._assign([self._rate_variable], [rate])
+
+    def state(self) -> list[np.ndarray]:
+        return self._read(self._listed())
+
+    def set_state(self, position: int, value: np.ndarray) -> None:
+        self._assign([self._listed()[position]], [value])
+
+    def slots(self, reader: base.SlotReader | None) -> list[list[base.Slot]]:
+        if reader is None and not hasattr(self.optimizer, "get_slot_names"):
+            return []
+        listed = {id(variable) for variable in self._listed()}
+        found = []
+        for variable in self.variables:
+            with self.executor.scope(), calling("reading its slots"):
+                named = (reader or _slots_by_name)(self.optimizer, variable)
+            slots = {name: self._tensor_variable(s) for name, s in named.items() if s is not None}
+            found.append([base.Slot(name, id(s), id(s) in listed) for name, s in slots.items()])
+        return found
+
+    def _checkpoint(self) -> Any:
+        variables = {f"weight_{i}": self._tensor_variable(v) for i, v in enumerate(self.variables)}
+        return tf.train.Checkpoint(optimizer=self.optimizer, **variables)
+
+    def save(self, folder: Path) -> None:
+        checkpoint = self._checkpoint()
+        with calling("saving a checkpoint"):
+            checkpoint.save(str(folder / "checkpoint"))
+
+    def restore(self, folder: Path, gradients: Sequence[Gradient]) -> None:
+        # Slots that do not exist yet are restored as they appear, while this object lives.
+        self._restoring = self._checkpoint()
+        with calling("restoring a checkpoint"):
+            self._restoring.restore(tf.train.latest_checkpoint(str(folder))).expect_partial()
+
+    def misplaced(self) -> list[str]:
+        wanted = {w.shape: device for w, device in zip(self.trial.weights, self._devices)}
+        variables = [*map(self._tensor_variable, self.variables), *self._listed()]
+        ran_on = graphs.devices_run_on(self.executor) if isinstance(self.executor, Session) else {}
+        complaints = []
+        for variable in variables:
+            device = wanted.get(_shape(variable))
+            actual = ran_on.get(variable.name.split(":")[0], variable.device)
+            if device and not actual.endswith(device):
+                complaints.append(f"{variable.name} is on {actual or 'no device'}, not {device}")
+        return complaints
+
+    def unordered_reads(self) -> list[str]:
+        assert isinstance(self.executor, Session)
+        return graphs.unordered_reads(self.executor.updates[-1])
+
+    def ops_without_gpu_kernel(self) -> list[str]:
+        assert isinstance(self.executor, Session)
+        return graphs.ops_without_gpu_kernel(self.executor.updates[-1])
+
+    @classmethod
+    def script(cls, optimizer: str, trial: Trial, setup: base.Setup) -> str:
+        return script.step_function(optimizer, setup, cls.builds_first)
+
+    def close(self) -> None:
+        self.executor.close()
+
+
+def _shape(variable: Any) -> tuple[int, ...]:
+    return tuple(map(int, variable.shape))
+
+
+def _look_up(table: np.ndarray, step: Any) -> Any:
+    index = tf.clip_by_value(tf.cast(step, tf.int32), 0, len(table) - 1)
+    return tf.gather(table.astype(np.float32), index)
+
+
+def _slots_by_name(optimizer: Any, variable: Any) -> dict[str, Any]:
+    return {name: optimizer.get_slot(variable, name) for name in optimizer.get_slot_names()}
+
+
+def _loss_with_gradients(pairs: Pairs) -> Any:
+    return tf.add_n(
+        [
+            tf.reduce_sum(tf.gather(variable, gradient.indices) * gradient.values)
+            if isinstance(gradient, tf.IndexedSlices)
+            else tf.reduce_sum(variable * gradient)
+            for gradient, variable in pairs
+        ]
+    )

@@ -1,0 +1,94 @@
+"""What can be read off an update's graph without running it."""
+
+from __future__ import annotations
+
+import functools
+import re
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.python.framework import kernels
+
+from .modes import Session, cannot
+
+_READS = re.compile(r"ReadVariableOp|ResourceGather")
+_WRITES = re.compile(r"Assign\w*VariableOp|Resource(Scatter|Apply|SparseApply)\w+")
+_IGNORES_VALUES = {"Shape", "Size", "Rank", "ZerosLike", "OnesLike"}
+# These compute nothing, or are removed before kernels are chosen.
+_PLUMBING = re.compile(
+    r"Const|Placeholder\w*|NoOp|Identity|_Arg|_Retval|VarHandleOp|(Stateless)?(If|While|Case)"
+    r"|(Ref)?(Switch|Merge)|(Stateful)?PartitionedCall"
+)
+
+
+def devices_run_on(executor: Session) -> dict[str, str]:
+    return {node.name: node.device for graph in executor.partitions for node in graph.node}
+
+
+def _ancestors(op: Any) -> set[Any]:
+    """`op` and all that must run before it."""
+    found, pending = {op}, [op]
+    while pending:
+        current = pending.pop()
+        for earlier in [tensor.op for tensor in current.inputs] + list(current.control_inputs):
+            if earlier not in found:
+                found.add(earlier)
+                pending.append(earlier)
+    return found
+
+
+def _as_op(update: Any) -> Any:
+    return update if isinstance(update, tf.Operation) else update.op
+
+
+def unordered_reads(update: Any) -> list[str]:
+    """Resource variables with a read, whose value is used, neither before nor after a write."""
+    ops = _ancestors(_as_op(update))
+    used = {tensor.op for op in ops if op.type not in _IGNORES_VALUES for tensor in op.inputs}
+    reads = [op for op in ops if _READS.fullmatch(op.type) and op in used]
+    before = functools.lru_cache(maxsize=None)(_ancestors)
+    return sorted(
+        {
+            handle.op.name
+            for write in ops
+            if _WRITES.fullmatch(write.type)
+            for handle in write.inputs
+            if handle.op.type == "VarHandleOp"
+            for read in reads
+            if read.inputs[0].op is handle.op
+            and read not in before(write)
+            and write not in before(read)
+        }
+    )
+
+
+def ops_without_gpu_kernel(update: Any) -> list[str]:
+    if not tf.test.is_built_with_cuda():
+        raise cannot("this build registers no GPU kernels")
+    op = _as_op(update)
+    nodes = [ancestor.node_def for ancestor in _ancestors(op)]
+    for function in op.graph.as_graph_def().library.function:
+        nodes += function.node_def
+    return sorted({_describe(node) for node in nodes if not _has_gpu_kernel(node)})
+
+
+@functools.lru_cache(maxsize=None)
+def _gpu_kernels(op_type: str) -> list[Any]:
+    registered = kernels.get_registered_kernels_for_op(op_type).kernel
+    return [kernel for kernel in registered if kernel.device_type in ("GPU", "DEFAULT")]
+
+
+def _has_gpu_kernel(node: Any) -> bool:
+    return bool(_PLUMBING.fullmatch(node.op)) or any(
+        all(
+            node.attr[constraint.name].type in constraint.allowed_values.list.type
+            for constraint in kernel.constraint
+            if constraint.name in node.attr and node.attr[constraint.name].type
+        )
+        for kernel in _gpu_kernels(node.op)
+    )
+
+
+def _describe(node: Any) -> str:
+    types = sorted({tf.as_dtype(attr.type).name for attr in node.attr.values() if attr.type})
+    return f"{node.op} ({', '.join(types)})"

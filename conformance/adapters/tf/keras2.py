@@ -1,0 +1,89 @@
+"""Keras 2's two generations: OptimizerV2, and its successor from 2.11."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from typing import Any
+
+import tensorflow as tf
+
+from ...analysis.errors import NotRun, SkipKind
+from ..base import Adapter
+from ..calls import PortError, calling
+from ..capabilities import Capability
+from .adapter import TensorFlowAdapter
+from .modes import Session, cannot
+
+
+def _base_module(optimizer: Any) -> Any:
+    """Several copies of Keras can be installed at once, and each accepts only its own classes."""
+    modules = [sys.modules.get(base.__module__) for base in reversed(type(optimizer).__mro__)]
+    return next(module for module in modules if hasattr(module, "learning_rate_schedule"))
+
+
+class KerasAdapter(TensorFlowAdapter):
+    """What every Keras generation shares."""
+
+    def _remade(self, optimizer: Any) -> Any:
+        if self.setup.through is Capability.CONFIG:
+            config = self._config_of(optimizer)
+            with calling("`from_config(get_config())`"):
+                return type(optimizer).from_config(config)
+        if self.setup.through is Capability.LEGACY:
+            config = {**self._config_of(optimizer), **self.setup.legacy_arguments}
+            with calling("the constructor"):
+                return type(optimizer)(**config)
+        return optimizer
+
+    def _config_of(self, optimizer: Any) -> Any:
+        try:
+            with calling("`get_config()`"):
+                return optimizer.get_config()
+        except PortError as refusal:
+            # Keras does not promise that an arbitrary function fits into a config.
+            functions = [name for name, value in vars(self.trial.rule).items() if callable(value)]
+            if functions:
+                raise NotRun(SkipKind.NOT_OFFERED, f"{functions[0]} in a config") from refusal
+            raise
+
+    def _schedule(self, schedule: Any) -> Any:
+        schedules = _base_module(self._build(learning_rate=1.0)).learning_rate_schedule
+        methods = {"__call__": lambda _, step: schedule(step), "get_config": lambda _: {}}
+        return type("Schedule", (schedules.LearningRateSchedule,), methods)()
+
+    def set_rate(self, rate: float) -> None:
+        if self.setup.rate is not Capability.RATE_ASSIGNED:
+            super().set_rate(rate)
+        elif isinstance(self.executor, Session):
+            with self.executor.scope(), calling("reading `learning_rate`"):
+                variable = self.optimizer.learning_rate
+            self.executor.initialize()
+            self._assign([variable], [rate])
+        else:
+            with calling("setting `learning_rate`"):
+                self.optimizer.learning_rate = rate
+
+    def copy_weights_from(self, other: Adapter) -> None:
+        with calling("`set_weights(get_weights())`"):
+            self.optimizer.set_weights(other.optimizer.get_weights())
+
+    def iterations(self) -> int:
+        with calling("reading `iterations`"):
+            iterations = self.optimizer.iterations
+        return int(self._read([iterations])[0])
+
+
+class LegacyAdapter(KerasAdapter):
+    def _with_loss_scale(self) -> Any:
+        package = _base_module(self.optimizer).__name__.split(".")[0]
+        if package != "tensorflow":
+            keras = tf.keras if package == "keras" else importlib.import_module(package)
+            return keras.mixed_precision.LossScaleOptimizer(self.optimizer)
+        if not tf.__version__.startswith("1."):
+            raise cannot("its private copy of Keras has no loss scaling")
+        return tf.keras.mixed_precision.experimental.LossScaleOptimizer(self.optimizer, "dynamic")
+
+
+class Keras2Adapter(LegacyAdapter):
+    builds_first = True

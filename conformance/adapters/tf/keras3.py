@@ -1,0 +1,43 @@
+"""Keras 3 on its TensorFlow backend."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from ...analysis.errors import NotRun, SkipKind
+from ...analysis.trial import Weight
+from .adapter import Pairs
+from .keras2 import KerasAdapter
+from .modes import to_native
+
+
+class Keras3Adapter(KerasAdapter):
+    builds_first = True
+
+    def _variable(self, weight: Weight) -> Any:
+        if keras.backend.backend() != "tensorflow":
+            raise NotRun(SkipKind.SUITE, "drive Keras 3 without KERAS_BACKEND=tensorflow")
+        *layers, name = weight.name.split("/")
+        with contextlib.ExitStack() as scopes:
+            for layer in layers:
+                scopes.enter_context(keras.name_scope(layer))
+            start = to_native(weight.start, tf.as_dtype(weight.dtype))
+            return keras.Variable(start, dtype=weight.dtype, name=name)
+
+    def _tensor_variable(self, variable: Any) -> Any:
+        # Keras 3.3's own variables are no instances of `keras.Variable`.
+        return variable.value if hasattr(variable, "path") else variable
+
+    def _with_loss_scale(self) -> Any:
+        return keras.optimizers.LossScaleOptimizer(self.optimizer, initial_scale=8.0)
+
+    def _apply(self, pairs: Pairs) -> Any:
+        if self._outer is not self.optimizer:
+            # Unlike its forerunners, this wrapper expects gradients that are still scaled.
+            scale = self._outer.scale_loss(1.0)
+            pairs = [(tf.math.scalar_mul(scale, gradient), v) for gradient, v in pairs]
+        return super()._apply(pairs)

@@ -1,0 +1,179 @@
+"""The ways TensorFlow executes an update. An executor owns the graph and the session."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+from typing import Any, Callable, ContextManager, Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from ...analysis.errors import NotRun, SkipKind
+from ..capabilities import Capability
+from . import EAGER, FUNCTION, REF, SESSION, TENSORFLOW, XLA
+
+v1 = tf.compat.v1
+
+
+@functools.lru_cache(maxsize=None)
+def prepare() -> None:
+    """Ask for two logical CPUs, which works only before TensorFlow runs its first op."""
+    if not tf.executing_eagerly():
+        v1.enable_eager_execution()
+    config = tf.config.experimental
+    with contextlib.suppress(RuntimeError):
+        two = [config.VirtualDeviceConfiguration()] * 2
+        config.set_virtual_device_configuration(config.list_physical_devices("CPU")[0], two)
+        # Each xdist worker would otherwise claim all of the GPU's memory.
+        for gpu in config.list_physical_devices("GPU"):
+            config.set_memory_growth(gpu, True)
+
+
+def cannot(why: str) -> NotRun:
+    return NotRun(SkipKind.FRAMEWORK, why, TENSORFLOW.name)
+
+
+def device_names(device: Capability | None) -> list[str | None]:
+    """Where to put variables, in turn."""
+    if device is None:
+        return [None]
+    if device is Capability.GPU:
+        if not tf.config.experimental.list_logical_devices("GPU"):
+            raise NotRun(SkipKind.NO_HARDWARE, "TensorFlow sees no GPU")
+        return ["/device:GPU:0"]
+    if len(tf.config.experimental.list_logical_devices("CPU")) < 2:
+        raise cannot("it was started before a second CPU could be added")
+    return ["/device:CPU:1", "/device:CPU:0"]
+
+
+def to_native(values: np.ndarray, dtype: Any) -> np.ndarray:
+    # Old versions convert bfloat16 only to and from float32.
+    values = np.asarray(values, np.float32 if dtype == tf.bfloat16 else None)
+    return values.astype(dtype.as_numpy_dtype)
+
+
+def to_float64(values: Any) -> np.ndarray:
+    array = np.asarray(values)
+    return np.array(array.astype(np.float32) if array.dtype.itemsize == 2 else array, float)
+
+
+class Eager:
+    def __init__(self, soft_placement: bool) -> None:
+        self._soft_placement = tf.config.get_soft_device_placement()
+        if not soft_placement:
+            tf.config.set_soft_device_placement(False)
+
+    def scope(self) -> ContextManager[Any]:
+        return contextlib.nullcontext()
+
+    def compile(self, update: Callable[..., Any], specs: Sequence[Any]) -> Callable[..., Any]:
+        """Make `update`, a function of tensors, callable on arrays."""
+        return lambda *arrays: update(*map(tf.constant, arrays))
+
+    def read(self, variables: Sequence[Any]) -> list[Any]:
+        return [variable.numpy() for variable in variables]
+
+    def assign(self, variables: Sequence[Any], arrays: Sequence[np.ndarray]) -> None:
+        for variable, array in zip(variables, arrays):
+            variable.assign(array)
+
+    def close(self) -> None:
+        if tf.config.get_soft_device_placement() != self._soft_placement:
+            tf.config.set_soft_device_placement(self._soft_placement)
+
+
+class Function(Eager):
+    def compile(self, update: Callable[..., Any], specs: Sequence[Any]) -> Callable[..., Any]:
+        function = self._function(as_statement(update), input_signature=specs)
+        return super().compile(function, specs)
+
+    _function = staticmethod(tf.function)
+
+
+class Xla(Function):
+    @staticmethod
+    def _function(function: Callable[..., Any], **options: Any) -> Any:
+        current = "jit_compile" in inspect.signature(tf.function).parameters
+        options["jit_compile" if current else "experimental_compile"] = True
+        return tf.function(function, **options)
+
+
+class Session:
+    def __init__(self, soft_placement: bool) -> None:
+        self.graph = tf.Graph()
+        config = v1.ConfigProto(allow_soft_placement=soft_placement, device_count={"CPU": 2})
+        config.gpu_options.allow_growth = True
+        self.session = v1.Session(graph=self.graph, config=config)
+        self.updates: list[Any] = []
+        self.partitions: list[Any] = []
+        self._options = None if soft_placement else v1.RunOptions(output_partition_graphs=True)
+        self._initialized: set[str] = set()
+        self._assignments: dict[int, tuple[Any, Any]] = {}
+
+    def scope(self) -> ContextManager[Any]:
+        scope: ContextManager[Any] = self.graph.as_default()
+        return scope
+
+    def compile(self, update: Callable[..., Any], specs: Sequence[Any]) -> Callable[..., Any]:
+        with self.scope():
+            placeholders = [v1.placeholder(spec.dtype, spec.shape) for spec in specs]
+            op = update(*placeholders)
+        self.updates.append(op)
+        self.initialize()
+
+        def run(*arrays: np.ndarray) -> None:
+            metadata = v1.RunMetadata() if self._options else None
+            self.session.run(op, dict(zip(placeholders, arrays)), self._options, metadata)
+            self.partitions = list(metadata.partition_graphs) if metadata else []
+
+        return run
+
+    def initialize(self) -> None:
+        """Initialise the variables that are new since the last call."""
+        with self.scope():
+            variables = v1.global_variables() + v1.local_variables()
+        new = [variable for variable in variables if variable.name not in self._initialized]
+        try:
+            if new:
+                self.session.run([variable.initializer for variable in new])
+        except tf.errors.FailedPreconditionError:
+            # One starts from the value of an earlier one, and ran first. In turn is slower.
+            for variable in new:
+                self.session.run(variable.initializer)
+        self._initialized.update(variable.name for variable in new)
+
+    def read(self, variables: Sequence[Any]) -> list[Any]:
+        return list(self.session.run(list(variables)))
+
+    def assign(self, variables: Sequence[Any], arrays: Sequence[np.ndarray]) -> None:
+        with self.scope():
+            for variable in variables:
+                if id(variable) not in self._assignments:
+                    value = v1.placeholder(variable.dtype.base_dtype, variable.shape)
+                    self._assignments[id(variable)] = value, variable.assign(value).op
+        values, ops = zip(*(self._assignments[id(variable)] for variable in variables))
+        self.session.run(ops, dict(zip(values, arrays)))
+
+    def close(self) -> None:
+        self.session.close()
+
+
+def as_statement(update: Callable[..., Any]) -> Callable[..., Any]:
+    """What optimizers return is often nothing that a `tf.function` may return."""
+
+    def statement(*tensors: Any) -> Any:
+        update(*tensors)
+        return tf.constant(0)
+
+    return statement
+
+
+EXECUTORS: dict[str, type[Eager] | type[Session]] = {
+    EAGER.name: Eager,
+    FUNCTION.name: Function,
+    XLA.name: Xla,
+    SESSION.name: Session,
+    REF.name: Session,
+}

@@ -1,0 +1,70 @@
+"""`tf.compat.v1.train.Optimizer`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any, Sequence
+
+import tensorflow as tf
+
+from ...analysis.trial import Gradient
+from ..calls import calling
+from ..capabilities import Capability
+from .adapter import Pairs, TensorFlowAdapter
+from .modes import Session, v1
+
+
+class V1Adapter(TensorFlowAdapter):
+    def _create_variables(self) -> None:
+        # Schedules in this API are functions of the global step. Otherwise users may pass none.
+        scheduled = any(map(callable, vars(self.trial.rule).values()))
+        self._global_step = None
+        if scheduled or self.setup.through is Capability.ITERATIONS:
+            self._global_step = v1.Variable(
+                0,
+                trainable=False,
+                dtype=tf.int64,
+                name="global_step",
+                use_resource=self._use_resource,
+            )
+        super()._create_variables()
+
+    def _schedule(self, schedule: Any) -> Any:
+        """As from `tf.train.exponential_decay`: a tensor in a graph, a callable elsewhere."""
+        if isinstance(self.executor, Session):
+            return schedule(self._global_step)
+        return lambda: schedule(self._global_step)
+
+    def _with_loss_scale(self) -> Any:
+        return v1.train.experimental.MixedPrecisionLossScaleOptimizer(self.optimizer, "dynamic")
+
+    def _apply(self, pairs: Pairs) -> Any:
+        return self._outer.apply_gradients(pairs, global_step=self._global_step)
+
+    def iterations(self) -> int:
+        return int(self._read([self._global_step])[0])
+
+    def foreign_state(self) -> list[str]:
+        assert isinstance(self.executor, Session)
+        return [v.name for v in self._listed() if v.graph is not self.executor.graph]
+
+    def _checkpoint(self) -> Any:
+        checkpoint = super()._checkpoint()
+        checkpoint.global_step = self._global_step
+        return checkpoint
+
+    def save(self, folder: Path) -> None:
+        if not isinstance(self.executor, Session):
+            return super().save(folder)
+        with self.executor.scope(), calling("`Saver.save`"):
+            v1.train.Saver().save(
+                self.executor.session, str(folder / "saver"), write_meta_graph=False
+            )
+
+    def restore(self, folder: Path, gradients: Sequence[Gradient]) -> None:
+        # Create the slots first: this API would restore each in its variable's shape and dtype.
+        self.step(gradients)
+        if not isinstance(self.executor, Session):
+            return super().restore(folder, gradients)
+        with self.executor.scope(), calling("`Saver.restore`"):
+            v1.train.Saver().restore(self.executor.session, str(folder / "saver"))

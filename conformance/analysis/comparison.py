@@ -1,0 +1,190 @@
+"""Hold a recording to a rule, step by step and element by element."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Callable, Iterator, Sequence
+
+import numpy as np
+
+from optconform.reference import Rule, SparseGradient, State
+from optconform.reference.bound import Bounded
+from optconform.reference.precision import Precision
+
+from .errors import BlindCase, Violation
+from .trial import Gradient, Recording, Trial, is_missing
+
+PrecisionOf = Callable[[str], Precision]
+
+# A run proves something only if half of its steps would have shown a step this much too long,
+# by the binary digits of bfloat16, float16, float32 and float64.
+_MUST_SEE = {8: 0.75, 11: 0.15, 24: 0.05, 53: 0.05}
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One step of some variables, flattened and laid end to end."""
+
+    step: int
+    variables: Sequence[int]
+    dtype: str
+    before: np.ndarray
+    after: np.ndarray
+    expected: np.ndarray
+    bound: np.ndarray
+
+    @property
+    def outside(self) -> np.ndarray:
+        with np.errstate(invalid="ignore"):
+            inside = np.abs(self.after - self.expected) <= self.bound
+        return np.asarray(~inside & np.isfinite(self.bound))
+
+
+class Mismatch(Violation):
+    """The worst element of the first bad step, with the evidence that a diagnosis needs."""
+
+    def __init__(
+        self, recording: Recording, rule: Rule, precision: PrecisionOf, at: Comparison
+    ) -> None:
+        self.recording, self.rule, self.precision, self.at = recording, rule, precision, at
+        with np.errstate(all="ignore"):
+            excess = np.where(at.outside, np.abs(at.after - at.expected) / at.bound, 0)
+        self.position = position = int(np.argmax(excess))
+        self.moved = float(at.after[self.position] - at.before[self.position])
+        self.expected = float(at.expected[self.position] - at.before[self.position])
+        self.bound = float(at.bound[self.position])
+        for self.variable in at.variables:
+            weight = recording.trial.weights[self.variable]
+            if position < weight.start.size:
+                break
+            position -= weight.start.size
+        self.element = [int(i) for i in np.unravel_index(position, weight.shape or (1,))]
+        self.step = recording.trial.earlier_steps + at.step + 1
+        self.place = f"step {self.step}, {weight.name}{self.element if weight.shape else ''}"
+        # As many digits as the bound makes meaningful.
+        digits = int(np.clip(np.log10(abs(self.expected) / (self.bound or 1) + 1) + 2, 3, 17))
+        super().__init__(
+            f"moved {self.moved:.{digits}g}, expected {self.expected:.{digits}g} ± {self.bound:.1g}"
+        )
+
+    def history(self) -> tuple[list[float], list[float]]:
+        """That element's error and bound at each step."""
+        steps = compare(self.recording, self.rule, self.precision)
+        own = [step for step in steps if step.variables == self.at.variables]
+        i = self.position
+        return (
+            [abs(float(step.after[i]) - float(step.expected[i])) for step in own],
+            [float(step.bound[i]) for step in own],
+        )
+
+
+def compare(
+    recording: Recording, rule: Rule, precision: PrecisionOf = Precision.conforming
+) -> Iterator[Comparison]:
+    """The reference keeps its own state, but starts each step from the port's weights."""
+    trial = recording.trial
+    batches = _batches(trial, rule)
+    states: dict[int, State] = {}
+    for step, (before, after) in enumerate(zip(recording.before, recording.after)):
+        for batch, (own_rule, variables) in enumerate(batches):
+            dtype = trial.weights[variables[0]].dtype
+            x = _flat([before[i] for i in variables]) if rule.elementwise else before[variables[0]]
+            start = Bounded.exact(x, precision(dtype))
+            state = states.get(batch) or _first_state(trial, own_rule, start)
+            gradients = trial.steps[step]
+            g = (
+                _joined(trial, gradients, variables)
+                if rule.elementwise
+                else gradients[variables[0]]
+            )
+            end, states[batch] = own_rule.step(start, None if is_missing(g) else g, state)
+            got = _flat([after[i] for i in variables])
+            arrays = map(np.ravel, (start.value, got, end.value, end.bound))
+            yield Comparison(step, variables, dtype, *arrays)
+
+
+def _first_state(trial: Trial, rule: Rule, like: Bounded) -> State:
+    """The state after the trial's idle steps."""
+    x = Bounded.exact(0 * like.value, like.precision)
+    state = rule.init(x if trial.idle_steps else like)
+    # Most rules' slots rest, which spares the reference thousands of steps.
+    for _ in range(0 if not trial.idle_steps or rests(rule) else trial.idle_steps):
+        x, state = rule.step(x, 0 * like.value, state)
+    return State(trial.earlier_steps, state.slots)
+
+
+def rests(rule: Rule) -> bool:
+    """Whether zero weights and zero gradients leave the slots as they start."""
+    x = np.zeros((2, 2))
+    first = state = rule.init(x)
+    for _ in range(3):
+        x, state = rule.step(x, 0 * x, state)
+    return all(np.array_equal(first.slots[name], state.slots[name]) for name in rule.slots)
+
+
+def require_agreement(
+    recording: Recording, rule: Rule, precision: PrecisionOf = Precision.conforming
+) -> None:
+    """Raise `Mismatch` at the first step that leaves its bound."""
+    sharp = []
+    for comparison in compare(recording, rule, precision):
+        if comparison.outside.any():
+            raise Mismatch(recording, rule, precision, comparison)
+        must_see = _MUST_SEE[precision(comparison.dtype).weight.digits]
+        with np.errstate(invalid="ignore"):
+            move = np.abs(comparison.expected - comparison.before)
+            if move.any():
+                sharp.append(np.any(comparison.bound < must_see * move))
+    if not recording.after or 2 * sum(sharp) < len(sharp):
+        raise BlindCase("the bound on these inputs is too wide to show a wrong step")
+
+
+def agrees(recording: Recording, rule: Rule) -> bool:
+    try:
+        require_agreement(recording, rule)
+    except (Mismatch, BlindCase):
+        return False
+    return True
+
+
+def distance(recording: Recording, rule: Rule) -> float:
+    """The mean relative difference between the steps taken and expected, from 0 to 1."""
+    differences = []
+    with np.errstate(all="ignore"):
+        for step in compare(recording, rule):
+            sizes = np.abs(step.after - step.before) + np.abs(step.expected - step.before)
+            relative = np.abs(step.after - step.expected) / sizes
+            differences.append(np.where(sizes == 0, 0, np.fmin(relative, 1)))
+    return float(np.mean(_flat(differences)))
+
+
+def _batches(trial: Trial, rule: Rule) -> list[tuple[Rule, list[int]]]:
+    """Under an element-wise rule, variables that are treated alike can go as one."""
+    batches: dict[object, tuple[Rule, list[int]]] = {}
+    for i, weight in enumerate(trial.weights):
+        own_rule = rule.for_variable(weight.name)
+        gaps = tuple(is_missing(step[i]) for step in trial.steps)
+        key = (weight.dtype, gaps) if own_rule is rule and rule.elementwise else i
+        batches.setdefault(key, (own_rule, []))[1].append(i)
+    return list(batches.values())
+
+
+def _flat(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    return np.concatenate([np.ravel(array) for array in arrays])
+
+
+def _joined(trial: Trial, step: Sequence[Gradient], variables: Sequence[int]) -> Gradient:
+    gradients = [step[i] for i in variables]
+    if is_missing(gradients[0]):
+        return None
+    if not any(isinstance(gradient, SparseGradient) for gradient in gradients):
+        return _flat(gradients)
+    indices, values, offset = [], [], 0
+    for i, gradient in zip(variables, gradients):
+        start = trial.weights[i].start
+        elements = offset + np.arange(start.size).reshape(start.shape)
+        sparse = isinstance(gradient, SparseGradient)
+        indices.append(elements[gradient.indices] if sparse else elements)
+        values.append(gradient.values if sparse else gradient)
+        offset += start.size
+    return SparseGradient(_flat(indices), _flat(values))

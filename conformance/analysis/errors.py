@@ -1,0 +1,37 @@
+"""The ways in which a case, or a whole run, can end other than by passing."""
+
+from __future__ import annotations
+
+import enum
+
+
+class TargetError(Exception):
+    """There is nothing to judge: the target is missing, broken or no optimizer."""
+
+
+class SkipKind(enum.Enum):
+    """Why a case was not run. The value starts the reason that users read."""
+
+    FRAMEWORK = "the framework cannot"
+    NO_HARDWARE = "no hardware"
+    NOT_OFFERED = "not offered"
+    DECLINED = "declined"
+    SUITE = "the suite cannot"
+    OTHER_FAULT = "hidden by a fault"
+    ABANDONED = "abandoned"
+
+
+class NotRun(Exception):
+    """The case cannot run here. `framework` names the one that stands in the way."""
+
+    def __init__(self, kind: SkipKind, why: str, framework: str = "") -> None:
+        super().__init__(f"{f'{framework} cannot' if framework else kind.value}: {why}")
+        self.kind = kind
+
+
+class Violation(Exception):
+    """The port broke a promise. The message says which."""
+
+
+class BlindCase(Exception):
+    """The bound is too wide to show a fault, which is an error in the suite."""

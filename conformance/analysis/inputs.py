@@ -1,0 +1,130 @@
+"""Seeded inputs that separate one formula from another."""
+
+from __future__ import annotations
+
+import itertools
+import zlib
+from dataclasses import replace
+from typing import Any, Sequence
+
+import numpy as np
+
+from optconform.reference import Rule, SparseGradient
+from optconform.reference.fields import hyperparameters_of
+from optconform.reference.precision import FORMATS
+
+from .trial import Gradient, Path, Trial, Weight
+
+# For checks in which it can matter which variable is first, or that rows are single numbers.
+TWO_SHAPES = ((8, 4), (7,))
+
+# What a sparse gradient names, in turn. With "repeats", each names some rows several times.
+_ROW_PATTERNS = ("some", "most", "one", "some", "none", "most", "all", "some")
+
+
+def probe_rule(rule: type[Rule]) -> Rule:
+    """The rule with the hyperparameters that most checks use."""
+    return rule(**{name: spec.probes[0] for name, spec in hyperparameters_of(rule).items()})
+
+
+class Inputs:
+    """Makes trials for one rule, dtype and path."""
+
+    def __init__(self, rule: Rule, dtype: str, path: Path, seed: str) -> None:
+        self.rule = rule
+        self.dtype = dtype
+        self.path = path
+        # RandomState's streams are frozen, so a seed means the same in every NumPy.
+        self._random = np.random.RandomState(zlib.crc32(f"{seed} {dtype} {path.value}".encode()))
+
+    def trial(
+        self,
+        shapes: Sequence[tuple[int, ...]] = ((8, 4),),
+        steps: int = 20,
+        *,
+        names: Sequence[str] = (),
+        dtypes: Sequence[str] = (),
+        exponents: tuple[float, float] = (-5, 1.5),
+        steady: bool = False,
+        zeroed_share: float = 0.5,
+        row_patterns: Sequence[str] = _ROW_PATTERNS,
+        **settings: Any,
+    ) -> Trial:
+        """Gradients that change sign, shrink, recover and include exact zeros.
+
+        Each element has a size of its own, 2 to a power within `exponents`, which `steady`
+        gradients keep to. A share of the elements is zeroed before each step, and the rest run
+        free. `settings` replace hyperparameters.
+        """
+        if self.path is not Path.DENSE:
+            shapes = [shape for shape in shapes if shape and shape[0]]
+        weights, columns = [], []
+        for i, shape in enumerate(shapes):
+            name = names[i] if names else f"layer_{i}/kernel"
+            weight = self._weight(name, dtypes[i] if dtypes else self.dtype, shape, zeroed_share)
+            sizes = 2 ** self._random.permutation(np.linspace(*exponents, weight.start.size))
+            patterns = itertools.islice(itertools.cycle(row_patterns), i, None)
+            weights.append(weight)
+            columns.append(
+                [
+                    self._gradient(weight, sizes.reshape(shape) * envelope, steady, next(patterns))
+                    for envelope in ([1.0] * steps if steady else _envelope(steps))
+                ]
+            )
+        return Trial(replace(self.rule, **settings), weights, list(zip(*columns)))
+
+    @property
+    def extreme_exponents(self) -> tuple[float, float]:
+        """From near underflow to just short of where a square overflows."""
+        format = FORMATS[self.dtype]
+        return format.min_exponent * 0.9, format.max_exponent / 2 - 2
+
+    def cancelling(self) -> Trial:
+        """Second gradients bring a moving average back to exactly zero, for a decay of k/8."""
+        first = np.repeat([[1.0], [-0.5]], 8, axis=1)
+        second = -first * np.arange(1, 9) / 8
+        weight = self._weight("kernel", self.dtype, first.shape, zeroed_share=1)
+        steps = [[self.whole(values)] for values in (first, second, 0 * first, first)]
+        return Trial(self.rule, [weight], steps)
+
+    def whole(self, values: np.ndarray) -> Gradient:
+        """A gradient on this path that names each row once."""
+        return values if self.path is Path.DENSE else SparseGradient(np.arange(len(values)), values)
+
+    def _weight(self, name: str, dtype: str, shape: tuple[int, ...], zeroed_share: float) -> Weight:
+        size = int(np.prod(shape))
+        zeroed = np.arange(size) % 2 < 2 * zeroed_share
+        start = FORMATS[dtype].round(self._signed(0.25, 1, shape))
+        return Weight(name, dtype, start, zeroed.reshape(shape))
+
+    def _signed(self, low: float, high: float, shape: tuple[int, ...]) -> np.ndarray:
+        signs = np.where(self._random.uniform(size=shape) < 0.5, -1, 1)
+        return np.asarray(signs * self._random.uniform(low, high, shape))
+
+    def _gradient(self, weight: Weight, sizes: np.ndarray, steady: bool, pattern: str) -> Gradient:
+        rows = None if self.path is Path.DENSE else self._rows(weight.shape[0], pattern)
+        if rows is not None:
+            sizes = sizes[rows]
+        if steady:
+            values = sizes * self._signed(0.75, 1.25, np.shape(sizes))
+        else:
+            values = sizes * self._signed(0.25, 1.5, np.shape(sizes))
+            values = values * (self._random.uniform(size=values.shape) > 0.1)
+        values = FORMATS[weight.dtype].round(values)
+        return values if rows is None else SparseGradient(rows, values)
+
+    def _rows(self, total: int, pattern: str) -> np.ndarray:
+        count = {"none": 0, "one": 1, "some": total // 2, "most": total * 3 // 4, "all": total}
+        rows = self._random.permutation(total)[: max(count[pattern], pattern != "none")]
+        if self.path is Path.REPEATS:
+            # Up to four copies, side by side or apart. "some" then has as many indices as rows.
+            copies = [2] * len(rows) if pattern == "some" else np.resize([3, 1, 4, 2], len(rows))
+            rows = self._random.permutation(np.repeat(rows, copies))
+        return np.asarray(rows)
+
+
+def _envelope(steps: int) -> list[float]:
+    """Large, then small so that second moments fall, then nothing at all, then large again."""
+    small = range(steps // 3, 2 * steps // 3)
+    silent = 2 * steps // 3 if steps > 6 else None
+    return [0 if t == silent else 1 / 16 if t in small else 1 for t in range(steps)]

@@ -1,0 +1,137 @@
+"""How one case ended, for the suite and for vectors alike."""
+
+from __future__ import annotations
+
+import enum
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any, Mapping, Sequence
+
+from optconform.reference import Rule
+
+from .comparison import Mismatch
+from .diagnosis import diagnose
+from .errors import NotRun, SkipKind, Violation
+from .trial import Path
+from .variants import Variants
+
+
+class Outcome(enum.Enum):
+    PASSED = "passed"
+    FAILED = "failed"
+    KNOWN_FAILURE = "known_failure"
+    HAZARD = "hazard"
+    SKIPPED = "skipped"
+    # The suite's own, and never the port's.
+    ERROR = "error"
+
+
+@dataclass(frozen=True)
+class PortSummary:
+    name: str
+    target: str
+    rule: str
+    api: str
+    # How a bare class was constructed.
+    arguments: str | None
+    variant_names: Sequence[str]
+    versions: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Deviation:
+    """The worst element of the first bad step. None stands for a number that is not finite."""
+
+    step: int
+    element: Sequence[int]
+    moved: float | None
+    expected: float | None
+    bound: float
+    # That element's error and bound at each step, from `first_step` on.
+    first_step: int
+    errors: Sequence[float | None]
+    bounds: Sequence[float | None]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What went wrong in a case."""
+
+    headline: str
+    detail: str
+    place: str | None = None
+    deviation: Deviation | None = None
+    # Every known mistake that explains the deviation, likeliest first.
+    causes: Sequence[str] = ()
+    # The port raised an exception, which `detail` states.
+    raised: bool = False
+    traceback: str | None = None
+    remedy: str | None = None
+    script: str | None = None
+
+    @classmethod
+    def of(cls, violation: Violation, headline: str, find_cause: bool = True) -> Problem:
+        if not isinstance(violation, Mismatch):
+            return cls(headline, str(violation))
+        errors, bounds = violation.history()
+        deviation = Deviation(
+            violation.step,
+            violation.element,
+            _finite(violation.moved),
+            _finite(violation.expected),
+            violation.bound,
+            violation.recording.trial.earlier_steps + 1,
+            list(map(_finite, errors)),
+            list(map(_finite, bounds)),
+        )
+        causes = list(diagnose(violation.recording, violation.rule)) if find_cause else []
+        return cls(headline, str(violation), violation.place, deviation, causes)
+
+
+@dataclass(frozen=True)
+class CaseResult:
+    """A case and its ending. It counts as an error of the suite until `ended` says otherwise."""
+
+    port: PortSummary
+    check: str
+    id: str
+    # The words of the id after the port's name. `own_axes` are those that only this check has.
+    axes: Sequence[str]
+    path: Path
+    dtype: str
+    mode: str = ""
+    own_axes: Sequence[str] = ()
+    # Reports list cases by this.
+    order: tuple[Any, ...] = ()
+    reproduce: str = ""
+    outcome: Outcome = Outcome.ERROR
+    skip: SkipKind | None = None
+    # Why it was skipped, or why its failure is known.
+    reason: str | None = None
+    problem: Problem | None = None
+    # What had been identified by then, and whether it is only the nearest to a wrong update.
+    variants: Mapping[str, Any] = field(default_factory=dict)
+    variants_are_nearest: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"{self.check}[{self.id}]"
+
+    def ended(self, ending: Problem | NotRun | None) -> CaseResult:
+        """None is a pass, and a problem with a remedy is a hazard."""
+        blank = replace(self, outcome=Outcome.PASSED, skip=None, reason=None, problem=None)
+        if isinstance(ending, NotRun):
+            return replace(blank, outcome=Outcome.SKIPPED, skip=ending.kind, reason=str(ending))
+        if ending:
+            outcome = Outcome.HAZARD if ending.remedy else Outcome.FAILED
+            return replace(blank, outcome=outcome, problem=ending)
+        return blank
+
+    def with_variants(self, variants: Variants, rule: Rule) -> CaseResult:
+        return replace(
+            self, variants=variants.describe(rule), variants_are_nearest=variants.are_only_nearest
+        )
+
+
+def _finite(number: float) -> float | None:
+    return number if math.isfinite(number) else None

@@ -1,0 +1,54 @@
+"""Hyperparameter values for checks to try, taken from what a rule declares."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Sequence
+
+from optconform.reference import Rule
+from optconform.reference.fields import hyperparameters_of
+
+
+@dataclass(frozen=True)
+class Setting:
+    field: str
+    value: Any
+
+    def __str__(self) -> str:
+        if not callable(self.value):
+            return f"{self.field}_{self.value:g}"
+        numbers = [f"{number:g}" for number in vars(self.value).values() if number is not None]
+        return "_".join([self.field, getattr(self.value, "kind", "schedule"), *numbers])
+
+
+def _other_probes(rule: Rule) -> list[Setting]:
+    specs = hyperparameters_of(rule).items()
+    return [Setting(name, value) for name, spec in specs for value in spec.probes[1:]]
+
+
+def other_numbers(rule: Rule) -> list[Setting]:
+    return [setting for setting in _other_probes(rule) if not callable(setting.value)]
+
+
+def all_changed(rule: Rule, but: Sequence[str] = ()) -> dict[str, Any]:
+    return {s.field: s.value for s in reversed(other_numbers(rule)) if s.field not in but}
+
+
+def schedules(rule: Rule) -> list[Setting]:
+    return [setting for setting in _other_probes(rule) if callable(setting.value)]
+
+
+def plain_and_scheduled(rule: Rule) -> list[Setting | None]:
+    """No setting, then one schedule: in some rules, nothing else shows the step count."""
+    return [None, *schedules(rule)[:1]]
+
+
+def defaults(rule: Rule) -> dict[str, Any]:
+    stock = type(rule)()
+    return {name: getattr(stock, name) for name in hyperparameters_of(rule)}
+
+
+def long_memories(rule: Rule) -> list[Setting]:
+    """Each decay rate that is close to 1 by default, closer still."""
+    rates = [name for name, v in defaults(rule).items() if isinstance(v, float) and 0.99 <= v < 1]
+    return [Setting(name, 0.99999) for name in rates]

@@ -1,0 +1,113 @@
+"""What a port is given, and what it did with it. All arrays are float64."""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass, field, replace
+from typing import Any, Callable, Sequence
+
+import numpy as np
+
+from optconform.reference import Rule, SparseGradient
+
+# An array, a `SparseGradient`, None (the variable is listed without one) or `UNLISTED`.
+Gradient = Any
+UNLISTED = "unlisted"
+
+
+class Path(enum.Enum):
+    """The kind of gradient. REPEATS is sparse, and names some rows several times."""
+
+    DENSE = "dense"
+    SPARSE = "sparse"
+    REPEATS = "repeats"
+
+
+def is_missing(gradient: Gradient) -> bool:
+    return gradient is None or gradient is UNLISTED
+
+
+@dataclass(frozen=True)
+class Weight:
+    """A variable. Its `zeroed` elements are set to 0 before each step, to expose the update."""
+
+    name: str
+    dtype: str
+    start: np.ndarray
+    zeroed: np.ndarray
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.start.shape
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Hyperparameters, variables, and for each step one gradient per variable."""
+
+    rule: Rule
+    weights: Sequence[Weight]
+    steps: Sequence[Sequence[Gradient]]
+    # Steps that came before, with zero weights and zero gradients.
+    idle_steps: int = 0
+    # Steps after those, over which the port's counters were set forward.
+    skipped_steps: int = 0
+
+    @property
+    def earlier_steps(self) -> int:
+        return self.idle_steps + self.skipped_steps
+
+    @property
+    def shows(self) -> list[str]:
+        """Which kinds of variant these inputs depend on."""
+        gradients = [gradient for step in self.steps for gradient in step]
+        sparse = any(isinstance(gradient, SparseGradient) for gradient in gradients)
+        return ["dense"] + ["sparse"] * sparse + ["gaps"] * any(map(is_missing, gradients))
+
+    def with_gradients(self, change: Callable[[int, int, Gradient], Gradient]) -> Trial:
+        """Replace each gradient by `change(step, variable, gradient)`, counting both from 0."""
+        steps = [[change(t, i, g) for i, g in enumerate(step)] for t, step in enumerate(self.steps)]
+        return replace(self, steps=steps)
+
+    def starting_at(self, values: Sequence[np.ndarray]) -> Trial:
+        return replace(self, weights=[replace(w, start=x) for w, x in zip(self.weights, values)])
+
+    def tiled(self, copies: int) -> Trial:
+        """The same trial on variables that hold `copies` of their rows."""
+
+        def tile(array: np.ndarray) -> np.ndarray:
+            return np.concatenate([array] * copies)
+
+        def tile_gradient(_: int, variable: int, gradient: Gradient) -> Gradient:
+            if not isinstance(gradient, SparseGradient):
+                return tile(gradient)
+            offsets = np.arange(copies)[:, None] * self.weights[variable].shape[0]
+            return SparseGradient((offsets + gradient.indices).ravel(), tile(gradient.values))
+
+        weights = [replace(w, start=tile(w.start), zeroed=tile(w.zeroed)) for w in self.weights]
+        return replace(self.with_gradients(tile_gradient), weights=weights)
+
+
+@dataclass(frozen=True)
+class Recording:
+    """The weights before and after each step of a trial, by step and then by variable."""
+
+    trial: Trial
+    before: list[list[np.ndarray]] = field(default_factory=list)
+    after: list[list[np.ndarray]] = field(default_factory=list)
+
+    def next_start(self) -> list[np.ndarray]:
+        weights = self.trial.weights
+        values = self.after[-1] if self.after else [weight.start for weight in weights]
+        return [np.where(weight.zeroed, 0.0, x) for weight, x in zip(weights, values)]
+
+    def folded(self, trial: Trial, pick: Callable[..., Any]) -> Recording:
+        """Reduce a recording of `trial.tiled(...)` to one of `trial`, with np.min or np.max."""
+
+        def fold(steps: list[list[np.ndarray]]) -> list[list[np.ndarray]]:
+            return [
+                [pick(x.reshape(-1, *w.shape), axis=0) for w, x in zip(trial.weights, step)]
+                for step in steps
+            ]
+
+        return Recording(trial, fold(self.before), fold(self.after))

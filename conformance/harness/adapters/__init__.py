@@ -1,1 +1,0 @@
-"""One adapter per optimizer API. Only this package imports a framework."""

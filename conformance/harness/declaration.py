@@ -1,0 +1,95 @@
+"""Declare a check, with the axes along which its cases vary."""
+
+from __future__ import annotations
+
+import importlib
+import pkgutil
+from dataclasses import dataclass
+from pathlib import Path as FilePath
+from typing import Any, Callable, Mapping, Optional, Sequence
+
+from optconform.reference import Rule
+
+from ..adapters.capabilities import Capability, Role
+from ..analysis.settings import Setting
+from ..analysis.trial import Path
+
+FLOATS = ("float32", "float64", "float16")
+EVERY_MODE = (Role.ORDINARY,)
+DISTINCT_MODES = (Role.DISTINCT,)
+# For checks in which the other modes can show nothing that these do not.
+MAIN_MODES = (Role.DISTINCT, Role.TRACED)
+
+# A report leads with the earliest failure, so the plainest checks come first.
+_LEADING_TOPICS = ["test_dense", "test_sparse", "test_values"]
+
+CheckFunction = Callable[..., None]
+# None among them is a case that changes no hyperparameter.
+Settings = Callable[[Rule], Sequence[Optional[Setting]]]
+
+
+@dataclass(frozen=True, eq=False)
+class Check:
+    function: CheckFunction
+    headline: str
+    paths: Sequence[Path]
+    dtypes: Sequence[str]
+    modes: Sequence[Role]
+    needs: Sequence[Capability]
+    settings: Settings
+    extras: Mapping[str, Sequence[Any]]
+    hazard: str | None
+    hazard_if_raises: str | None
+
+    def __post_init__(self) -> None:
+        for values, kind in [(self.paths, Path), (self.modes, Role), (self.needs, Capability)]:
+            if not all(isinstance(value, kind) for value in values):
+                raise TypeError(f"{self.name}: expected members of {kind.__name__}, not {values}")
+
+    @property
+    def name(self) -> str:
+        return self.function.__name__[len("test_") :]
+
+    @property
+    def order(self) -> tuple[Any, ...]:
+        topic = self.function.__module__.rpartition(".")[2]
+        rank = [*_LEADING_TOPICS, topic].index(topic)
+        return rank, topic, self.function.__code__.co_firstlineno
+
+
+def check(
+    headline: str,
+    *,
+    paths: Sequence[Path] = (Path.DENSE, Path.SPARSE),
+    dtypes: Sequence[str] = ("float32",),
+    modes: Sequence[Role] = (Role.USUAL,),
+    needs: Sequence[Capability] = (),
+    settings: Settings = lambda rule: [None],
+    hazard: str | None = None,
+    hazard_if_raises: str | None = None,
+    **extras: Sequence[Any],
+) -> Callable[[CheckFunction], CheckFunction]:
+    """Make a function a check, with a case for each point in the product of its axes.
+
+    `headline` says what is wrong when it fails. Each of `settings` changes one hyperparameter in
+    the case's inputs. `hazard` is a remedy, and makes any failure a hazard; `hazard_if_raises`
+    does so only for exceptions. Each of `extras` is one more axis, and an argument.
+    """
+
+    def declare(function: CheckFunction) -> CheckFunction:
+        axes = paths, dtypes, modes, needs, settings, extras
+        vars(function)["optconform_check"] = Check(
+            function, headline, *axes, hazard, hazard_if_raises
+        )
+        return function
+
+    return declare
+
+
+def all_checks() -> list[Check]:
+    names = [module.name for module in pkgutil.iter_modules([str(FilePath(__file__).parents[1])])]
+    topics = [f"..{name}" for name in names if name.startswith("test_")]
+    modules = [importlib.import_module(topic, __package__) for topic in topics]
+    functions = [value for module in modules for value in vars(module).values()]
+    checks = [f.optconform_check for f in functions if hasattr(f, "optconform_check")]
+    return sorted(checks, key=lambda found: found.order)

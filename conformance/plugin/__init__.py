@@ -1,0 +1,1 @@
+"""The suite under pytest: hooks and options, the workers' side and the controller's."""

@@ -1,0 +1,163 @@
+"""The side of a pytest run that gathers results, survives crashed workers and reports."""
+
+from __future__ import annotations
+
+import collections
+import importlib
+import os
+import time
+from typing import Any, Generator
+
+import pytest
+
+from ..analysis.errors import TargetError
+from ..analysis.results import CaseResult, Outcome, Problem
+from ..analysis.verdicts import Report, Verdict
+from ..report import document, files
+from . import transport
+
+# Each crash costs a new process. Past these counts, more of them would tell nothing new.
+_CRASHES_PER_CHECK = 2
+_CRASHES_WITHOUT_A_PASS = 3
+
+
+class Controller:
+    def __init__(self, config: pytest.Config) -> None:
+        self.report: Report | None = None
+        self._option = option = config.option
+        self._results: dict[str, CaseResult] = {}
+        self._running: dict[str, tuple[CaseResult, float]] = {}
+        self._crashes: list[CaseResult] = []
+        self._collected: set[Any] = set()
+        self._finished = 0
+        self._error: str | None = None
+        self._notes: list[str] = []
+        try:
+            self._refuse_unwritable(option)
+        except TargetError as error:
+            raise pytest.UsageError(str(error)) from error
+
+    @staticmethod
+    def _refuse_unwritable(option: Any) -> None:
+        paths = [path for path in (option.impl_json, option.impl_html, option.impl_script) if path]
+        if len({os.path.realpath(path) for path in paths}) < len(paths):
+            raise TargetError("each report needs a file of its own")
+        junit = option.impl and getattr(option, "xmlpath", None)
+        if junit:
+            # pytest makes the missing folders, so the first of them is what must be writable.
+            junit = os.path.abspath(os.path.expanduser(junit))
+            while not os.path.exists(os.path.dirname(junit)):
+                junit = os.path.dirname(junit)
+        for path in filter(None, [*paths, junit]):
+            files.require_writable(path, [target.rpartition(":")[0] for target in option.impl])
+        if option.impl_html:
+            try:
+                importlib.import_module("..report.page", __package__)
+            except ImportError as error:
+                raise TargetError("an HTML report needs: pip install jinja2 matplotlib") from error
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        result = transport.attached(report)
+        self._finished += report.when not in ("setup", "call")
+        if result and report.when == "setup":
+            self._running[report.nodeid] = result, time.monotonic()
+        elif result and (result.problem or result.outcome is not Outcome.ERROR):
+            self._results[report.nodeid] = result
+        elif report.failed and report.nodeid in self._running:
+            self._note_crash(report)
+
+    def _note_crash(self, report: Any) -> None:
+        result, started = self._running[report.nodeid]
+        timeout = self._option.impl_timeout
+        if timeout and time.monotonic() - started > 0.95 * timeout:
+            problem = Problem("the port hung", f"the case was stopped after {timeout:g} s")
+        else:
+            problem = Problem("the port crashed", "its process died, as on a segfault or an abort")
+        result = self._results[report.nodeid] = result.ended(problem)
+        transport.attach(result, report)
+        self._crashes.append(result)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        """Tell a worker that replaces a crashed one what not to try again."""
+        checks = collections.Counter(f"{r.port.name} {r.check}" for r in self._crashes)
+        ports = collections.Counter(result.port.name for result in self._crashes)
+        working = {r.port.name for r in self._results.values() if r.outcome is Outcome.PASSED}
+        node.workerinput["optconform_abandoned"] = [
+            *(check for check, count in checks.items() if count >= _CRASHES_PER_CHECK),
+            *(p for p, n in ports.items() if n >= _CRASHES_WITHOUT_A_PASS and p not in working),
+        ]
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self, node: Any) -> None:
+        self._collected.add(node)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any, error: object) -> None:
+        self._error = getattr(node, "workeroutput", {}).get("optconform_error", self._error)
+        if error and self._option.impl and node not in self._collected:
+            raise pytest.UsageError("the port crashed or hung while it was imported or constructed")
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtestloop(self) -> Generator[None, Any, None]:
+        outcome = yield
+        if self._error:
+            outcome.force_exception(pytest.UsageError(self._error))
+
+    def pytest_report_teststatus(self, report: Any) -> tuple[str, str, str] | None:
+        result = transport.attached(report) if report.skipped else None
+        if result and result.outcome is Outcome.HAZARD:
+            return "hazards", "h", "HAZARD"
+        return None
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if not self._results:
+            return
+        complete = self._finished >= session.testscollected
+        option = self._option
+        self.report = Report.of(
+            self._results.values(), option.impl_seed, option.impl_strict, complete
+        )
+        if self.report.verdict is Verdict.NOT_JUDGED and session.exitstatus == pytest.ExitCode.OK:
+            session.exitstatus = pytest.ExitCode.NO_TESTS_COLLECTED
+        try:
+            self._write_files(self.report)
+        except TargetError as error:
+            self._notes.append(str(error))
+            session.exitstatus = pytest.ExitCode.USAGE_ERROR
+
+    def _write_files(self, report: Report) -> None:
+        option = self._option
+        if option.impl_json:
+            files.write_json(option.impl_json, document.render(report))
+        if option.impl_html:
+            from ..report import page
+
+            files.write_whole(option.impl_html, page.render(report))
+        if option.impl_script:
+            scripts = [
+                f.problem.script for p in report.ports for f in p.findings if f.problem.script
+            ]
+            if scripts:
+                files.write_whole(option.impl_script, scripts[0])
+            else:
+                self._notes.append("No script was written: no fault here fits in a short one.")
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_terminal_summary(self, terminalreporter: Any) -> Generator[None, Any, None]:
+        """Findings replace pytest's list of failures, unless --tb asks for that list."""
+        failed = terminalreporter.stats.get("failed")
+        if failed and self._option.tbstyle == "auto":
+            terminalreporter.stats["failed"] = [r for r in failed if not transport.is_attached(r)]
+        yield
+        if failed:
+            terminalreporter.stats["failed"] = failed
+        if self.report:
+            from ..report import terminal
+
+            width = terminalreporter._tw.fullwidth if terminalreporter.isatty else 130
+            text = terminal.render(self.report, int(width), terminalreporter.hasmarkup)
+            terminalreporter.write_sep("=", "optconform")
+            for line in [*text.splitlines(), *self._notes]:
+                terminalreporter.write_line(line)

@@ -1,0 +1,40 @@
+"""The suite's pytest hooks. No port is loaded until a check is collected."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pytest
+
+from .options import add_options
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("optconform", "optimizer conformance")
+    group.addoption(
+        "--impl",
+        action="append",
+        default=[],
+        metavar="TARGET",
+        help="a registered name, module:attr or file.py:attr; repeatable (default: fused)",
+    )
+    add_options(group.addoption, "impl-")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if not hasattr(config, "workerinput"):
+        from .controller import Controller
+
+        config.pluginmanager.register(Controller(config), "optconform-controller")
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    check = getattr(metafunc.function, "optconform_check", None)
+    if check is None:
+        return
+    plugins: Any = metafunc.config.pluginmanager
+    if not plugins.has_plugin("optconform-worker"):
+        from .worker import Worker
+
+        plugins.register(Worker(metafunc.config), "optconform-worker")
+    plugins.get_plugin("optconform-worker").parametrize(metafunc, check)

@@ -1,0 +1,22 @@
+"""Carry a result from a worker to the controller, on pytest's report of the case."""
+
+from __future__ import annotations
+
+import base64
+import pickle
+from typing import Any
+
+from ..analysis.results import CaseResult
+
+
+def attach(result: CaseResult, report: Any) -> None:
+    # As text, which xdist and every plugin that logs reports can send.
+    report.optconform = base64.b64encode(pickle.dumps(result, protocol=4)).decode()
+
+
+def is_attached(report: Any) -> bool:
+    return hasattr(report, "optconform")
+
+
+def attached(report: Any) -> CaseResult | None:
+    return pickle.loads(base64.b64decode(report.optconform)) if is_attached(report) else None

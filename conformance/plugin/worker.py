@@ -1,0 +1,139 @@
+"""The side of a pytest run that loads the ports and runs their cases."""
+
+from __future__ import annotations
+
+import contextlib
+import faulthandler
+import gc
+import os
+import shlex
+from dataclasses import replace
+from typing import Any, Generator, Iterator
+
+import pytest
+
+from ..analysis.errors import NotRun, SkipKind, TargetError
+from ..analysis.results import CaseResult, Outcome, Problem
+from ..harness.case import Case
+from ..harness.declaration import Check
+from ..harness.expansion import cases_of, require_known_words
+from ..harness.judge import judge
+from ..ports.targets import Selection, load_ports
+from ..report.text import printable
+from . import options, transport
+
+# Beyond the timeout of a case, for importing a framework.
+_SECONDS_TO_IMPORT = 30
+_RESULT = pytest.StashKey[CaseResult]()
+
+
+class Worker:
+    def __init__(self, config: pytest.Config) -> None:
+        self._options = option = config.option
+        self._abandoned = getattr(config, "workerinput", {}).get("optconform_abandoned", [])
+        self._positions: dict[Case, int] = {}
+        self._error = None
+        selection = Selection.of(option)
+        try:
+            with _watchdog(option.impl_timeout and option.impl_timeout + _SECONDS_TO_IMPORT):
+                self._ports = load_ports(option.impl or ["fused"], selection)
+            for port in self._ports:
+                require_known_words(port)
+        except TargetError as error:
+            self._ports, self._error = [], printable(str(error))
+        # A framework is millions of objects, which every full collection would walk again.
+        gc.freeze()
+
+    def parametrize(self, metafunc: pytest.Metafunc, check: Check) -> None:
+        cases = [
+            case for port in self._ports for case in cases_of(check, port, self._options.impl_seed)
+        ]
+        self._positions.update({case: position for position, case in enumerate(cases)})
+        metafunc.parametrize(
+            ["case", *check.extras],
+            [pytest.param(case, *case.extras.values(), id=case.id) for case in cases],
+        )
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_modifyitems(self, config: pytest.Config, items: list[Any]) -> None:
+        # pytest leaves a skipped stand-in for a check that has no case for these ports.
+        items[:] = [
+            item
+            for item in items
+            if _case_of(item) or not hasattr(getattr(item, "function", None), "optconform_check")
+        ]
+        for item in items:
+            case = _case_of(item)
+            if case:
+                item.extra_keyword_matches.update(case.mode.aliases)
+        # Plain checks first, so that -x stops at the plainest failure.
+        items.sort(key=lambda item: [case.check.order for case in [_case_of(item)] if case])
+        if self._error and not hasattr(config, "workeroutput"):
+            raise pytest.UsageError(self._error)
+        if self._error:
+            config.workeroutput["optconform_error"] = self._error  # type: ignore[attr-defined]
+            items.clear()
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool | None:
+        case = _case_of(pyfuncitem)
+        if case is None:
+            return None
+        result = pyfuncitem.stash[_RESULT] = self._judge(case)
+        if result.outcome is Outcome.SKIPPED:
+            pytest.skip(printable(str(result.reason)))
+        if result.outcome is Outcome.KNOWN_FAILURE:
+            pytest.xfail(printable(str(result.reason)))
+        problem = result.problem
+        if problem is None:
+            return True
+        lines = [problem.headline, problem.place, problem.detail, problem.remedy, problem.traceback]
+        lines += [*problem.causes[:1], f"seed {case.seed}: {self._command(case)}"]
+        text = printable("\n".join(filter(None, lines)))
+        if result.outcome is Outcome.HAZARD and not self._options.impl_strict:
+            pytest.skip(f"hazard: {text}")
+        pytest.fail(text, pytrace=False)
+
+    def _judge(self, case: Case) -> CaseResult:
+        if {case.port.name, f"{case.port.name} {case.check.name}"} & set(self._abandoned):
+            skip = NotRun(SkipKind.ABANDONED, "the port kept crashing or hanging")
+            return case.unfinished().ended(skip)
+        with _watchdog(self._options.impl_timeout):
+            result = judge(case, with_script=bool(self._options.impl_script))
+        if self._options.impl_require_gpu and result.skip is SkipKind.NO_HARDWARE:
+            return result.ended(Problem("a GPU is required", str(result.reason)))
+        return result
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_makereport(self, item: Any, call: Any) -> Generator[None, Any, None]:
+        report = (yield).get_result()
+        case = _case_of(item)
+        # The setup report describes the case, in case its process dies before the next one.
+        if case and call.when != "teardown":
+            result = item.stash.get(_RESULT, None) or case.unfinished()
+            order = self._ports.index(case.port), *case.check.order, self._positions[case]
+            transport.attach(replace(result, order=order, reproduce=self._command(case)), report)
+
+    def _command(self, case: Case) -> str:
+        names = ("rule", "arg", "variant", "unsupported", "strict", "seed", "require-gpu")
+        words = ["optconform", "check", case.port.target, *options.spell(self._options, "", *names)]
+        return " ".join(map(shlex.quote, [*words, "-k", f"test_{case.check.name}[{case.id}]"]))
+
+
+def _case_of(item: Any) -> Case | None:
+    case = getattr(getattr(item, "callspec", None), "params", {}).get("case")
+    return case if isinstance(case, Case) else None
+
+
+@contextlib.contextmanager
+def _watchdog(seconds: float | None) -> Iterator[None]:
+    """End the process after `seconds`. Nothing gentler interrupts a hang in native code."""
+    if not seconds:
+        yield
+        return
+    with open(os.devnull, "w") as nowhere:
+        faulthandler.dump_traceback_later(seconds, exit=True, file=nowhere)
+        try:
+            yield
+        finally:
+            faulthandler.cancel_dump_traceback_later()

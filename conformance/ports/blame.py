@@ -1,0 +1,52 @@
+"""Tell what a port raised, in its own words and with its own frames."""
+
+from __future__ import annotations
+
+import re
+import traceback
+from pathlib import Path
+
+import optconform
+
+from ..adapters import APIS
+from ..adapters.calls import PortError
+from ..analysis.results import Problem
+
+_FRAMEWORKS = list(dict.fromkeys(api.framework for api in APIS))
+_PACKAGE = Path(optconform.__file__).resolve().parent
+_OURS = (str(Path(__file__).resolve().parents[1]), str(_PACKAGE / "_"), str(_PACKAGE / "contract"))
+_PYTHON = r"^<|[/\\]six\.py|[/\\](importlib|contextlib|_pytest|unittest)\b"
+_CLUTTER = re.compile("|".join(filter(None, [_PYTHON, *(f.internals for f in _FRAMEWORKS)])))
+# Addresses differ from process to process, and reports should not.
+_ADDRESS = re.compile(r"0x[0-9a-f]{6,}")
+
+
+def problem_of(raised: PortError) -> Problem:
+    error = raised.error
+    return Problem(str(raised), one_line(error), raised=True, traceback=_port_traceback(error))
+
+
+def explain(problem: str, error: BaseException) -> str:
+    return "\n".join(filter(None, [f"{problem}: {one_line(error)}", _port_traceback(error)]))
+
+
+def one_line(error: BaseException) -> str:
+    """The type of an exception, and the line of its text that says most."""
+    message, name = _ADDRESS.sub("…", str(error)), type(error).__name__
+    for framework in _FRAMEWORKS:
+        message = framework.unwrap(message)
+    text = next((line.strip() for line in message.splitlines() if line.strip()), "")
+    return (text if f"{text}: ".startswith(f"{name}: ") else f"{name}: {text}".rstrip(": "))[:300]
+
+
+def _port_traceback(error: BaseException) -> str:
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if not str(Path(frame.filename).resolve()).startswith(_OURS)
+        and not _CLUTTER.search(frame.filename)
+    ]
+    lines = traceback.format_list(frames[-6:])
+    if isinstance(error, SyntaxError):
+        lines += traceback.format_exception_only(type(error), error)[:-1]
+    return _ADDRESS.sub("…", "".join(lines)).rstrip()

@@ -1,0 +1,133 @@
+"""Construct a port's optimizer, with more arguments than its `build` passes if need be."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+import sys
+from dataclasses import dataclass
+from typing import Any, Iterator, Mapping
+from unittest import mock
+
+from optconform import Implementation
+from optconform.contract.constructor import Constructor, parameters_of
+from optconform.reference import Rule
+
+from ..adapters import APIS
+from ..adapters.api import Api
+from ..adapters.calls import PortError, calling
+from ..analysis.errors import TargetError
+from .blame import explain
+
+
+@dataclass(frozen=True)
+class Call:
+    """How a class or function was called."""
+
+    factory: Any
+    positional: tuple[Any, ...]
+    keywords: Mapping[str, Any]
+
+
+class Builder:
+    """Builds one optimizer at once, to learn its API, its class and what `build` reads of `h`."""
+
+    def __init__(self, implementation: Implementation, h: Rule, name: str) -> None:
+        self._build = implementation.build
+        self.reads: set[str] = set()
+        try:
+            with calling("the constructor"):
+                optimizer = self._example(_watched(h, self.reads))
+        except PortError as raised:
+            raise TargetError(explain(f"{name} cannot be constructed", raised.error)) from raised
+        self._class = type(optimizer)
+        self.api = require_api(self._class, name)
+        self._factory = self._build.factory if isinstance(self._build, Constructor) else self._class
+        self.parameters = {**parameters_of(self._class), **parameters_of(self._factory)}
+
+    def _example(self, h: Rule) -> Any:
+        _prepare_frameworks()
+        built = self._build(h)
+        for framework in _prepare_frameworks():
+            if not api_of(type(built)):
+                built = framework.complete(built)
+        return built
+
+    def build(self, h: Rule, arguments: Mapping[str, Any], *parameters: Any) -> Any:
+        """`arguments` reach the constructor as if the port's user had passed them."""
+        build, indirect = self._build, dict(arguments)
+        if isinstance(build, Constructor) and arguments:
+            own = [name for name in parameters_of(build.factory) if name in arguments]
+            build = functools.partial(build, **{name: indirect.pop(name) for name in own})
+        passing = _intercepted(self._class, indirect) if indirect else contextlib.nullcontext()
+        with passing, calling("the constructor"):
+            built = build(h)
+            return built(*parameters) if parameters else built
+
+    def call(self, h: Rule) -> Call | None:
+        """The call that `build` makes, if it can be seen."""
+        if isinstance(self._build, Constructor):
+            variables = (VARIABLES,) * self._build.takes_parameters
+            return Call(self._factory, variables, self._build.arguments(h))
+        with _intercepted(self._class, {}) as calls:
+            self.api.framework.complete(self._build(h))
+        return calls[0] if calls else None
+
+
+# Stands for the parameters in a `Call`.
+VARIABLES: list[Any] = []
+
+
+def api_of(cls: type) -> Api | None:
+    return next((api for api in APIS if api.recognises(cls)), None)
+
+
+def require_api(cls: type, name: str) -> Api:
+    api = api_of(cls)
+    if api is None:
+        *others, last = dict.fromkeys(api.framework.name for api in APIS)
+        raise TargetError(
+            f"{name} is no optimizer of {', '.join(others)} or {last}: it builds a {cls.__name__}"
+        )
+    return api
+
+
+def _prepare_frameworks() -> list[Any]:
+    """Those that are in use. A port may import its own as late as in `build`."""
+    frameworks = dict.fromkeys(api.framework for api in APIS)
+    in_use = [framework for framework in frameworks if framework.module in sys.modules]
+    for framework in in_use:
+        framework.prepare()
+    return in_use
+
+
+@contextlib.contextmanager
+def _intercepted(cls: Any, more: Mapping[str, Any]) -> Iterator[list[Call]]:
+    """Note each call of `cls`, and add arguments to it."""
+    calls, construct = [], cls.__init__
+    names = list(inspect.signature(construct).parameters)[1:]
+
+    @functools.wraps(construct)
+    def intercept(self: Any, *positional: Any, **keywords: Any) -> None:
+        calls.append(Call(cls, positional, keywords))
+        given = dict(zip(names, positional))
+        positional = (*(more.get(name, x) for name, x in given.items()), *positional[len(given) :])
+        construct(self, *positional, **{**keywords, **{n: more[n] for n in more if n not in given}})
+
+    with mock.patch.object(cls, "__init__", intercept):
+        yield calls
+
+
+def _watched(rule: Rule, reads: set[str]) -> Rule:
+    """A copy of `rule` that notes which of its attributes are read."""
+
+    def note(self: Rule, name: str) -> Any:
+        reads.add(name)
+        return object.__getattribute__(self, name)
+
+    twin: Rule = object.__new__(
+        type(type(rule).__name__, (type(rule),), {"__getattribute__": note})
+    )
+    vars(twin).update(vars(rule))
+    return twin

@@ -1,0 +1,71 @@
+"""The report as JSON. report.schema.json defines each field."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from typing import Any
+
+from ..analysis.findings import Finding
+from ..analysis.verdicts import PortReport, Report
+from .text import LEVELS
+
+FORMAT, VERSION = "optconform.report", 1
+
+
+def render(report: Report) -> dict[str, Any]:
+    return {
+        "format": FORMAT,
+        "version": VERSION,
+        "verdict": report.verdict.value,
+        "complete": report.complete,
+        "seed": report.seed,
+        "strict": report.strict,
+        "environment": report.environment,
+        "ports": list(map(_port, report.ports)),
+    }
+
+
+def _port(report: PortReport) -> dict[str, Any]:
+    port = report.port
+    return {
+        "name": port.name,
+        "target": port.target,
+        "rule": port.rule,
+        "api": port.api,
+        "arguments": port.arguments,
+        "verdict": report.verdict.value,
+        "variants": report.variants,
+        "counts": {outcome.value: count for outcome, count in report.counts.items()},
+        "findings": list(map(_finding, report.findings)),
+        "skipped": [{"reason": reason, "cases": count} for reason, count in report.skipped.items()],
+        "cases": [
+            {
+                "id": case.name,
+                "check": case.check,
+                "axes": case.axes,
+                "outcome": case.outcome.value,
+                "reason": case.reason,
+            }
+            for case in report.cases
+        ],
+    }
+
+
+def _finding(finding: Finding) -> dict[str, Any]:
+    lead, problem = finding.lead, finding.problem
+    return {
+        "level": LEVELS[lead.outcome],
+        "check": lead.check,
+        "axes": lead.axes,
+        "headline": problem.headline,
+        "detail": problem.detail,
+        "cause": finding.cause,
+        "place": problem.place,
+        "remedy": problem.remedy,
+        "reason": lead.reason,
+        "traceback": problem.traceback,
+        "mismatch": problem.deviation and asdict(problem.deviation),
+        "script": problem.script,
+        "reproduce": lead.reproduce,
+        "cases": [case.name for case in finding.cases],
+    }

@@ -1,0 +1,143 @@
+"""Call a bare optimizer class with a rule's hyperparameters, by the names of its arguments."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from typing import Any, Callable, Iterator, Mapping
+
+from optconform.reference import Rule
+from optconform.reference.fields import hyperparameters_of
+
+_NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+_VARIABLES = ("params", "parameters")
+
+
+class UnmatchedArguments(ValueError):
+    """The message says which, and how to write the `Implementation` instead."""
+
+
+class Constructor:
+    """A `build` function for a class. `fixed` arguments go to the class as they are."""
+
+    def __init__(self, factory: Any, rule: type[Rule], fixed: Mapping[str, Any]) -> None:
+        self.factory, self.rule, self.fixed = factory, rule, dict(fixed)
+        layers = list(_signatures(factory))
+        self.takes_parameters = any(name in _VARIABLES for layer in layers for name in [*layer][:1])
+        # From each argument to the hyperparameters that it takes: one, or a tuple of several.
+        self.match: dict[str, tuple[str, ...]] = {}
+        problems = []
+        for field, spec in hyperparameters_of(rule).items():
+            spellings = {plain(name): (field,) for name in (field, *spec.aliases)}
+            found = self._first_match(layers, spellings) or self._first_match(
+                layers, _as_tuple(field, rule)
+            )
+            if len(found) == 1:
+                self.match.update(found)
+            elif found:
+                problems.append(f"{field} is ambiguous: it could be {' or '.join(found)}")
+            elif not spec.optional:
+                problems.append(f"no argument looks like {field}")
+        problems += [
+            f"nothing matches the required argument {name}"
+            for name, parameter in next(filter(None, layers), {}).items()
+            if parameter.default is parameter.empty
+            and name not in (*self.match, *fixed, *_VARIABLES)
+        ]
+        if problems:
+            raise UnmatchedArguments(self._advice(problems))
+
+    @classmethod
+    def selecting(cls, factory: Any, rule: type[Rule], fixed: Mapping[str, Any]) -> Constructor:
+        """With those of the rule's switches that the class has."""
+        offered = parameters_of(factory)
+        switches = {name: value for name, value in rule.switches.items() if name in offered}
+        return cls(factory, rule, {**switches, **fixed})
+
+    def _first_match(
+        self, layers: list[dict[str, Any]], spellings: Mapping[str, tuple[str, ...]]
+    ) -> dict[str, tuple[str, ...]]:
+        """A class's own arguments hide those of its parents."""
+        for layer in layers:
+            found = [name for name in layer if plain(name) in spellings and name not in self.fixed]
+            if found:
+                return {name: spellings[plain(name)] for name in found}
+        return {}
+
+    def __call__(self, h: Any, **more: Any) -> Any:
+        call = functools.partial(self.factory, **{**self.arguments(h), **more})
+        return call if self.takes_parameters else call()
+
+    def arguments(self, h: Any) -> dict[str, Any]:
+        arguments = dict(self.fixed)
+        for name, fields in self.match.items():
+            values = tuple(getattr(h, field) for field in fields)
+            if values[0] is not None:
+                arguments[name] = values if len(values) > 1 else values[0]
+        return arguments
+
+    def __str__(self) -> str:
+        return f"{self._name}({', '.join(self._spelled())})"
+
+    @property
+    def _name(self) -> str:
+        return str(getattr(self.factory, "__name__", "optimizer"))
+
+    def _spelled(self) -> list[str]:
+        arguments = ["params"] * self.takes_parameters
+        for name, fields in self.match.items():
+            value = ", ".join(f"h.{field}" for field in fields)
+            arguments.append(f"{name}=({value})" if len(fields) > 1 else f"{name}={value}")
+        return arguments + [f"{name}={value!r}" for name, value in self.fixed.items()]
+
+    def _advice(self, problems: list[str]) -> str:
+        matched = {field for fields in self.match.values() for field in fields}
+        unmatched = [
+            f"<argument>=h.{field}"
+            for field, spec in hyperparameters_of(self.rule).items()
+            if field not in matched and not spec.optional
+        ]
+        call = f"{self._name}({', '.join(self._spelled() + unmatched)})"
+        built_in = self.rule.__module__.startswith("optconform.")
+        return (
+            f"cannot match the arguments of {self._name} to {self.rule.__name__}: "
+            f"{'; '.join(problems)}.\n"
+            "Fix an argument with --arg NAME=VALUE, or complete this and check it instead:\n\n"
+            "    from optconform import Implementation, reference\n\n"
+            "    port = Implementation(\n"
+            f"        rule={'reference.' * built_in}{self.rule.__name__},\n"
+            f"        build=lambda h: {'lambda params: ' * self.takes_parameters}{call},\n"
+            "    )"
+        )
+
+
+def parameters_of(factory: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    """The arguments that `factory` takes by name, with those that it hands to its parents."""
+    found: dict[str, inspect.Parameter] = {}
+    for layer in _signatures(factory):
+        found.update({name: p for name, p in layer.items() if name not in found})
+    return found
+
+
+def plain(name: str) -> str:
+    return name.replace("_", "").lower()
+
+
+def _signatures(factory: Callable[..., Any]) -> Iterator[dict[str, inspect.Parameter]]:
+    """A class's named arguments, then its parents' for as long as `**kwargs` can reach them."""
+    functions = [factory]
+    if inspect.isclass(factory):
+        own = [base for base in factory.__mro__[:-1] if "__init__" in vars(base)]
+        functions = [functools.partial(vars(base)["__init__"], None) for base in own]
+    for function in functions:
+        parameters = inspect.signature(function).parameters
+        yield {name: p for name, p in parameters.items() if p.kind in _NAMED}
+        if not any(p.kind is p.VAR_KEYWORD for p in parameters.values()):
+            return
+
+
+def _as_tuple(field: str, rule: type[Rule]) -> dict[str, tuple[str, ...]]:
+    """Numbered fields can share one argument in the plural, as beta1 and beta2 do in betas."""
+    stem = field[:-1]
+    family = [name for name in hyperparameters_of(rule) if name[:-1] == stem and name[-1].isdigit()]
+    return {plain(f"{stem}s"): tuple(sorted(family))} if field in family else {}

@@ -1,0 +1,77 @@
+"""An optimizer's claim to follow a rule."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Callable, Mapping
+
+from optconform.reference import Rule
+from optconform.reference.fields import variants_of
+
+from .constructor import Constructor
+
+
+@dataclass(frozen=True)
+class Implementation:
+    """An optimizer that claims to follow `rule`. It claims every capability unless it says not.
+
+    Attributes:
+        rule: A rule class, such as `reference.Adam`.
+        build: Makes a new optimizer from `h`, which has the rule's hyperparameters as attributes.
+            An optional one that `build` never reads is "not offered". Where the optimizer takes
+            the parameters in its constructor, it returns a function from them to the optimizer.
+        name: Its label in reports. The default is the target's name.
+        variants: Variants to enforce, such as `{"epsilon_style": "hat"}`. Others are identified.
+        unsupported: Cases not to run, each with the reason. A key is a check's name or a word
+            from a test id, such as "sparse". With several words, a case must have all of them.
+        known_failures: Cases that must fail, keyed likewise. One that passes fails the run.
+        slots: Reads a variable's slots by name from `(optimizer, variable)`, where the API has
+            no way of its own.
+    """
+
+    rule: type[Rule]
+    build: Callable[[Any], Any]
+    name: str | None = None
+    variants: Mapping[str, Any] = field(default_factory=dict)
+    unsupported: Mapping[str, str] = field(default_factory=dict)
+    known_failures: Mapping[str, str] = field(default_factory=dict)
+    slots: Callable[[Any, Any], Mapping[str, Any]] | None = None
+
+    @classmethod
+    def from_class(
+        cls,
+        optimizer: Callable[..., Any],
+        rule: type[Rule],
+        *,
+        arguments: Mapping[str, Any] | None = None,
+        **fields: Any,
+    ) -> Implementation:
+        """For a class or function whose arguments spell the hyperparameters in a usual way.
+
+        `arguments` go to it as they are. `fields` are the other attributes, such as `name`.
+        """
+        _require_rule(rule)
+        return cls(rule, Constructor.selecting(optimizer, rule, arguments or {}), **fields)
+
+    def __post_init__(self) -> None:
+        _require_rule(self.rule)
+        if not callable(self.build):
+            raise TypeError(f"build must be a function of the hyperparameters, not {self.build!r}")
+        known = variants_of(self.rule)
+        for name in self.variants:
+            if name not in known:
+                raise ValueError(
+                    f"{self.rule.__name__} has no variant {name!r}; it has {', '.join(known)}"
+                )
+        self.rule(**self.variants)
+        for name in ("unsupported", "known_failures"):
+            reasons = getattr(self, name)
+            if not isinstance(reasons, Mapping) or not all(
+                isinstance(text, str) and text.strip() for item in reasons.items() for text in item
+            ):
+                raise ValueError(f"{name} must map each key to a reason, as {{'sparse': 'why'}}")
+
+
+def _require_rule(rule: object) -> None:
+    if not (isinstance(rule, type) and issubclass(rule, Rule)):
+        raise TypeError(f"rule must be a rule class such as reference.Adam, not {rule!r}")
