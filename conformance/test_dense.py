@@ -12,7 +12,13 @@ from optconform.conformance.harness import (
 )
 
 
-@check("the update does not follow the rule", paths=[Path.DENSE], dtypes=FLOATS, modes=EVERY_MODE)
+@check(
+    "the update does not follow the rule",
+    paths=[Path.DENSE],
+    dtypes=FLOATS,
+    modes=EVERY_MODE,
+    is_basic=True,
+)
 def test_dense_updates(case: Case) -> None:
     """Each step is the rule's, on gradients that change sign, shrink and vanish."""
     case.assert_follows_reference(case.inputs.trial(TWO_SHAPES))

@@ -6,11 +6,11 @@ import numpy as np
 
 from optconform.conformance.harness import (
     MAIN_MODES,
+    NARROW_FLOAT64,
     Capability,
     Case,
     Path,
     PortError,
-    Precision,
     SparseGradient,
     check,
     clocks,
@@ -22,7 +22,7 @@ NARROW = ("float16", "bfloat16")
 
 def _assert_careful_at_defaults(case: Case, exponents: tuple[float, float]) -> None:
     trial = case.inputs.trial(steps=12, exponents=exponents, **settings.defaults(case.port.rule))
-    case.assert_followed(case.start(trial).finish(), Precision.careful)
+    case.assert_careful(case.start(trial).finish())
 
 
 @check(
@@ -46,9 +46,9 @@ def test_bfloat16_settings(case: Case) -> None:
 
 
 @check(
-    "float64 weights get float32 accuracy",
+    NARROW_FLOAT64.headline,
     dtypes=["float64"],
-    hazard="keep hyperparameters and compute each step's scalars in float64",
+    hazard=NARROW_FLOAT64.remedy,
 )
 def test_float64_accuracy(case: Case) -> None:
     """No float32 scalar limits the accuracy of float64 weights."""
@@ -63,7 +63,7 @@ def test_float64_accuracy(case: Case) -> None:
 def test_cancellation(case: Case) -> None:
     """With a decay rate of 0.99999, float32 steps keep at least float16's accuracy."""
     trial = case.inputs.trial(steps=12)
-    case.assert_followed(case.start(trial).finish(), lambda _: Precision.careful("float16"))
+    case.assert_careful(case.start(trial).finish(), as_dtype="float16")
 
 
 @check(

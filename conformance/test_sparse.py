@@ -16,13 +16,25 @@ from optconform.conformance.harness import (
 )
 
 
-@check("the sparse update is not the rule's", paths=[Path.SPARSE], dtypes=FLOATS, modes=EVERY_MODE)
+@check(
+    "the sparse update is not the rule's",
+    paths=[Path.SPARSE],
+    dtypes=FLOATS,
+    modes=EVERY_MODE,
+    is_basic=True,
+)
 def test_sparse_updates(case: Case) -> None:
     """Unsorted rows that change each step, from none to all, follow one sparse semantics."""
     case.assert_follows_reference(case.inputs.trial(TWO_SHAPES))
 
 
-@check("repeated indices are not summed", paths=[Path.REPEATS], dtypes=FLOATS, modes=EVERY_MODE)
+@check(
+    "repeated indices are not summed",
+    paths=[Path.REPEATS],
+    dtypes=FLOATS,
+    modes=EVERY_MODE,
+    is_basic=True,
+)
 def test_repeated_indices(case: Case) -> None:
     """Rows that share an index act as their sum."""
     case.assert_follows_reference(case.inputs.trial(TWO_SHAPES, 8))

@@ -58,7 +58,7 @@ def test_new_optimizer_on_used_variables(case: Case) -> None:
     """A second instance on the same variables starts from zero."""
     training = case.start(case.inputs.trial(steps=7, zeroed_share=1)).advance(3)
     training.adapter.renew()
-    training.recording = Recording(training.recording.trial)
+    training.recording = Recording(training.recording.trial.starting_at(training.adapter.read()))
     case.assert_followed(training.finish())
 
 

@@ -14,7 +14,11 @@ from optconform.conformance.harness import (
 )
 
 
-@check("weights that run free go astray", dtypes=FLOATS, modes=DISTINCT_MODES)
+@check(
+    "the update is wrong when the weights are not reset between steps",
+    dtypes=FLOATS,
+    modes=DISTINCT_MODES,
+)
 def test_free_running_weights(case: Case) -> None:
     """Each step is the rule's when no weight is ever set from outside."""
     case.assert_follows_reference(case.inputs.trial(zeroed_share=0))

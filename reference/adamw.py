@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any, ClassVar, Mapping
 
-from .bound import Value
-from .fields import hyperparameter
-from .moments import AdamFamily
+from .adam import Adam
+from .decay import WeightDecay
+from .fields import variant
 
 
 @dataclass(frozen=True)
-class AdamW(AdamFamily):
-    """Adam with a weight decay that bypasses the moments, and is scaled by the rate."""
+class AdamW(WeightDecay, Adam):
+    """Adam with a weight decay that bypasses the moments."""
 
-    weight_decay: Value = hyperparameter(0.01, probes=(0.25, 0.03125), aliases=["wd"])
+    switches: ClassVar[Mapping[str, Any]] = {
+        "decoupled_weight_decay": True,
+        "weight_decouple": True,
+    }
 
-    def update(self, x: Value, g: Value, t: int, m: Value, v: Value) -> tuple[Value, ...]:
-        m, v = self._moments(g, m, v)
-        decayed = (1 - self.learning_rate * self.weight_decay) * x
-        return decayed - self.learning_rate * self._direction(m, v, t), m, v
+    decay: str = variant("scaled", "unscaled")

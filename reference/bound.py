@@ -53,6 +53,12 @@ class Bounded(NDArrayOperatorsMixin):
         error = abs(precision.scalars.round(value) - value)
         return cls(np.float64(value), error, precision, is_scalar=True)
 
+    def rounded(self, format: Format | None) -> Bounded:
+        """These values after a port may have stored them in `format`."""
+        if format is None:
+            return self
+        return Bounded(self.value, self.error + format.error(self.value), self.precision)
+
     @property
     def bound(self) -> np.ndarray:
         """How far a correct port's stored weight can be from `value`."""

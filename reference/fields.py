@@ -6,7 +6,7 @@ import copy
 import dataclasses
 import math
 from dataclasses import dataclass
-from typing import Any, Sequence, TypeVar
+from typing import Any, Mapping, Sequence, TypeVar
 
 T = TypeVar("T")
 
@@ -23,6 +23,7 @@ class Hyperparameter:
 class Variant:
     choices: tuple[Any, ...]
     shown_by: tuple[str, ...]
+    departures: Mapping[Any, str]
 
 
 def hyperparameter(
@@ -43,12 +44,16 @@ def hyperparameter(
     return dataclasses.field(default=default, metadata={"optconform": spec})
 
 
-def variant(*choices: Any, shown_by: Sequence[str] = ("dense",)) -> Any:
+def variant(
+    *choices: Any, shown_by: Sequence[str] = ("dense",), departures: Mapping[Any, str] | None = None
+) -> Any:
     """Declare a point on which correct ports differ. The first choice is the default.
 
     `shown_by` names the inputs that tell the choices apart: "dense", "sparse" or "gaps".
+    `departures` are more choices, each with a sentence, that some ports make on purpose and others
+    by mistake. One of those is a fault unless the port declares it.
     """
-    spec = Variant(choices, tuple(shown_by))
+    spec = Variant(choices, tuple(shown_by), departures or {})
     return dataclasses.field(default=choices[0], metadata={"optconform": spec})
 
 

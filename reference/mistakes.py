@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Sequence
 import numpy as np
 
 from .adamirror import Adamirror
+from .adamw import AdamW
 from .amsgrad import AMSGrad
 from .bound import Bounded, Value
 from .fields import with_values
@@ -47,15 +48,6 @@ class Mistake(_AnyRule):
         return mistaken
 
 
-class EpsilonUnderRoot(Mistake):
-    """epsilon is added under the square root"""
-
-    def _denominator(self, v: Value, c2: Value) -> Value:
-        if self.epsilon_style == "paper":
-            return np.sqrt(v / c2 + self.epsilon)
-        return np.sqrt(v + self.epsilon) / np.sqrt(c2)
-
-
 class EpsilonNegated(Mistake):
     """epsilon is subtracted, not added"""
 
@@ -63,27 +55,11 @@ class EpsilonNegated(Mistake):
         return AdamFamily._denominator(with_values(self, epsilon=-self.epsilon), v, c2)
 
 
-class EpsilonAsFloor(Mistake):
-    """epsilon is a floor under the root of v, not added to it"""
-
-    def _denominator(self, v: Value, c2: Value) -> Value:
-        if self.epsilon_style == "paper":
-            return np.maximum(np.sqrt(v / c2), self.epsilon)
-        return np.maximum(np.sqrt(v), self.epsilon) / np.sqrt(c2)
-
-
 class NoRoot(Mistake):
     """the square root of the second moment is not taken"""
 
     def _denominator(self, v: Value, c2: Value) -> Value:
         return super()._denominator(v * v, c2)
-
-
-class NoDebiasing(Mistake):
-    """the moments are not debiased"""
-
-    def _corrections(self, t: int) -> Value:
-        return 1, 1
 
 
 class FirstMomentBiased(Mistake):
@@ -180,6 +156,15 @@ class LookAheadNesterov(Nesterov):
         return (self.beta1 * m / next_c1 + (1 - self.beta1) * self._g / c1) / self._denominator(
             v, c2
         )
+
+
+class CoupledDecay(Mistake):
+    """the decay is added to the gradient, as L2, and not decoupled from the moments"""
+
+    of = AdamW
+
+    def update(self, x: Value, g: Value, t: int, *slots: Value) -> Value:
+        return super(CoupledDecay, with_values(self, decay="l2")).update(x, g, t, *slots)
 
 
 class NoMaximum(Mistake):
@@ -305,7 +290,7 @@ class _RepeatedIndices(Mistake):
         rule, gradient = (
             self._misread(gradient, x) if isinstance(gradient, SparseGradient) else (self, gradient)
         )
-        return Rule.step(rule, x, gradient, state)
+        return super(_RepeatedIndices, rule).step(x, gradient, state)  # type: ignore[misc]
 
 
 class SumOfSquares(_RepeatedIndices):

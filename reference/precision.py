@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Mapping
 
 import numpy as np
 
@@ -30,6 +31,11 @@ class Format:
         """The absolute error of one underflow."""
         return self.smallest_normal * (1 if self.flushes_to_zero else 2.0 ** (1 - self.digits))
 
+    def error(self, values: np.ndarray) -> np.ndarray:
+        """The most that storing these values in this format can change them."""
+        size = np.abs(values)
+        return np.where(size > self.largest, np.inf, self.unit * size + self.floor)
+
     @property
     def largest(self) -> float:
         return (2 - 2.0 ** (1 - self.digits)) * 2.0**self.max_exponent
@@ -56,12 +62,30 @@ class Precision:
     weight: Format
     elements: Format
     scalars: Format
+    # Slots that the port stores in a narrower format than it computes in.
+    slots: Mapping[str, Format] = field(default_factory=dict)
+    # The port computes with a weight that is one rounding away from the one that it shows.
+    hides_weight: bool = False
+    # It rounds gradients to this format, or else takes them bit for bit.
+    gradients: Format | None = None
+
+    @property
+    def fewest_digits(self) -> float:
+        return min(format.digits for format in (self.weight, *self.slots.values()))
 
     @classmethod
     def conforming(cls, dtype: str) -> Precision:
         """What conformance allows: scalars in float32 or the weight's type, whichever is worse."""
         weight = FORMATS[dtype]
         return cls(weight, weight, min(weight, FORMATS["float32"], key=lambda f: f.digits))
+
+    @classmethod
+    def narrowed(cls, dtype: str) -> Precision:
+        """That of a port which computes in float32, whatever the weights are."""
+        single = FORMATS["float32"]
+        if FORMATS[dtype].digits <= single.digits:
+            return cls.conforming(dtype)
+        return cls(single, single, single, hides_weight=True, gradients=single)
 
     @classmethod
     def careful(cls, dtype: str) -> Precision:

@@ -49,10 +49,9 @@ class Rule:
 
     def __post_init__(self) -> None:
         for name, spec in variants_of(self).items():
-            if getattr(self, name) not in spec.choices:
-                raise ValueError(
-                    f"{name} must be one of {spec.choices}, not {getattr(self, name)!r}"
-                )
+            allowed = (*spec.choices, *spec.departures)
+            if getattr(self, name) not in allowed:
+                raise ValueError(f"{name} must be one of {allowed}, not {getattr(self, name)!r}")
         if not isinstance(self.lr_multiplier, (Mapping, type(None))):
             raise ValueError("lr_multiplier must be a dict; pass a rule's fields by keyword")
         for field in fields(self):
@@ -83,6 +82,10 @@ class Rule:
         if not isinstance(x, Bounded):
             x = np.asarray(x, dtype=np.float64)
         old = [state.slots[name] for name in self.slots]
+        if isinstance(x, Bounded) and x.precision.slots:
+            # Once for storing it, and once for a product that is taken in its format.
+            formats = map(x.precision.slots.get, self.slots)
+            old = [slot.rounded(format).rounded(format) for slot, format in zip(old, formats)]
         # np.where evaluates the side that it discards, too.
         with np.errstate(all="ignore"):
             settings = self._at(state.step, x)
@@ -104,9 +107,7 @@ class Rule:
         factors = [f for key, f in (self.lr_multiplier or {}).items() if name.startswith(key)]
         if not factors:
             return self
-        rate, factor = self.learning_rate, factors[-1]
-        scaled = (lambda step: factor * rate(step)) if callable(rate) else factor * rate
-        return with_values(self, learning_rate=scaled, lr_multiplier=None)
+        return with_values(with_rate_scaled(self, factors[-1]), lr_multiplier=None)
 
     def _at(self: R, step: int, x: Value) -> R:
         """This rule with schedules evaluated, and its numbers bounded if `x` is."""
@@ -129,6 +130,12 @@ class Rule:
         return with_values(self, **values)
 
 
+def with_rate_scaled(rule: R, factor: float) -> R:
+    rate = rule.learning_rate
+    scaled = (lambda step: factor * rate(step)) if callable(rate) else factor * rate
+    return with_values(rule, learning_rate=scaled)
+
+
 def _shape(x: Value) -> tuple[int, ...]:
     return np.shape(x.value if isinstance(x, Bounded) else x)
 
@@ -137,9 +144,11 @@ def _dense(gradient: Value, x: Value) -> Value:
     """The gradient as the same kind of value as `x`."""
     if isinstance(gradient, SparseGradient):
         if isinstance(x, Bounded):
-            return gradient._to_bounded(_shape(x), x.precision)
+            return gradient._to_bounded(_shape(x), x.precision).rounded(x.precision.gradients)
         return gradient.to_dense(_shape(x))
     gradient = np.asarray(gradient, dtype=np.float64)
     if gradient.shape != _shape(x):
         raise ValueError(f"a gradient of shape {gradient.shape} does not fit {_shape(x)}")
-    return Bounded.exact(gradient, x.precision) if isinstance(x, Bounded) else gradient
+    if isinstance(x, Bounded):
+        return Bounded.exact(gradient, x.precision).rounded(x.precision.gradients)
+    return gradient

@@ -48,4 +48,6 @@ class SparseGradient:
         """`to_dense`, with the error of adding the rows up in any order."""
         sizes = SparseGradient(self.indices, np.abs(self.values)).to_dense(shape)
         additions = np.maximum(self._counts(shape) - 1, 0)
-        return Bounded(self.to_dense(shape), additions * precision.elements.unit * sizes, precision)
+        # A port that rounds gradients may round each row before it adds them.
+        unit = 2 * precision.gradients.unit if precision.gradients else precision.elements.unit
+        return Bounded(self.to_dense(shape), additions * unit * sizes, precision)

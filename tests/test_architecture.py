@@ -71,8 +71,8 @@ def test_the_suite_uses_no_private_name_of_another_package():
 @pytest.mark.parametrize("folder", ["analysis", "report", "ports", "harness", "plugin", "."])
 def test_only_the_adapters_name_a_framework_or_a_mode(folder):
     frameworks = re.compile(r"tensorflow|keras|torch|optax|\bjax\b", re.IGNORECASE)
-    # "fused" is also this project's own port.
-    modes = {mode.name for api in APIS for mode in api.modes} - {"fused"}
+    # "fused" is also this project's own port, and "function" an attribute of pytest's items.
+    modes = {mode.name for api in APIS for mode in api.modes} - {"fused", "function"}
     for path in (ROOT / "conformance" / folder).glob("*.py"):
         assert not frameworks.findall(path.read_text("utf-8")), path
         assert not modes & {node.value for node in nodes(path, ast.Constant)}, path

@@ -65,7 +65,7 @@ def test_a_failure_comes_with_a_command_and_a_script_that_reproduce_it(run, tmp_
     [
         (ONE_CASE, 0, "Verdict: conforms"),
         (("-k", "float16_range or bfloat16_settings or dense_updates"), 0, "remedy:"),
-        (("-k", "float16_range", "--strict"), 1, "hazard: float16"),
+        (("-k", "float16_range", "--strict"), 1, "hazard: v1/adam: float16"),
         (("-k", "multipliers"), 2, "Verdict: not judged"),
         (("-k", "nothing_like_this"), 2, "deselected"),
     ],

@@ -86,7 +86,7 @@ def test_float32_variables_go_through_a_fused_kernel(name):
 @pytest.mark.parametrize("port", load_ports(["fused-lazy"], Selection()), ids=lambda p: p.name)
 def test_lazy_updates_conform(port):
     results = catalogue.results(port, ["repeated_indices", "bad_indices", "xla"])
-    assert {result["outcome"] for _, result in results} - {"skipped"} == {"passed"}
+    assert {result.outcome.value for _, result in results} - {"skipped"} == {"passed"}
 
 
 @pytest.mark.parametrize(

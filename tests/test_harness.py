@@ -5,21 +5,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytest
 import tensorflow as tf
+import torch
 
 from optconform import Implementation, reference
 from optconform.conformance.adapters.tf.adapter import TensorFlowAdapter
-from optconform.conformance.analysis.results import Outcome
 from optconform.conformance.harness import Path, check
 from optconform.conformance.ports.port import Port
 from tests.ports import catalogue, correct
 from tests.ports.formulas import Adam, Formula
 from tests.ports.frames import V1
+from tests.verdicts import outcomes
 
 STEP_CHECKS = ["dense_updates", "slots", "counters_advance_once_a_step", "late_steps"]
-
-
-def outcomes(port, *checks):
-    return {result.outcome for _, result in catalogue.results(port, checks)} - {Outcome.SKIPPED}
 
 
 @pytest.mark.parametrize("axis", [{"needs": ["sprase"]}, {"modes": ["eager"]}, {"paths": "dense"}])
@@ -35,9 +32,7 @@ def test_a_result_knows_its_own_place():
 
 def test_an_adapters_own_error_is_not_the_ports(monkeypatch):
     monkeypatch.setattr(TensorFlowAdapter, "read", lambda self: 1 / 0)
-    assert outcomes(correct.Textbook.entry.port(), "many_variables", "float16_range") == {
-        Outcome.ERROR
-    }
+    assert outcomes(correct.Textbook.entry.port(), "many_variables", "float16_range") == {"error"}
 
 
 def test_graph_selects_the_function_and_session_modes(run):
@@ -71,7 +66,8 @@ class WithL2(Adam, V1):
     rule = AdamL2
 
     def update(self, variable, slots, g, t, rate):
-        return super().update(variable, slots, tf.convert_to_tensor(g) + 0.25 * variable, t, rate)
+        g = self.summed(g, variable.shape[0]) if hasattr(g, "indices") else g
+        return super().update(variable, slots, g + 0.25 * variable, t, rate)
 
 
 @dataclass(frozen=True)
@@ -102,12 +98,10 @@ class FromOne(Formula, V1):
 
 @pytest.mark.parametrize("cls", [WithL2, FromOne])
 def test_a_zero_gradient_may_change_more_than_counters(cls):
-    assert outcomes(Port(cls.implementation(), "port"), *STEP_CHECKS) == {Outcome.PASSED}
+    assert outcomes(Port(cls.implementation(), "port"), *STEP_CHECKS) == {"passed"}
 
 
 def test_a_slot_may_have_a_shape_of_its_own():
-    torch = pytest.importorskip("torch")
-
     @dataclass(frozen=True)
     class Harmonic(reference.Rule):
         slots, elementwise = ("count",), False
@@ -129,7 +123,7 @@ def test_a_slot_may_have_a_shape_of_its_own():
                 p -= self.param_groups[0]["lr"] * p.grad.to_dense() / count
 
     port = Port(Implementation.from_class(Optimizer, Harmonic), "port")
-    assert outcomes(port, *STEP_CHECKS[:3], "sizes_and_ranks") == {Outcome.PASSED}
+    assert outcomes(port, *STEP_CHECKS[:3], "sizes_and_ranks") == {"passed"}
 
 
 def test_a_parents_arguments_are_found_whatever_they_are_called():

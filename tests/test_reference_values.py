@@ -117,7 +117,7 @@ def in_fifty_digits(rule, x, gradients):
         m, v = m + (g - m) * (1 - b1), v + (g**2 - v) * (1 - b2)
         u = m / c1 / (mpmath.sqrt(v / c2) + shift)
         if name == "AdamW":
-            u += rule.weight_decay * x
+            u += rule.weight_decay * x / (1 if rule.decay == "scaled" else lr)
         elif name == "AMSGrad":
             w = max(w, v / c2 if rule.maximum == "debiased" else v)
             u = {
@@ -145,7 +145,7 @@ def every_variant():
         choices = {
             name: spec.choices
             for name, spec in variants_of(rule).items()
-            if name not in ("sparse", "step_count")
+            if "dense" in spec.shown_by
         }
         for values in itertools.product(*choices.values()):
             yield rule(learning_rate=0.3, beta2=0.9, epsilon=0.1, **dict(zip(choices, values)))

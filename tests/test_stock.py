@@ -6,11 +6,7 @@ import pytest
 
 from optconform.conformance.ports.targets import Selection, load_ports
 from tests.commands import ROOT
-from tests.ports import catalogue
-
-
-def outcomes(port, *checks):
-    return {result.outcome.value for _, result in catalogue.results(port, checks)} - {"skipped"}
+from tests.verdicts import outcomes
 
 
 def test_keras_fails_on_repeated_indices_for_as_long_as_its_bug_stands(run, capsys):

@@ -2,10 +2,13 @@
 
 import copy
 import functools
+import hashlib
 import json
+import re
 import shutil
 import subprocess
 import sys
+import tracemalloc
 
 import pytest
 
@@ -131,8 +134,18 @@ def test_an_output_that_is_not_finite_is_a_failure(verify, spelling):
         (lambda d: d["cases"][0]["steps"][4]["output"].pop(), "steps[4].output: expected 32"),
         (lambda d: d["cases"][0]["steps"][4].update(output=[True] * 32), "output[0]: expected a"),
         (lambda d: d["cases"][-1]["steps"][0].update(indices=[99]), "indices[0]: expected a whole"),
-        (lambda d: d["cases"][0]["hyperparameters"].update(beta1=1), "beta1 must be"),
-        (lambda d: d["cases"][0]["hyperparameters"].update(learning_rate=0), "verify nothing"),
+        (
+            lambda d: d["cases"][0]["hyperparameters"].update(beta1=1),
+            "beta1: this is not the input",
+        ),
+        (
+            lambda d: d["cases"][0]["hyperparameters"].update(learning_rate=0),
+            "learning_rate: this is not the input",
+        ),
+        (lambda d: d["cases"][0]["steps"][1].update(gradient=[0.5] * 32), "gradient: this is not"),
+        (lambda d: d["cases"][1].update(start=[1] * 32), "start: this is not the input"),
+        (lambda d: d["cases"][1].update(reset=True), "reset: this is not the input"),
+        (lambda d: d["cases"][-1]["steps"][0]["indices"].sort(), "indices: this is not"),
         (lambda d: d["cases"][0].update(shape=[10**9, 4]), "shape[0]: expected a whole"),
     ],
 )
@@ -165,3 +178,59 @@ def test_sparse_cases_can_be_declined(verify):
     del document["cases"][-2:]
     code, text = verify(document, "--unsupported=sparse")
     assert (code, "2  declined: sparse" in text) == (0, True)
+
+
+def printed(document, style, factor=1):
+    for case in document["cases"]:
+        for step in case["steps"]:
+            step["output"] = [float(style % (factor * x)) for x in step["output"]]
+    return document
+
+
+@pytest.mark.parametrize(
+    ("dtype", "style", "needed"),
+    [("float32", "%g", 9), ("float32", "%f", 9), ("float64", "%.7g", 17)],
+)
+def test_too_few_digits_are_not_the_ports_fault(verify, dtype, style, needed):
+    code, text = verify(printed(answered("adam", dtype), style))
+    assert (code, f"too few digits; print {needed} " in text) == (2, True), text
+    assert verify(printed(answered("adam", dtype), f"%.{needed}g"))[0] == 0
+    assert verify(printed(answered("adam", dtype), style, factor=1.1))[0] == 1
+
+
+def test_inputs_that_come_back_with_too_few_digits_are_called_that(verify):
+    shortened = re.sub(
+        r"\d\.\d{8,}(e-?\d+)?",
+        lambda x: f"{float(x[0]):g}",
+        json.dumps(answered("adam", "float32")),
+    )
+    assert "too few digits" in verify(shortened)[1]
+
+
+def test_a_seed_too_long_for_a_float_is_read_exactly(verify):
+    text = writing.vectors(RULES["adam"], "float16", {}, seed=2**62 + 1)
+    assert verify(text.replace('"expected"', '"output"'))[0] == 0
+
+
+def test_the_inputs_of_version_1_never_change():
+    """The digest is that of the first release's files."""
+    inputs = [
+        [
+            case["hyperparameters"],
+            case["start"],
+            [(s["gradient"], s.get("indices")) for s in case["steps"]],
+        ]
+        for rule in ("adam", "amsgrad", "radam", "powersign", "adamirror", "adamw")
+        for dtype in ("float16", "float32")
+        for case in answered(rule, dtype)["cases"]
+    ]
+    assert hashlib.sha256(json.dumps(inputs).encode()).hexdigest()[:16] == "868a5265d8e6204b"
+
+
+def test_a_string_of_escapes_takes_little_memory(verify):
+    content = '{"format": "' + "\\n" * 2**21 + '"}'
+    tracemalloc.start()
+    code, _ = verify(content)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (code, peak < 10 * len(content)) == (2, True), peak

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import re
-from dataclasses import dataclass, field
-from typing import Any, Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Callable, ContextManager, Iterable, Mapping
 
 from .base import Adapter
 from .capabilities import Capability, Mode, Role
@@ -16,8 +17,12 @@ class Framework:
     name: str
     # Its hooks are called only once a port has imported this module.
     module: str
+    # The name under which its users import that module, if it is another.
+    alias: str | None = None
     # Readies the process, before the framework runs its first op.
     prepare: Callable[[], None] = lambda: None
+    # A scope for ports that cannot be constructed outside a graph.
+    graph_scope: Callable[[], ContextManager[Any]] = contextlib.nullcontext
     # From what a port's `build` returned to an optimizer, where that takes one more call.
     complete: Callable[[Any], Any] = lambda built: built
     # Matches the files whose frames only clutter a port's traceback.
@@ -56,6 +61,18 @@ class Api:
     @property
     def usual_mode(self) -> Mode:
         return self.modes_for([Role.USUAL])[0]
+
+    def as_built_with(self, arguments: Mapping[str, Any]) -> Api:
+        """Without the modes that a port's own constructor arguments rule out."""
+        flags = {name for mode in self.modes for name in mode.arguments}
+        given = {
+            name: bool(on) for name, on in arguments.items() if name in flags and on is not None
+        }
+        modes = [m for m in self.modes if all(m.arguments.get(n) == on for n, on in given.items())]
+        if not given or not modes:
+            return self
+        first = replace(modes[0], roles=modes[0].roles | self.usual_mode.roles)
+        return replace(self, modes=(first, *modes[1:]))
 
     def knows(self, mode: Mode, needs: Iterable[Capability]) -> bool:
         """Whether a case with these needs means anything in this API and mode."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,6 +17,8 @@ from .capabilities import Capability, Mode
 # Where the API wants them in the constructor, the one positional argument is the parameters.
 Build = Callable[..., Any]
 SlotReader = Callable[[Any, Any], Mapping[str, Any]]
+# Stands for the dtype of state that is packed into 8 bits or fewer.
+QUANTISED = "quantised"
 
 
 @dataclass(frozen=True)
@@ -77,6 +80,10 @@ class Adapter(ABC):
         """Everything that the optimizer lists as its state."""
 
     @abstractmethod
+    def state_dtypes(self) -> list[str]:
+        """The dtype of each piece of `state`, or QUANTISED."""
+
+    @abstractmethod
     def set_state(self, position: int, value: np.ndarray) -> None: ...
 
     @abstractmethod
@@ -92,10 +99,11 @@ class Adapter(ABC):
 
     @classmethod
     @abstractmethod
-    def script(cls, optimizer: str, trial: Trial, setup: Setup) -> str:
-        """Source that defines `step(weights, gradients)` around the expression `optimizer`.
+    def script(cls, optimizer: str, dtype: str, setup: Setup) -> tuple[list[str], str]:
+        """Imports, and source that defines `train(steps)` around the expression `optimizer`.
 
-        It has `np` and `start`, the first weights. A sparse gradient is (indices, values).
+        Each step is the weights to set and their gradients, as lists. A sparse gradient is a
+        tuple of indices and rows. `train` returns the last weights as arrays, and may use `np`.
         """
 
     def close(self) -> None:  # noqa: B027
@@ -163,3 +171,7 @@ def tabulate_schedules(trial: Trial, look_up: Callable[[Any, Any], Any]) -> dict
 def first_rate(trial: Trial) -> float:
     rate = trial.rule.learning_rate
     return float(rate(0) if callable(rate) else rate)
+
+
+def dtype_name(name: str) -> str:
+    return QUANTISED if re.search(r"int8|float8", name) else name

@@ -16,6 +16,7 @@ class Capability(enum.Enum):
     BAD_INDICES = "bad_index"
     MISSING_GRADIENTS = "missing"
     MUTABLE_GRADIENTS = "mutable_gradients"
+    MUTABLE_ROWS = "mutable_rows"
 
     RATE_AS_TENSOR = "tensor"
     RATE_AS_VARIABLE = "variable"

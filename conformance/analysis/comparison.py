@@ -17,8 +17,9 @@ from .trial import Gradient, Recording, Trial, is_missing
 PrecisionOf = Callable[[str], Precision]
 
 # A run proves something only if half of its steps would have shown a step this much too long,
-# by the binary digits of bfloat16, float16, float32 and float64.
-_MUST_SEE = {8: 0.75, 11: 0.15, 24: 0.05, 53: 0.05}
+# by the binary digits of the narrowest format: bfloat16, float16, or any wider one.
+_MUST_SEE = {8: 0.75, 11: 0.15}
+_MUST_SEE_OTHERWISE = 0.05
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,8 @@ def compare(
             dtype = trial.weights[variables[0]].dtype
             x = _flat([before[i] for i in variables]) if rule.elementwise else before[variables[0]]
             start = Bounded.exact(x, precision(dtype))
+            if start.precision.hides_weight:
+                start = start.rounded(start.precision.weight)
             state = states.get(batch) or _first_state(trial, own_rule, start)
             gradients = trial.steps[step]
             g = (
@@ -130,7 +133,9 @@ def require_agreement(
     for comparison in compare(recording, rule, precision):
         if comparison.outside.any():
             raise Mismatch(recording, rule, precision, comparison)
-        must_see = _MUST_SEE[precision(comparison.dtype).weight.digits]
+        must_see = _MUST_SEE.get(
+            int(precision(comparison.dtype).fewest_digits), _MUST_SEE_OTHERWISE
+        )
         with np.errstate(invalid="ignore"):
             move = np.abs(comparison.expected - comparison.before)
             if move.any():
@@ -139,12 +144,17 @@ def require_agreement(
         raise BlindCase("the bound on these inputs is too wide to show a wrong step")
 
 
-def agrees(recording: Recording, rule: Rule) -> bool:
+def agrees(recording: Recording, rule: Rule, precision: PrecisionOf = Precision.conforming) -> bool:
     try:
-        require_agreement(recording, rule)
+        require_agreement(recording, rule, precision)
     except (Mismatch, BlindCase):
         return False
     return True
+
+
+def contradicts(recording: Recording, rule: Rule, precision: PrecisionOf) -> bool:
+    """Unlike the opposite of `agrees`, this is false where the bound is too wide to tell."""
+    return any(step.outside.any() for step in compare(recording, rule, precision))
 
 
 def distance(recording: Recording, rule: Rule) -> float:

@@ -1,82 +1,123 @@
-"""Name the common fault that explains a recording, if one does within the bound."""
+"""Name the departure or mistake that explains a recording, if one does within the bound."""
 
 from __future__ import annotations
 
+import functools
 import itertools
-from dataclasses import replace
-from typing import Any, Iterator, Sequence, Tuple
+from dataclasses import dataclass
+from typing import Any, Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from optconform.reference import Rule
 from optconform.reference.fields import hyperparameters_of, variants_of, with_values
-from optconform.reference.mistakes import MISTAKES
+from optconform.reference.mistakes import MISTAKES, Mistake
+from optconform.reference.rule import with_rate_scaled
 
-from .comparison import agrees, compare
-from .trial import Recording
-
-Hypothesis = Tuple[str, Rule]
+from .comparison import PrecisionOf, agrees, compare
+from .trial import Recording, Trial
 
 # What a port that drops an argument tends to use in its place.
 _USUAL_DEFAULTS = {"learning_rate": (0.001, 0.01), "epsilon": (1e-8,)}
 
 
+@dataclass(frozen=True)
+class Cause:
+    text: str
+    # From the rule that a trial is held to, to the one that the port would then follow.
+    change: Callable[[Rule, Trial], Rule]
+    # Whether a port can declare it, and then conform.
+    is_declarable: bool = False
+
+
 def diagnose(
-    recording: Recording, rule: Rule, other_variants: Sequence[str] | None = None
-) -> Iterator[str]:
+    recording: Recording,
+    rule: Rule,
+    precision: PrecisionOf,
+    other_variants: Sequence[str] | None = None,
+) -> Iterator[Cause]:
     """Every cause that fits, likeliest first. `other_variants` limits which may differ."""
     names = list(variants_of(rule)) if other_variants is None else other_variants
-    hypotheses = itertools.chain(
+    singles = itertools.chain(
         _variants(rule, names),
-        _formulas(rule, recording),
+        departures(rule, 1),
+        _mistakes(rule, recording.trial),
         _hyperparameters(rule),
         _constant_factor(rule, recording),
     )
-    return (cause for cause, suspect in hypotheses if agrees(recording, suspect))
+    found = False
+    for causes in (singles, departures(rule, 2)):
+        for cause in () if found else causes:
+            if agrees(recording, cause.change(rule, recording.trial), precision):
+                found = True
+                yield cause
 
 
-def _variants(rule: Rule, names: Sequence[str]) -> Iterator[Hypothesis]:
+def departures(rule: Rule, count: int) -> Iterator[Cause]:
+    """Each way to make `count` known departures at once."""
+    known = [
+        [(name, choice, text) for choice, text in spec.departures.items()]
+        for name, spec in variants_of(rule).items()
+        if getattr(rule, name) in spec.choices
+    ]
+    for variants in itertools.combinations(known, count):
+        for made in itertools.product(*variants):
+            what = ", and ".join(text for _, _, text in made)
+            options = " ".join(f"--variant {name}={choice}" for name, choice, _ in made)
+            change = _setting({name: choice for name, choice, _ in made})
+            yield Cause(f"{what}; if that is meant, declare it with {options}", change, True)
+
+
+def _setting(values: Mapping[str, Any]) -> Callable[[Rule, Trial], Rule]:
+    return lambda rule, _: with_values(rule, **values)
+
+
+def _variants(rule: Rule, names: Sequence[str]) -> Iterator[Cause]:
     for name in names:
         held = getattr(rule, name)
         for choice in variants_of(rule)[name].choices:
             if choice != held:
-                cause = f"these cases follow {name}={choice}, but the port is held to {name}={held}"
-                yield cause, replace(rule, **{name: choice})
+                text = f"these cases follow {name}={choice}, but the port is held to {name}={held}"
+                yield Cause(text, _setting({name: choice}))
 
 
-def _formulas(rule: Rule, recording: Recording) -> Iterator[Hypothesis]:
-    trial = recording.trial
+def _mistakes(rule: Rule, trial: Trial) -> Iterator[Cause]:
     for mistake in MISTAKES:
         if isinstance(rule, mistake.of) and mistake.shown_by(trial.steps):
-            yield str(mistake.__doc__), mistake.made_in(rule, [w.name for w in trial.weights])
+            yield Cause(str(mistake.__doc__), functools.partial(_mistaken, mistake))
 
 
-def _hyperparameters(rule: Rule) -> Iterator[Hypothesis]:
+def _mistaken(mistake: type[Mistake], rule: Rule, trial: Trial) -> Rule:
+    return mistake.made_in(rule, [weight.name for weight in trial.weights])
+
+
+def _hyperparameters(rule: Rule) -> Iterator[Cause]:
     values = {name: getattr(rule, name) for name in hyperparameters_of(rule)}
-    numbers = {name: value for name, value in values.items() if isinstance(value, float)}
+    numbers = [name for name, value in values.items() if isinstance(value, float)]
     defaults = type(rule)()
     for name, value in values.items():
         if callable(value):
-            yield (
-                f"{name} is frozen at its first value",
-                with_values(rule, **{name: float(value(0))}),
-            )
-            yield f"{name} is read one step ahead", with_values(rule, **{name: _ahead(value)})
+            yield Cause(f"{name} is frozen at its first value", _setting({name: float(value(0))}))
+            yield Cause(f"{name} is read one step ahead", _setting({name: _ahead(value)}))
         stand_ins = [getattr(defaults, name), *_USUAL_DEFAULTS.get(name, ())]
         for stand_in in stand_ins + [0.0] * (name in numbers and name != "learning_rate"):
             if stand_in != value:
-                yield f"{name} is ignored", with_values(rule, **{name: stand_in})
+                yield Cause(f"{name} is ignored", _setting({name: stand_in}))
     for first, second in itertools.combinations(numbers, 2):
         if first[:-1] == second[:-1]:
-            swapped = {first: numbers[second], second: numbers[first]}
-            yield f"{first} and {second} are swapped", with_values(rule, **swapped)
+            swap = functools.partial(_swapped, first, second)
+            yield Cause(f"{first} and {second} are swapped", swap)
 
 
 def _ahead(schedule: Any) -> Any:
     return lambda step: schedule(step + 1)
 
 
-def _constant_factor(rule: Rule, recording: Recording) -> Iterator[Hypothesis]:
+def _swapped(first: str, second: str, rule: Rule, _: Trial) -> Rule:
+    return with_values(rule, **{first: getattr(rule, second), second: getattr(rule, first)})
+
+
+def _constant_factor(rule: Rule, recording: Recording) -> Iterator[Cause]:
     """Estimate the factor from the elements that are known best."""
     steps = list(itertools.islice(compare(recording, rule), 24))
     expected = np.concatenate([step.expected - step.before for step in steps])
@@ -87,13 +128,11 @@ def _constant_factor(rule: Rule, recording: Recording) -> Iterator[Hypothesis]:
         factor = float(np.median(moved[best] / expected[best]))
     if not np.isfinite(factor):
         return
-    rate = rule.learning_rate
-    scaled = (lambda step: factor * rate(step)) if callable(rate) else factor * rate
     if factor == 0:
-        cause = "the weights never move"
+        text = "the weights never move"
     elif abs(factor + 1) < 0.01:
-        cause = "the step has the wrong sign"
+        text = "the step has the wrong sign"
     else:
         size = f"1 {factor - 1:+.2g}" if abs(factor - 1) < 0.001 else f"{factor:.3g}"
-        cause = f"every step is off by a constant factor (about {size})"
-    yield cause, with_values(rule, learning_rate=scaled)
+        text = f"every step is off by a constant factor (about {size})"
+    yield Cause(text, lambda rule, _: with_rate_scaled(rule, factor))

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import collections
+import math
 import re
 from dataclasses import dataclass
-from typing import Iterator, Sequence
+from typing import Callable, Iterator, Sequence
 
 from .results import CaseResult, Outcome, Problem
 
@@ -24,12 +25,13 @@ class Finding:
 
 
 def findings_in(results: Sequence[CaseResult]) -> list[Finding]:
-    outcomes = (Outcome.FAILED, Outcome.ERROR, Outcome.KNOWN_FAILURE, Outcome.HAZARD)
-    return [
-        finding
-        for outcome in outcomes
-        for finding in _grouped([result for result in results if result.outcome is outcome])
-    ]
+    """Faults come first, and among them the largest errors."""
+    found: list[Finding] = []
+    for outcome in (Outcome.FAILED, Outcome.ERROR, Outcome.KNOWN_FAILURE, Outcome.HAZARD):
+        findings = _grouped([result for result in results if result.outcome is outcome])
+        faults = outcome is Outcome.FAILED
+        found += sorted(findings, key=lambda f: -_magnitude(f.lead)) if faults else findings
+    return found
 
 
 def _problem(result: CaseResult) -> Problem:
@@ -37,38 +39,69 @@ def _problem(result: CaseResult) -> Problem:
     return result.problem
 
 
+def _magnitude(result: CaseResult) -> int:
+    """0 for an error of a hundredth of a step or more, and one less for each hundredth of that."""
+    deviation = _problem(result).deviation
+    return math.ceil(math.log(max(deviation.size, 1e-30), 100)) if deviation else 0
+
+
 def _grouped(results: list[CaseResult]) -> Iterator[Finding]:
-    """The earliest case leads, and takes along all that agree."""
+    """The earliest case takes along all that its cause explains."""
     while results:
-        lead = results[0]
+        first = results[0]
         explained = collections.Counter(c for r in results for c in set(_problem(r).causes))
-        cause = max(_problem(lead).causes, key=explained.__getitem__, default=None)
-        # One fault raises differently in each mode, so the lead's twins speak for it too.
-        twins = [r for r in results if _problem(r).raised and _but_mode(r) == _but_mode(lead)]
-        leads = twins if _problem(lead).raised else [lead]
-        group = [r for r in results if any(_same_root(one, cause, r) for one in leads)]
+        cause = max(_problem(first).causes, key=explained.__getitem__, default=None)
+        group = list(filter(_shares_root_with(first, cause, results), results))
         taken = set(map(id, group))
         results = [result for result in results if id(result) not in taken]
-        yield Finding(lead, cause, group)
+        yield Finding(
+            max(group, key=_magnitude) if first.outcome is Outcome.FAILED else first, cause, group
+        )
+
+
+def _shares_root_with(
+    first: CaseResult, cause: str | None, results: Sequence[CaseResult]
+) -> Callable[[CaseResult], bool]:
+    problem = _problem(first)
+    if first.outcome is Outcome.KNOWN_FAILURE:
+        return lambda other: other.reason == first.reason
+    if first.outcome is Outcome.HAZARD:
+        return lambda other: _problem(other).headline == problem.headline
+    if cause:
+        return lambda other: cause in _problem(other).causes
+    if problem.raised:
+        # One fault raises differently in each mode, so the first one's twins speak for it too.
+        twins = [r for r in results if _problem(r).raised and _but_mode(r) == _but_mode(first)]
+        gists = {_gist(_problem(twin).detail) for twin in twins}
+        return lambda other: _problem(other).raised and _gist(_problem(other).detail) in gists
+    if problem.deviation:
+        return _unexplained_like(first, results)
+    return lambda other: (
+        (_problem(other).headline, _problem(other).deviation) == (problem.headline, None)
+    )
+
+
+def _unexplained_like(
+    first: CaseResult, results: Sequence[CaseResult]
+) -> Callable[[CaseResult], bool]:
+    """A wrong plain update accounts for errors under the same conditions, if no larger."""
+    unexplained = [r for r in results if _problem(r).deviation and not _problem(r).causes]
+    own = [r for r in unexplained if r.check == first.check or (r.is_basic and first.is_basic)]
+    own = [r for r in own if abs(_magnitude(r) - _magnitude(first)) <= 1]
+    largest = max(map(_magnitude, own))
+    places = {(r.path, r.dtype, r.mode) for r in own if r.is_basic}
+    followers = [
+        r
+        for r in unexplained
+        if _magnitude(r) <= largest + (largest < -1)
+        and (first.variants_are_nearest or (r.path, r.dtype, r.mode) in places)
+    ]
+    members = set(map(id, own + followers))
+    return lambda other: id(other) in members
 
 
 def _but_mode(result: CaseResult) -> tuple[object, ...]:
     return result.check, result.own_axes, result.path, result.dtype
-
-
-def _same_root(lead: CaseResult, cause: str | None, other: CaseResult) -> bool:
-    first, second = _problem(lead), _problem(other)
-    if lead.outcome is Outcome.HAZARD:
-        return lead.check == other.check
-    if lead.outcome is Outcome.KNOWN_FAILURE:
-        return lead.reason == other.reason
-    if first.raised:
-        return second.raised and _gist(first.detail) == _gist(second.detail)
-    if not first.deviation or not second.deviation:
-        return first.headline == second.headline and first.deviation is second.deviation
-    if cause:
-        return cause in second.causes or lead.variants_are_nearest or lead.check == other.check
-    return not second.causes or lead.variants_are_nearest
 
 
 def _gist(exception: str) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import zlib
 from dataclasses import replace
-from typing import Any, Sequence
+from typing import Any, Callable, Sequence
 
 import numpy as np
 
@@ -28,9 +28,20 @@ def probe_rule(rule: type[Rule]) -> Rule:
 
 
 class Inputs:
-    """Makes trials for one rule, dtype and path."""
+    """Makes trials for one rule, dtype and path.
 
-    def __init__(self, rule: Rule, dtype: str, path: Path, seed: str) -> None:
+    In a dtype where the port `remembers_weights`, elements start at zero and are never set again.
+    """
+
+    def __init__(
+        self,
+        rule: Rule,
+        dtype: str,
+        path: Path,
+        seed: str,
+        remembers_weights: Callable[[str], bool] = lambda dtype: False,
+    ) -> None:
+        self._remembers_weights = remembers_weights
         self.rule = rule
         self.dtype = dtype
         self.path = path
@@ -93,9 +104,11 @@ class Inputs:
 
     def _weight(self, name: str, dtype: str, shape: tuple[int, ...], zeroed_share: float) -> Weight:
         size = int(np.prod(shape))
-        zeroed = np.arange(size) % 2 < 2 * zeroed_share
+        zeroed = (np.arange(size) % 2 < 2 * zeroed_share).reshape(shape)
         start = FORMATS[dtype].round(self._signed(0.25, 1, shape))
-        return Weight(name, dtype, start, zeroed.reshape(shape))
+        if self._remembers_weights(dtype):
+            return Weight(name, dtype, np.where(zeroed, 0.0, start), np.zeros(shape, bool))
+        return Weight(name, dtype, start, zeroed)
 
     def _signed(self, low: float, high: float, shape: tuple[int, ...]) -> np.ndarray:
         signs = np.where(self._random.uniform(size=shape) < 0.5, -1, 1)

@@ -10,7 +10,6 @@ from typing import Any, Mapping, Sequence
 from optconform.reference import Rule
 
 from .comparison import Mismatch
-from .diagnosis import diagnose
 from .errors import NotRun, SkipKind, Violation
 from .trial import Path
 from .variants import Variants
@@ -52,6 +51,13 @@ class Deviation:
     errors: Sequence[float | None]
     bounds: Sequence[float | None]
 
+    @property
+    def size(self) -> float:
+        """The element's largest error as a share of its step, up to 1."""
+        if self.moved is None or not self.expected:
+            return 1.0
+        return min(max(filter(None, self.errors), default=0.0) / abs(self.expected), 1.0)
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -70,7 +76,8 @@ class Problem:
     script: str | None = None
 
     @classmethod
-    def of(cls, violation: Violation, headline: str, find_cause: bool = True) -> Problem:
+    def of(cls, violation: Violation, headline: str, variants: Variants | None) -> Problem:
+        """A mismatch gets its causes if the port's `variants` are given."""
         if not isinstance(violation, Mismatch):
             return cls(headline, str(violation))
         errors, bounds = violation.history()
@@ -84,7 +91,7 @@ class Problem:
             list(map(_finite, errors)),
             list(map(_finite, bounds)),
         )
-        causes = list(diagnose(violation.recording, violation.rule)) if find_cause else []
+        causes = variants.causes_of(violation) if variants else []
         return cls(headline, str(violation), violation.place, deviation, causes)
 
 
@@ -101,6 +108,8 @@ class CaseResult:
     dtype: str
     mode: str = ""
     own_axes: Sequence[str] = ()
+    # Its check is of the plain update, on which all the others build.
+    is_basic: bool = False
     # Reports list cases by this.
     order: tuple[Any, ...] = ()
     reproduce: str = ""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import itertools
 from dataclasses import dataclass, field, replace
 from typing import Any, Callable, Sequence
 
@@ -100,6 +101,11 @@ class Recording:
         weights = self.trial.weights
         values = self.after[-1] if self.after else [weight.start for weight in weights]
         return [np.where(weight.zeroed, 0.0, x) for weight, x in zip(weights, values)]
+
+    def is_like(self, other: Recording) -> bool:
+        """Whether two recordings of one trial are the same, but for rounding."""
+        pairs = zip(itertools.chain(*self.after), itertools.chain(*other.after))
+        return all(np.allclose(x, y, equal_nan=True) for x, y in pairs)
 
     def folded(self, trial: Trial, pick: Callable[..., Any]) -> Recording:
         """Reduce a recording of `trial.tiled(...)` to one of `trial`, with np.min or np.max."""

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 from dataclasses import dataclass, replace
-from typing import Any, Callable, Mapping
+from typing import Any, Callable, Iterable, Iterator, Mapping
 
 from optconform.reference import Rule
 from optconform.reference.fields import variants_of
+from optconform.reference.precision import Precision
 
-from .comparison import agrees, distance
-from .diagnosis import diagnose
+from .comparison import Mismatch, PrecisionOf, agrees, contradicts, distance
+from .diagnosis import Cause, diagnose
 from .inputs import Inputs
 from .trial import Recording, Trial
 
@@ -22,7 +22,7 @@ class Fit:
 
     variants: Mapping[str, Any]
     exact: bool = False
-    cause: str | None = None
+    cause: Cause | None = None
     distance: float = 0.0
 
 
@@ -35,68 +35,106 @@ def candidates(rule: Rule, kind: str, pinned: Mapping[str, Any]) -> list[dict[st
     return [dict(zip(choices, values)) for values in itertools.product(*choices.values())]
 
 
-def fit(recording: Recording, rule: Rule, kind: str, pinned: Mapping[str, Any]) -> Fit:
-    """Try each variant that inputs of this `kind` show: as it is, then with each common fault."""
-    rules = [(choice, replace(rule, **choice)) for choice in candidates(rule, kind, pinned)]
-    for choice, candidate in rules:
-        if agrees(recording, candidate):
-            return Fit(choice, exact=True)
-    for choice, candidate in rules:
-        for cause in diagnose(recording, candidate, other_variants=list(pinned)):
-            return Fit(choice, cause=cause)
-    nearest = (Fit(choice, distance=distance(recording, candidate)) for choice, candidate in rules)
-    return min(nearest, key=lambda found: found.distance)
-
-
 class Variants:
     """Fits each kind of variant when first asked, so that a broken path spoils only its own cases.
 
-    `probe` gives a recording for "dense", "sparse" or "gaps", or None if there can be none.
+    For "dense", "sparse" or "gaps", `probes` gives a recording from each mode that can make one.
     """
 
-    def __init__(self, probe: Callable[[str], Recording | None], pinned: Mapping[str, Any]) -> None:
-        self.probe = functools.lru_cache(maxsize=None)(probe)
-        self._pinned = pinned
-        self.fits: dict[str, Fit | None] = {}
+    def __init__(
+        self,
+        probes: Callable[[str], Iterable[Recording]],
+        pinned: Mapping[str, Any],
+        precision: PrecisionOf = Precision.conforming,
+    ) -> None:
+        self._probes, self._pinned, self._precision = probes, pinned, precision
+        self._fits: dict[str, Fit | None] = {}
 
     def fit(self, kind: str) -> Fit | None:
-        if kind not in self.fits:
-            recording, found = self.probe(kind), None
-            if recording:
-                earlier = [shown for shown in recording.trial.shows if shown != kind]
-                rule = self._apply(recording.trial.rule, [] if kind == "dense" else earlier)
-                found = fit(recording, rule, kind, self._pinned)
-            self.fits[kind] = found
-        return self.fits[kind]
+        if kind not in self._fits:
+            self._fits[kind] = self._best_fit(kind)
+        return self._fits[kind]
+
+    def fits_exactly(self, recording: Recording, kind: str) -> Fit | None:
+        for choice, rule in self._candidates(recording, kind):
+            if agrees(recording, rule, self._precision):
+                return Fit(choice, exact=True)
+        return None
+
+    def _best_fit(self, kind: str) -> Fit | None:
+        """A port that is wrong in one mode still has a variant, which another mode can show."""
+        wrong: list[Recording] = []
+        for recording in self._probes(kind):
+            exact = self.fits_exactly(recording, kind)
+            if exact:
+                return exact
+            if not any(map(recording.is_like, wrong)):
+                wrong.append(recording)
+        fits = [self._explained(recording, kind) for recording in wrong]
+        return min(
+            fits, key=lambda f: (not (f.cause and f.cause.is_declarable), f.distance), default=None
+        )
+
+    def _explained(self, recording: Recording, kind: str) -> Fit:
+        rules = list(self._candidates(recording, kind))
+        # A wrong formula is wrong on every path, and would hide that path's own variant.
+        plain = None if kind == "dense" else self.fit("dense")
+        if plain and plain.cause:
+            for choice, rule in rules:
+                if agrees(recording, plain.cause.change(rule, recording.trial), self._precision):
+                    return Fit(choice, cause=plain.cause)
+        for choice, rule in rules:
+            for cause in diagnose(recording, rule, self._precision, list(self._pinned)):
+                return Fit(choice, cause=cause)
+        nearest = (Fit(choice, distance=distance(recording, rule)) for choice, rule in rules)
+        return min(nearest, key=lambda found: found.distance)
+
+    def _candidates(self, recording: Recording, kind: str) -> Iterator[tuple[dict[str, Any], Rule]]:
+        earlier = [shown for shown in recording.trial.shows if kind not in (shown, "dense")]
+        rule = self._apply(recording.trial.rule, earlier)
+        for choice in candidates(rule, kind, self._pinned):
+            yield choice, replace(rule, **choice)
 
     @property
     def are_only_nearest(self) -> bool:
-        """Whether the plain update was found to be wrong under every variant."""
-        plain = self.fits.get("dense")
-        return bool(plain and not plain.exact)
+        """Whether the plain update was found to be wrong, in a way that nothing explains."""
+        plain = self._fits.get("dense")
+        return bool(plain and not plain.exact and not plain.cause)
 
     def rule_for(self, trial: Trial) -> Rule:
         """The rule that a trial is held to."""
         return self._apply(trial.rule, trial.shows)
 
     def _apply(self, rule: Rule, kinds: list[str]) -> Rule:
-        for found in filter(None, map(self.fit, kinds)):
-            rule = replace(rule, **found.variants)
-        return replace(rule, **self._pinned)
+        found = {name: v for fit in map(self.fit, kinds) if fit for name, v in fit.variants.items()}
+        return replace(rule, **{**found, **self._pinned})
+
+    def causes_of(self, mismatch: Mismatch) -> list[str]:
+        """What is known to be wrong with the port counts even where a case is too blunt to tell."""
+        recording, rule, precision = mismatch.recording, mismatch.rule, mismatch.precision
+        known = [fit.cause for fit in map(self.fit, recording.trial.shows) if fit and fit.cause]
+        causes = [
+            cause
+            for cause in known
+            if not contradicts(recording, cause.change(rule, recording.trial), precision)
+        ]
+        causes = causes or list(diagnose(recording, rule, precision))
+        return list(dict.fromkeys(cause.text for cause in causes))
 
     def describe(self, rule: Rule) -> dict[str, Any]:
-        """What has been found so far. Conventions for gaps are named only if unusual."""
+        """What has been found so far. Departures and conventions for gaps show only if made."""
         specs = variants_of(rule)
         return {
             name: value
-            for found in filter(None, self.fits.values())
+            for found in filter(None, self._fits.values())
             for name, value in found.variants.items()
-            if "gaps" not in specs[name].shown_by or value != specs[name].choices[0]
+            if value != specs[name].choices[0]
+            or (len(specs[name].choices) > 1 and "gaps" not in specs[name].shown_by)
         }
 
 
 def probe_trial(inputs: Inputs, kind: str) -> Trial:
-    if kind == "sparse":
+    if kind in ("sparse", "repeats"):
         return inputs.trial([(8, 2)], 12, row_patterns=["some", "most"])
     if kind == "dense":
         return inputs.trial([(8, 2)], 12, row_patterns=["all"])

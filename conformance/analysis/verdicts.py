@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import enum
+import itertools
 from dataclasses import dataclass
 from typing import Any, Iterable, Mapping, Sequence
 
@@ -34,6 +35,18 @@ class PortReport:
     # How many cases were skipped for each reason, the most first.
     skipped: Mapping[str, int]
     cases: Sequence[CaseResult]
+    # The paths, modes or dtypes that hold every failure, and that the port could decline.
+    declinable: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Extent:
+    """How much of the suite a run was asked for, and whether it got through that."""
+
+    all_cases: int
+    finished: bool = True
+    # The options of pytest that chose among the cases.
+    chosen_by: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -41,16 +54,16 @@ class Report:
     ports: Sequence[PortReport]
     seed: int
     strict: bool
-    complete: bool
+    extent: Extent
 
     @classmethod
-    def of(cls, results: Iterable[CaseResult], seed: int, strict: bool, complete: bool) -> Report:
+    def of(cls, results: Iterable[CaseResult], seed: int, strict: bool, extent: Extent) -> Report:
         """It does not depend on the order in which cases finished."""
         by_port = collections.defaultdict(list)
         for result in sorted(results, key=lambda result: result.order):
             by_port[result.port.name].append(result)
-        ports = [_port_report(own, strict, complete) for own in by_port.values()]
-        return cls(ports, seed, strict, complete)
+        ports = [_port_report(own, strict, extent.finished) for own in by_port.values()]
+        return cls(ports, seed, strict, extent)
 
     @property
     def verdict(self) -> Verdict:
@@ -58,15 +71,23 @@ class Report:
         return min(verdicts, key=list(Verdict).index, default=Verdict.NOT_JUDGED)
 
     @property
+    def cases(self) -> int:
+        return sum(len(port.cases) for port in self.ports)
+
+    @property
+    def complete(self) -> bool:
+        return self.extent.finished and self.cases == self.extent.all_cases
+
+    @property
     def environment(self) -> dict[str, str]:
         return {name: v for port in self.ports for name, v in port.port.versions.items()}
 
 
-def _port_report(results: Sequence[CaseResult], strict: bool, complete: bool) -> PortReport:
+def _port_report(results: Sequence[CaseResult], strict: bool, finished: bool) -> PortReport:
     counts = {outcome: sum(r.outcome is outcome for r in results) for outcome in Outcome}
     if counts[Outcome.FAILED] or (strict and counts[Outcome.HAZARD]):
         verdict = Verdict.FAILS
-    elif counts[Outcome.ERROR] or not counts[Outcome.PASSED] or not complete:
+    elif counts[Outcome.ERROR] or not counts[Outcome.PASSED] or not finished:
         verdict = Verdict.NOT_JUDGED
     else:
         verdict = Verdict.KNOWN if counts[Outcome.KNOWN_FAILURE] else Verdict.CONFORMS
@@ -74,7 +95,31 @@ def _port_report(results: Sequence[CaseResult], strict: bool, complete: bool) ->
     found = {name: value for result in results for name, value in result.variants.items()}
     variants = {name: found[name] for name in port.variant_names if name in found}
     skipped = collections.Counter(str(result.reason) for result in results if result.skip)
-    findings = findings_in(results)
     return PortReport(
-        port, verdict, variants, counts, findings, dict(skipped.most_common()), results
+        port,
+        verdict,
+        variants,
+        counts,
+        findings_in(results),
+        dict(skipped.most_common()),
+        results,
+        _declinable(results),
     )
+
+
+def _declinable(results: Sequence[CaseResult]) -> Sequence[str]:
+    """The fewest words of a failed plain update that leave no failure when they are declined."""
+    failed = [result for result in results if result.outcome is Outcome.FAILED]
+    passed = [r for r in results if r.outcome is Outcome.PASSED]
+    words = dict.fromkeys(word for result in failed if result.is_basic for word in result.axes)
+
+    def left(cases: Sequence[CaseResult], declined: Sequence[str]) -> int:
+        return sum(set(declined).isdisjoint(case.axes) for case in cases)
+
+    for count in (1, 2, 3):
+        ways = [way for way in itertools.combinations(words, count) if not left(failed, way)]
+        best = max(ways, key=lambda way: left(passed, way), default=None)
+        # Declining most of what works would be no help.
+        if best and 2 * left(passed, best) > len(passed):
+            return best
+    return ()

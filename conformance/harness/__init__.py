@@ -1,7 +1,6 @@
 """A check, its cases, and running one to a result. The checks import from here alone."""
 
 from optconform.reference import InverseTimeDecay, SparseGradient
-from optconform.reference.precision import Precision
 
 from ..adapters.calls import PortError
 from ..adapters.capabilities import Capability, Role
@@ -10,7 +9,7 @@ from ..analysis.comparison import Mismatch
 from ..analysis.inputs import TWO_SHAPES
 from ..analysis.trial import UNLISTED, Path, Recording
 from . import clocks
-from .case import Case
+from .case import NARROW_FLOAT64, Case
 from .declaration import DISTINCT_MODES, EVERY_MODE, FLOATS, MAIN_MODES, check
 
 __all__ = [
@@ -18,6 +17,7 @@ __all__ = [
     "EVERY_MODE",
     "FLOATS",
     "MAIN_MODES",
+    "NARROW_FLOAT64",
     "TWO_SHAPES",
     "UNLISTED",
     "Capability",
@@ -26,7 +26,6 @@ __all__ = [
     "Mismatch",
     "Path",
     "PortError",
-    "Precision",
     "Recording",
     "Role",
     "SparseGradient",

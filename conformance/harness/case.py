@@ -3,23 +3,33 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from dataclasses import dataclass, field, replace
 from typing import Any, Mapping
 
+from optconform.reference import Rule
 from optconform.reference.precision import Precision
 
-from ..adapters.base import Setup
+from ..adapters.base import QUANTISED, Setup
 from ..adapters.capabilities import Capability, Mode
-from ..analysis.comparison import PrecisionOf, require_agreement
-from ..analysis.errors import Violation
+from ..analysis.comparison import Mismatch, PrecisionOf, require_agreement
+from ..analysis.errors import BlindCase, NotRun, SkipKind, Violation
 from ..analysis.inputs import Inputs
-from ..analysis.results import CaseResult
+from ..analysis.results import CaseResult, Problem
 from ..analysis.settings import Setting
+from ..analysis.storage import Storage
 from ..analysis.trial import Path, Recording, Trial
 from ..ports.conditions import Conditions
 from ..ports.port import Port
 from ..ports.training import Training
 from .declaration import Check
+
+# Any float64 case can end in this hazard.
+NARROW_FLOAT64 = Problem(
+    "float64 weights get float32 accuracy",
+    detail="",
+    remedy="keep hyperparameters and compute each step's scalars and elements in float64",
+)
 
 
 @dataclass(eq=False)
@@ -35,7 +45,11 @@ class Case:
     # The check's other axes, by name.
     extras: Mapping[str, Any]
     seed: int
+    # It repeats a hazard's case under the ordinary bound, to see whether that is a fault instead.
+    is_control: bool = False
     # Only while the case runs.
+    was_careful: bool = field(default=False, init=False, repr=False)
+    narrowing: Mismatch | None = field(init=False, repr=False)
     inputs: Inputs = field(init=False, repr=False)
     started: list[tuple[Trial, Setup]] = field(init=False, repr=False)
 
@@ -65,21 +79,20 @@ class Case:
 
     def unfinished(self) -> CaseResult:
         place = self.axes, self.path, self.dtype, self.mode.name, self.own_axes
-        return CaseResult(self.port.summary, self.check.name, self.id, *place)
+        return CaseResult(self.port.summary, self.check.name, self.id, *place, self.check.is_basic)
 
     def __enter__(self) -> Case:
-        rule = self.port.rule
-        if self.setting:
-            rule = replace(rule, **{self.setting.field: self.setting.value})
+        settings = {self.setting.field: self.setting.value} if self.setting else {}
         seed = f"{self.seed} {self.check.name} {' '.join(self.own_axes)}"
-        self.inputs = Inputs(rule, self.dtype, self.path, seed)
-        self.started = []
-        self._trainings = contextlib.ExitStack()
+        self.inputs = self.port.inputs(self.dtype, self.path, seed, **settings)
+        self.started, self.narrowing = [], None
+        self._trainings: list[Training] = []
+        self._closing = contextlib.ExitStack()
         return self
 
     def __exit__(self, *error: object) -> None:
-        del self.inputs, self.started
-        self._trainings.close()
+        del self.inputs, self.started, self.narrowing, self._trainings
+        self._closing.close()
 
     def allows(self, dtype: str) -> bool:
         """Whether the port would take this case in another dtype."""
@@ -90,19 +103,55 @@ class Case:
         recording = trial if isinstance(trial, Recording) else Recording(trial)
         setup = Setup(self.mode, **options)
         self.started.append((recording.trial, setup))
-        return self._trainings.enter_context(self.port.start(recording, setup))
+        self._trainings.append(self._closing.enter_context(self.port.start(recording, setup)))
+        return self._trainings[-1]
 
     def assert_follows_reference(self, trial: Trial, **options: Any) -> Training:
         training = self.start(trial, **options)
         self.assert_followed(training.finish())
         return training
 
-    def assert_followed(
-        self, recording: Recording, precision: PrecisionOf = Precision.conforming, **variants: Any
-    ) -> None:
+    def assert_followed(self, recording: Recording, **variants: Any) -> None:
         """`variants` override those that the port was found to have."""
+        rule = replace(self.port.variants.rule_for(recording.trial), **variants)
+        try:
+            self._require_agreement(recording, rule, Precision.conforming)
+        except Mismatch as mismatch:
+            narrowed = functools.partial(self.port.precision, allowed=Precision.narrowed)
+            fits = filter(None, map(self.port.variants.fit, recording.trial.shows))
+            if mismatch.at.dtype != "float64" or not all(fit.exact for fit in fits):
+                raise
+            # If float32's rounding accounts for it, it is a hazard.
+            with contextlib.suppress(BlindCase):
+                require_agreement(recording, rule, narrowed)
+            self.narrowing = self.narrowing or mismatch
+
+    def assert_careful(self, recording: Recording, as_dtype: str | None = None) -> None:
+        """Hold the port to the tighter bound of one without hazards, in its dtype or another."""
+        if self.is_control:
+            return self.assert_followed(recording)
+        self.was_careful = True
         rule = self.port.variants.rule_for(recording.trial)
-        require_agreement(recording, replace(rule, **variants), precision)
+        self._require_agreement(recording, rule, lambda dtype: Precision.careful(as_dtype or dtype))
+
+    def _require_agreement(self, recording: Recording, rule: Rule, allowed: PrecisionOf) -> None:
+        precision = functools.lru_cache(maxsize=None)(
+            functools.partial(self.port.precision, allowed=allowed)
+        )
+        try:
+            require_agreement(recording, rule, precision)
+        except Mismatch as mismatch:
+            if any(QUANTISED in training.adapter.state_dtypes() for training in self._trainings):
+                raise BlindCase(
+                    "the port keeps state in 8 bits or fewer, for which there is no bound"
+                ) from mismatch
+            raise
+        except BlindCase as blind:
+            storages = [self.port.storage(weight.dtype) for weight in recording.trial.weights]
+            if self.check.is_basic or all(storage == Storage() for storage in storages):
+                raise
+            why = "see a wrong step here, as the port keeps narrow slots or its own weights"
+            raise NotRun(SkipKind.SUITE, why) from blind
 
     def require(self, condition: object, complaint: str) -> None:
         if not condition:

@@ -50,6 +50,8 @@ def after_fast_forward(case: Case, trial: Trial, steps: int) -> Training:
 def readings(case: Case, trial: Trial) -> list[float]:
     """What the counters and powers read after three steps."""
     clocks = _watch(_start(case, trial, _WATCHED_STEPS))
+    if not clocks:
+        raise NotRun(SkipKind.SUITE, "watch a port that shows no step count")
     return sorted({float(x) for values in clocks.values() for x in np.ravel(values[-1])})
 
 

@@ -40,6 +40,7 @@ class Check:
     extras: Mapping[str, Sequence[Any]]
     hazard: str | None
     hazard_if_raises: str | None
+    is_basic: bool
 
     def __post_init__(self) -> None:
         for values, kind in [(self.paths, Path), (self.modes, Role), (self.needs, Capability)]:
@@ -67,19 +68,21 @@ def check(
     settings: Settings = lambda rule: [None],
     hazard: str | None = None,
     hazard_if_raises: str | None = None,
+    is_basic: bool = False,
     **extras: Sequence[Any],
 ) -> Callable[[CheckFunction], CheckFunction]:
     """Make a function a check, with a case for each point in the product of its axes.
 
     `headline` says what is wrong when it fails. Each of `settings` changes one hyperparameter in
     the case's inputs. `hazard` is a remedy, and makes any failure a hazard; `hazard_if_raises`
-    does so only for exceptions. Each of `extras` is one more axis, and an argument.
+    does so only for exceptions. A check `is_basic` if its failure accounts for those of others.
+    Each of `extras` is one more axis, and an argument.
     """
 
     def declare(function: CheckFunction) -> CheckFunction:
         axes = paths, dtypes, modes, needs, settings, extras
         vars(function)["optconform_check"] = Check(
-            function, headline, *axes, hazard, hazard_if_raises
+            function, headline, *axes, hazard, hazard_if_raises, is_basic
         )
         return function
 

@@ -2,25 +2,34 @@
 
 from __future__ import annotations
 
+import contextlib
 import traceback
 import warnings
 from dataclasses import replace
 
 from ..adapters.calls import PortError
-from ..analysis.errors import NotRun, SkipKind, Violation
+from ..adapters.capabilities import Role
+from ..analysis.errors import BlindCase, NotRun, SkipKind, Violation
 from ..analysis.results import CaseResult, Outcome, Problem
 from ..ports import blame
 from ..ports.refusals import refusal
-from .case import Case
+from .case import NARROW_FLOAT64, Case
 from .script import reproducing_script
+
+# Repeating a longer trial costs more than a diagnosis is worth.
+_MOST_STEPS_TO_REPEAT = 50
 
 
 def judge(case: Case, with_script: bool = False) -> CaseResult:
     result, port = case.unfinished(), case.port
     try:
-        result = result.ended(port.obstacle(case.conditions) or _run(case, with_script))
+        # Some inputs are meant to draw warnings, such as a missing gradient.
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            result = result.ended(port.obstacle(case.conditions) or _run(case, with_script))
     except Exception as error:
-        headline, frames = "the suite could not judge this case", traceback.format_exc()
+        frames = None if isinstance(error, BlindCase) else traceback.format_exc()
+        headline = "the suite could not judge this case"
         result = replace(result, problem=Problem(headline, blame.one_line(error), traceback=frames))
     known = case.conditions.reason_in(port.implementation.known_failures)
     if known and result.outcome in (Outcome.FAILED, Outcome.HAZARD):
@@ -33,9 +42,7 @@ def judge(case: Case, with_script: bool = False) -> CaseResult:
 
 def _run(case: Case, with_script: bool) -> Problem | NotRun | None:
     check = case.check
-    # Some inputs are meant to draw warnings, such as a missing gradient.
-    with case, warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with case:
         try:
             if check.hazard:
                 _require_conformance(case)
@@ -43,37 +50,80 @@ def _run(case: Case, with_script: bool) -> Problem | NotRun | None:
         except NotRun as skip:
             return skip
         except (Violation, PortError) as error:
-            ending = _ending(case, error)
-            if with_script and isinstance(ending, Problem) and not ending.remedy:
-                return replace(ending, script=reproducing_script(case, error))
-            return ending
+            raised = isinstance(error, PortError)
+            refused = raised and refusal(case.port, case.conditions, *case.started[-1])
+            remedy = check.hazard or (check.hazard_if_raises if raised else None)
+            if refused or remedy:
+                return refused or _hazard(case, error, str(remedy))
+            problem = _fault(case, error)
+            script = reproducing_script(case, error, problem) if with_script else None
+            return replace(problem, script=script)
+        if case.narrowing:
+            problem = Problem.of(case.narrowing, NARROW_FLOAT64.headline, None)
+            return replace(problem, remedy=NARROW_FLOAT64.remedy)
     return None
 
 
-def _ending(case: Case, error: Violation | PortError) -> Problem | NotRun:
-    check = case.check
-    if isinstance(error, Violation):
-        problem = Problem.of(error, check.headline, find_cause=not check.hazard)
-        return replace(problem, remedy=check.hazard)
-    refused = refusal(case.port, case.conditions, *case.started[-1])
-    problem, remedy = blame.problem_of(error), check.hazard or check.hazard_if_raises
-    return refused or (
-        replace(problem, headline=check.headline, remedy=remedy) if remedy else problem
-    )
+def _fault(case: Case, error: Violation | PortError) -> Problem:
+    if isinstance(error, PortError):
+        return blame.problem_of(error)
+    problem = Problem.of(error, case.check.headline, case.port.variants)
+    if problem.deviation and not problem.causes and _is_erratic(case):
+        return replace(problem, causes=["equal runs give different results, as in a race"])
+    return problem
+
+
+def _is_erratic(case: Case) -> bool:
+    trial, setup = case.started[-1]
+    if len(trial.steps) > _MOST_STEPS_TO_REPEAT or setup.optimizer:
+        return False
+    try:
+        first, *others = (case.port.record(trial, setup) for _ in range(3))
+    except (PortError, Violation):
+        return False
+    return not all(map(first.is_like, others))
+
+
+def _hazard(case: Case, error: Violation | PortError, remedy: str) -> Problem | NotRun:
+    """It is a hazard only if the same case is sound in float32, under the ordinary bound."""
+    mode = case.port.api.usual_mode if Role.XLA in case.mode.roles else case.mode
+    control = replace(case, dtype="float32", mode=mode, is_control=True)
+    # A control that only repeats one of the check's own cases would find the hazard again.
+    if (
+        (case.was_careful or not _has_case_like(control))
+        and not case.port.obstacle(control.conditions)
+        and _fails(control)
+    ):
+        return _hidden_by_fault()
+    if isinstance(error, PortError):
+        return replace(blame.problem_of(error), headline=case.check.headline, remedy=remedy)
+    return replace(Problem.of(error, case.check.headline, None), remedy=remedy)
+
+
+def _fails(control: Case) -> bool:
+    with control, contextlib.suppress(BlindCase, NotRun):
+        try:
+            control.check.function(control, **control.extras)
+        except (Violation, PortError):
+            return True
+    return False
+
+
+def _has_case_like(control: Case) -> bool:
+    check = control.check
+    return control.dtype in check.dtypes and control.mode in control.port.api.modes_for(check.modes)
 
 
 def _require_conformance(case: Case) -> None:
     """A wrong formula would otherwise show again as every hazard."""
+    usual = {name: getattr(case.port.rule, name) for name in case.conditions.hyperparameters}
     try:
-        case.assert_follows_reference(
-            case.inputs.trial(
-                **{name: getattr(case.port.rule, name) for name in case.conditions.hyperparameters}
-            )
-        )
+        case.assert_follows_reference(case.inputs.trial(**usual))
     except (Violation, PortError) as error:
-        refused = isinstance(error, PortError) and refusal(
-            case.port, case.conditions, *case.started[-1]
-        )
-        raise refused or NotRun(
-            SkipKind.OTHER_FAULT, "hazards are not judged where the plain update fails"
-        ) from error
+        raised = isinstance(error, PortError)
+        refused = raised and refusal(case.port, case.conditions, *case.started[-1])
+        raise (refused if isinstance(refused, NotRun) else _hidden_by_fault()) from error
+
+
+def _hidden_by_fault() -> NotRun:
+    return NotRun(SkipKind.OTHER_FAULT, "a hazard is judged only where the update is right")

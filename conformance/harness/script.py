@@ -1,144 +1,171 @@
-"""A short stand-alone script that shows one failure, for a bug report."""
+"""A short stand-alone script that shows one failure, fit to paste into a bug report."""
 
 from __future__ import annotations
 
-import os
-from dataclasses import replace
-from typing import Any, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Sequence
 
 import numpy as np
 
-from optconform.reference import Rule, SparseGradient
+from optconform.reference import SparseGradient
+from optconform.reference.precision import FORMATS
 
 from ..adapters.base import Setup
 from ..adapters.calls import PortError
-from ..analysis.comparison import Mismatch, require_agreement
-from ..analysis.errors import BlindCase, Violation
-from ..analysis.trial import Gradient, Recording, Trial, is_missing
+from ..adapters.capabilities import Capability
+from ..analysis.comparison import Mismatch, agrees, require_agreement
+from ..analysis.errors import BlindCase, NotRun, Violation
+from ..analysis.results import Problem
+from ..analysis.trial import Gradient, Path, Recording, Trial, is_missing
 from ..ports.port import Port
+from ..report.text import printable
 from .case import Case
+from .shrinking import smaller_trials
+from .spelling import constructor_call
 
 _MOST_NUMBERS = 400
 
 
-def reproducing_script(case: Case, error: BaseException) -> str | None:
+@dataclass(frozen=True)
+class _Witness:
+    """Another run of the same port that gets it right, so that no one has to trust our numbers."""
+
+    claim: str
+    trial: Trial | None = None
+    # It is the same trial, without the arguments that choose the mode.
+    in_usual_mode: bool = False
+
+
+def reproducing_script(case: Case, error: BaseException, problem: Problem) -> str | None:
     """None where the failure takes more than a few plain steps on a few numbers."""
-    if not case.started or (isinstance(error, Violation) and not isinstance(error, Mismatch)):
+    if not case.started or not isinstance(error, (Mismatch, PortError)):
         return None
-    trial, setup = case.started[-1]
-    plain = setup == Setup(setup.mode, setup.index) and not trial.idle_steps
-    if not plain or case.dtype == "bfloat16" or any(map(callable, vars(trial.rule).values())):
+    (trial, setup), port = case.started[-1], case.port
+    in_groups = trial.rule.lr_multiplier and Capability.GROUPS in port.api.has
+    scheduled = any(map(callable, vars(trial.rule).values()))
+    if setup != Setup(setup.mode, setup.index) or trial.idle_steps or scheduled or in_groups:
         return None
-    for smaller in _shrunk(trial, error):
-        if len(smaller.steps) * sum(w.start.size for w in smaller.weights) > _MOST_NUMBERS:
+    for smaller in smaller_trials(trial, error):
+        numbers = len(smaller.steps) * sum(weight.start.size for weight in smaller.weights)
+        if numbers > _MOST_NUMBERS or len({weight.dtype for weight in smaller.weights}) > 1:
             break
         recording = Recording(smaller)
         try:
-            with case.port.start(recording, setup) as training:
+            with port.start(recording, setup) as training:
                 training.finish()
-            require_agreement(recording, case.port.variants.rule_for(smaller))
-        except BlindCase:
+            require_agreement(recording, port.variants.rule_for(smaller), port.precision)
+        except (BlindCase, NotRun):
             continue
         except (Violation, PortError) as again:
             if type(again) is type(error):
-                return _render(case, setup, recording, again)
+                return _render(case, setup, recording, again, problem)
     return None
 
 
-def _shrunk(trial: Trial, error: BaseException) -> Iterator[Trial]:
-    """Smaller trials that may fail in the same way, smallest first."""
-    mismatch = error if isinstance(error, Mismatch) else None
-    if mismatch and mismatch.recording.trial is not trial:
-        return
-    variable, element = (mismatch.variable, mismatch.element) if mismatch else (0, [0])
-    trial = replace(trial, steps=trial.steps[: mismatch.at.step + 1 if mismatch else 8])
-    if trial.weights[variable].start.size and trial.weights[variable].shape:
-        one_element = _narrowed(trial, variable, element, one_row=True)
-        yield replace(one_element, steps=one_element.steps[-1:])
-        yield one_element
-        yield _narrowed(trial, variable, element, one_row=False)
-    yield trial
-    yield replace(trial, steps=trial.steps[:2])
+def _witness(case: Case, trial: Trial, setup: Setup) -> _Witness | None:
+    port, usual = case.port, case.port.api.usual_mode
+    if case.path is Path.REPEATS:
+        summed = trial.with_gradients(lambda _, i, g: _summed(g, trial.weights[i].shape))
+        if _is_right(port, summed, setup):
+            return _Witness("Rows that share an index must act as their sum.", summed)
+    if port.is_chosen_by_arguments(setup.mode) and _is_right(
+        port, trial, replace(setup, mode=usual)
+    ):
+        return _Witness("Both paths must take the same steps.", in_usual_mode=True)
+    return None
 
 
-def _narrowed(trial: Trial, variable: int, element: list[int], one_row: bool) -> Trial:
-    row, column = element[0], tuple(slice(i, i + 1) for i in element[1:])
-    part = (slice(row, row + 1) if one_row else slice(None), *column)
+def _summed(gradient: Gradient, shape: tuple[int, ...]) -> Gradient:
+    if not isinstance(gradient, SparseGradient):
+        return gradient
+    rows = np.unique(gradient.indices)
+    return SparseGradient(rows, gradient.to_dense(shape)[rows])
 
-    def narrow(gradient: Gradient) -> Gradient:
-        if not isinstance(gradient, SparseGradient):
-            return gradient if is_missing(gradient) else gradient[part]
-        kept = (gradient.indices == row) | (not one_row)
-        return SparseGradient(
-            gradient.indices[kept] - row * one_row, gradient.values[(kept, *column)]
+
+def _is_right(port: Port, trial: Trial, setup: Setup) -> bool:
+    rounding = FORMATS[trial.weights[0].dtype].round
+    trial = trial.with_gradients(
+        lambda _, __, g: (
+            replace(g, values=rounding(g.values)) if isinstance(g, SparseGradient) else g
         )
-
-    weight = trial.weights[variable]
-    weight = replace(weight, start=weight.start[part], zeroed=weight.zeroed[part])
-    return replace(trial, weights=[weight], steps=[[narrow(s[variable])] for s in trial.steps])
-
-
-def _render(case: Case, setup: Setup, recording: Recording, error: Exception) -> str | None:
-    trial = recording.trial
-    factory, call = _constructor_call(case.port, trial.rule, setup)
-    if call is None or "<" in factory.__qualname__:
-        return None
-    dtypes = [weight.dtype for weight in trial.weights]
-    steps = error.at.step + 1 if isinstance(error, Mismatch) else len(recording.before) + 1
-    weights = [*recording.before, recording.next_start()][:steps]
-    lines = [
-        f"# {case.port.name}: {case.check.headline if isinstance(error, Mismatch) else 'raises'}",
-        *_imports(case.port, factory),
-        "",
-        f"start = {_sources(weights[0], dtypes)}",
-        "",
-        case.port.api.adapter_class.script(call, trial, setup),
-        "",
-        "# Each call sets the weights, then applies one gradient to each.",
-        *(
-            f"after = step({_sources(x, dtypes)}, {_sources(gradients, dtypes)})"
-            for x, gradients in zip(weights, trial.steps)
-        ),
-    ]
-    if isinstance(error, Mismatch):
-        index = error.element if trial.weights[error.variable].shape else ""
-        expected = float(error.at.expected[error.position])
-        lines += [
-            f"got, expected = float(after[{error.variable}]{index}), {expected!r}",
-            f"assert abs(got - expected) <= {error.bound:.3g}, (got, expected)",
-        ]
-    return "\n".join(lines) + "\n"
+    )
+    try:
+        return agrees(port.record(trial, setup), port.variants.rule_for(trial), port.precision)
+    except (PortError, NotRun, Violation):
+        return False
 
 
-def _imports(port: Port, factory: Any) -> list[str]:
-    source, name = port.target.rpartition(":")[0], factory.__qualname__.split(".")[0]
-    lines = ["import numpy as np", f"from {factory.__module__} import {name}"]
-    if source.endswith(".py"):
-        return ["import sys", f"sys.path.append({os.path.dirname(source) or '.'!r})", *lines]
-    return lines
-
-
-def _constructor_call(port: Port, rule: Rule, setup: Setup) -> tuple[Any, str | None]:
-    """The class and the call that `build` makes, if its arguments are all literals."""
-    call = port.builder.call(rule)
+def _render(
+    case: Case, setup: Setup, recording: Recording, error: Exception, problem: Problem
+) -> str | None:
+    port, trial, dtype = case.port, recording.trial, recording.trial.weights[0].dtype
+    witness = _witness(case, trial, setup) if isinstance(error, Mismatch) else None
+    chosen = {name: on for name, on in port.arguments_for(setup).items() if on}
+    by_options = bool(witness and witness.in_usual_mode)
+    call = constructor_call(port, trial.rule, {} if by_options else chosen, by_options)
     if call is None:
-        return None, None
-    spelled = ["params" if isinstance(x, list) else repr(x) for x in call.positional]
-    keywords = {**call.keywords, **port.arguments_for(setup)}
-    arguments = ", ".join(spelled + [f"{name}={value!r}" for name, value in keywords.items()])
-    return call.factory, None if "<" in arguments else f"{call.factory.__qualname__}({arguments})"
+        return None
+    framework, train = port.api.adapter_class.script(call[1], dtype, setup)
+    count = error.at.step + 1 if isinstance(error, Mismatch) else len(recording.before) + 1
+    weights = [*recording.before, recording.next_start()][:count]
+    body = ["# Each step sets the weights, then applies one gradient to each."]
+    body += _steps("steps", weights, trial)
+    if isinstance(error, Mismatch):
+        body += _comparison(error, witness, weights, port.arguments_for(setup))
+    else:
+        body.append("train(steps)")
+    versions = ", ".join(f"{name} {number}" for name, number in port.summary.versions.items())
+    notes = [
+        f"{port.name}: {problem.headline}",
+        *(f"Likely cause: {c}" for c in problem.causes[:1]),
+    ]
+    notes += [problem.detail] * problem.raised + [f"Seen with {versions}."]
+    imports = ["import numpy as np"] * ("np." in "".join(body)) + framework + call[0]
+    header = [f"# {printable(note)}" for note in notes]
+    return "\n".join([*header, *dict.fromkeys(imports), "", "", train, "", *body, ""])
 
 
-def _sources(values: Any, dtypes: list[str]) -> str:
-    return f"[{', '.join(map(_source, values, dtypes))}]"
+def _comparison(
+    error: Mismatch, witness: _Witness | None, weights: Sequence[Any], arguments: dict[str, Any]
+) -> list[str]:
+    trial = error.recording.trial
+    element = f"[{error.variable}]{error.element if trial.weights[error.variable].shape else ''}"
+    lines, got, slack = [], "train(steps)", error.bound
+    expected = repr(float(error.at.expected[error.position]))
+    if witness:
+        # Both runs round, each in its own way.
+        lines, slack = [f"# {witness.claim}"], 2 * slack
+        if witness.trial:
+            lines += _steps("summed", weights, witness.trial)
+            expected = f"float(train(summed){element})"
+        else:
+            got, usual = (
+                ", ".join(f"{name}={on and chosen}" for name, on in arguments.items())
+                for chosen in (True, False)
+            )
+            got, expected = f"train(steps, {got})", f"float(train(steps, {usual}){element})"
+    return [
+        *lines,
+        f"got, expected = float({got}{element}), {expected}",
+        f"assert abs(got - expected) <= {slack:.3g}, (got, expected)",
+    ]
 
 
-def _source(value: Gradient, dtype: str) -> str:
+def _steps(name: str, weights: Sequence[Any], trial: Trial) -> list[str]:
+    def listed(values: Sequence[Gradient]) -> str:
+        return f"[{', '.join(_literal(value, trial.weights[0].dtype) for value in values)}]"
+
+    rows = [f"    ({listed(x)}, {listed(g)})," for x, g in zip(weights, trial.steps)]
+    return [f"{name} = [", *rows, "]"]
+
+
+def _literal(value: Gradient, dtype: str) -> str:
     if isinstance(value, SparseGradient):
-        return f"({value.indices.tolist()}, {_source(value.values, dtype)})"
+        return f"({value.indices.tolist()}, {_literal(value.values, dtype)})"
     if is_missing(value):
         return "None"
     if not value.size:
-        return f"np.zeros({value.shape}, {dtype!r})"
-    numbers = np.array2string(value.astype(dtype), 10**6, separator=", ", floatmode="unique")
-    return f"np.array({' '.join(numbers.split())}, {dtype!r})"
+        return f"np.zeros({value.shape})"
+    narrow = value.astype(np.float64 if dtype == "float64" else np.float32)
+    text = np.array2string(narrow, 10**6, separator=", ", floatmode="unique")
+    return " ".join(text.split()).replace("nan", "np.nan").replace("inf", "np.inf")

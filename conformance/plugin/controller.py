@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import importlib
 import os
 import time
 from typing import Any, Generator
@@ -12,9 +11,9 @@ import pytest
 
 from ..analysis.errors import TargetError
 from ..analysis.results import CaseResult, Outcome, Problem
-from ..analysis.verdicts import Report, Verdict
-from ..report import document, files
-from . import transport
+from ..analysis.verdicts import Extent, Report, Verdict
+from ..report.text import indented
+from . import outputs, transport
 
 # Each crash costs a new process. Past these counts, more of them would tell nothing new.
 _CRASHES_PER_CHECK = 2
@@ -29,32 +28,13 @@ class Controller:
         self._running: dict[str, tuple[CaseResult, float]] = {}
         self._crashes: list[CaseResult] = []
         self._collected: set[Any] = set()
-        self._finished = 0
+        self._finished = self._all_cases = 0
         self._error: str | None = None
         self._notes: list[str] = []
         try:
-            self._refuse_unwritable(option)
+            outputs.prepare(option)
         except TargetError as error:
-            raise pytest.UsageError(str(error)) from error
-
-    @staticmethod
-    def _refuse_unwritable(option: Any) -> None:
-        paths = [path for path in (option.impl_json, option.impl_html, option.impl_script) if path]
-        if len({os.path.realpath(path) for path in paths}) < len(paths):
-            raise TargetError("each report needs a file of its own")
-        junit = option.impl and getattr(option, "xmlpath", None)
-        if junit:
-            # pytest makes the missing folders, so the first of them is what must be writable.
-            junit = os.path.abspath(os.path.expanduser(junit))
-            while not os.path.exists(os.path.dirname(junit)):
-                junit = os.path.dirname(junit)
-        for path in filter(None, [*paths, junit]):
-            files.require_writable(path, [target.rpartition(":")[0] for target in option.impl])
-        if option.impl_html:
-            try:
-                importlib.import_module("..report.page", __package__)
-            except ImportError as error:
-                raise TargetError("an HTML report needs: pip install jinja2 matplotlib") from error
+            raise pytest.UsageError(indented(str(error))) from error
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: Any) -> None:
@@ -62,6 +42,7 @@ class Controller:
         self._finished += report.when not in ("setup", "call")
         if result and report.when == "setup":
             self._running[report.nodeid] = result, time.monotonic()
+            self._all_cases = report.optconform_all_cases
         elif result and (result.problem or result.outcome is not Outcome.ERROR):
             self._results[report.nodeid] = result
         elif report.failed and report.nodeid in self._running:
@@ -114,35 +95,33 @@ class Controller:
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if not self._results:
             return
-        complete = self._finished >= session.testscollected
+        finished = self._finished >= session.testscollected
+        extent = Extent(self._all_cases, finished, self._chosen_by(session.config))
         option = self._option
         self.report = Report.of(
-            self._results.values(), option.impl_seed, option.impl_strict, complete
+            self._results.values(), option.impl_seed, option.impl_strict, extent
         )
         if self.report.verdict is Verdict.NOT_JUDGED and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.NO_TESTS_COLLECTED
         try:
-            self._write_files(self.report)
+            self._notes += outputs.write(option, self.report)
         except TargetError as error:
             self._notes.append(str(error))
             session.exitstatus = pytest.ExitCode.USAGE_ERROR
 
-    def _write_files(self, report: Report) -> None:
+    def _chosen_by(self, config: pytest.Config) -> list[str]:
         option = self._option
-        if option.impl_json:
-            files.write_json(option.impl_json, document.render(report))
-        if option.impl_html:
-            from ..report import page
-
-            files.write_whole(option.impl_html, page.render(report))
-        if option.impl_script:
-            scripts = [
-                f.problem.script for p in report.ports for f in p.findings if f.problem.script
-            ]
-            if scripts:
-                files.write_whole(option.impl_script, scripts[0])
-            else:
-                self._notes.append("No script was written: no fault here fits in a short one.")
+        chosen = [
+            f"{flag} {text}"
+            for flag, text in [("-k", option.keyword), ("-m", option.markexpr)]
+            if text
+        ]
+        chosen += [f"--deselect {name}" for name in option.deselect or ()]
+        return chosen + [
+            argument
+            for argument in config.args
+            if "test_" in os.path.basename(argument.partition("::")[0])
+        ]
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_terminal_summary(self, terminalreporter: Any) -> Generator[None, Any, None]:

@@ -6,12 +6,15 @@ import argparse
 import math
 from typing import Any, Callable
 
+# Eleven days. The system's timers overflow not far beyond.
+_LONGEST_WAIT = 1e6
+
 
 def seconds(text: str) -> float:
     value = float(text)
     if not 0 < value < math.inf:
         raise argparse.ArgumentTypeError(f"{text} is not a positive number of seconds")
-    return value
+    return min(value, _LONGEST_WAIT)
 
 
 def _repeated(metavar: str, help: str) -> dict[str, Any]:

@@ -9,18 +9,19 @@ import os
 import shlex
 from dataclasses import replace
 from typing import Any, Generator, Iterator
+from unittest import mock
 
 import pytest
 
 from ..analysis.errors import NotRun, SkipKind, TargetError
 from ..analysis.results import CaseResult, Outcome, Problem
 from ..harness.case import Case
-from ..harness.declaration import Check
+from ..harness.declaration import Check, all_checks
 from ..harness.expansion import cases_of, require_known_words
 from ..harness.judge import judge
 from ..ports.targets import Selection, load_ports
-from ..report.text import printable
-from . import options, transport
+from ..report.text import indented, printable
+from . import options, outputs, transport
 
 # Beyond the timeout of a case, for importing a framework.
 _SECONDS_TO_IMPORT = 30
@@ -33,14 +34,22 @@ class Worker:
         self._abandoned = getattr(config, "workerinput", {}).get("optconform_abandoned", [])
         self._positions: dict[Case, int] = {}
         self._error = None
+        self._no_exit = contextlib.nullcontext if hasattr(config, "workerinput") else _exit_raises
         selection = Selection.of(option)
         try:
-            with _watchdog(option.impl_timeout and option.impl_timeout + _SECONDS_TO_IMPORT):
+            with _watchdog(
+                option.impl_timeout and option.impl_timeout + _SECONDS_TO_IMPORT
+            ), self._no_exit():
                 self._ports = load_ports(option.impl or ["fused"], selection)
             for port in self._ports:
                 require_known_words(port)
+            outputs.require_no_source(option)
         except TargetError as error:
-            self._ports, self._error = [], printable(str(error))
+            self._ports, self._error = [], indented(str(error))
+        checks = all_checks()
+        self._all_cases = sum(
+            1 for p in self._ports for check in checks for _ in cases_of(check, p)
+        )
         # A framework is millions of objects, which every full collection would walk again.
         gc.freeze()
 
@@ -89,7 +98,7 @@ class Worker:
             return True
         lines = [problem.headline, problem.place, problem.detail, problem.remedy, problem.traceback]
         lines += [*problem.causes[:1], f"seed {case.seed}: {self._command(case)}"]
-        text = printable("\n".join(filter(None, lines)))
+        text = indented("\n".join(filter(None, lines)))
         if result.outcome is Outcome.HAZARD and not self._options.impl_strict:
             pytest.skip(f"hazard: {text}")
         pytest.fail(text, pytrace=False)
@@ -98,7 +107,7 @@ class Worker:
         if {case.port.name, f"{case.port.name} {case.check.name}"} & set(self._abandoned):
             skip = NotRun(SkipKind.ABANDONED, "the port kept crashing or hanging")
             return case.unfinished().ended(skip)
-        with _watchdog(self._options.impl_timeout):
+        with _watchdog(self._options.impl_timeout), self._no_exit():
             result = judge(case, with_script=bool(self._options.impl_script))
         if self._options.impl_require_gpu and result.skip is SkipKind.NO_HARDWARE:
             return result.ended(Problem("a GPU is required", str(result.reason)))
@@ -113,6 +122,7 @@ class Worker:
             result = item.stash.get(_RESULT, None) or case.unfinished()
             order = self._ports.index(case.port), *case.check.order, self._positions[case]
             transport.attach(replace(result, order=order, reproduce=self._command(case)), report)
+            report.optconform_all_cases = self._all_cases
 
     def _command(self, case: Case) -> str:
         names = ("rule", "arg", "variant", "unsupported", "strict", "seed", "require-gpu")
@@ -137,3 +147,17 @@ def _watchdog(seconds: float | None) -> Iterator[None]:
             yield
         finally:
             faulthandler.cancel_dump_traceback_later()
+
+
+@contextlib.contextmanager
+def _exit_raises() -> Iterator[None]:
+    """Without workers, a port's `os._exit(0)` would end pytest itself, as a success."""
+    own, really_exit = os.getpid(), os._exit
+
+    def exit(code: int) -> None:
+        if os.getpid() != own:
+            really_exit(code)
+        raise SystemExit(f"os._exit({code})")
+
+    with mock.patch.object(os, "_exit", exit):
+        yield

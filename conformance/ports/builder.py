@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
+import re
 import sys
 from dataclasses import dataclass
 from typing import Any, Iterator, Mapping
@@ -19,6 +20,9 @@ from ..adapters.api import Api
 from ..adapters.calls import PortError, calling
 from ..analysis.errors import TargetError
 from .blame import explain
+
+# What the method that takes a step is called, in one API or another.
+_STEP_METHODS = ("step", "apply_gradients", "apply", "get_updates", "minimize", "update_one")
 
 
 @dataclass(frozen=True)
@@ -45,10 +49,19 @@ class Builder:
         self.api = require_api(self._class, name)
         self._factory = self._build.factory if isinstance(self._build, Constructor) else self._class
         self.parameters = {**parameters_of(self._class), **parameters_of(self._factory)}
+        call = self.call(h) if any(mode.arguments for mode in self.api.modes) else None
+        self.api = self.api.as_built_with(call.keywords if call else {})
 
     def _example(self, h: Rule) -> Any:
         _prepare_frameworks()
-        built = self._build(h)
+        try:
+            built = self._build(h)
+        except Exception:
+            # Some ports can be constructed only in a graph.
+            with contextlib.ExitStack() as scopes:
+                for framework in _prepare_frameworks():
+                    scopes.enter_context(framework.graph_scope())
+                built = self._build(h)
         for framework in _prepare_frameworks():
             if not api_of(type(built)):
                 built = framework.complete(built)
@@ -85,12 +98,17 @@ def api_of(cls: type) -> Api | None:
 
 def require_api(cls: type, name: str) -> Api:
     api = api_of(cls)
-    if api is None:
-        *others, last = dict.fromkeys(api.framework.name for api in APIS)
+    if api:
+        return api
+    *others, last = dict.fromkeys(api.framework.name for api in APIS)
+    known = f"{', '.join(others)} or {last}"
+    named = any(re.search("optimi[sz]er", base.__name__, re.IGNORECASE) for base in cls.__mro__)
+    if named or any(callable(getattr(cls, method, None)) for method in _STEP_METHODS):
         raise TargetError(
-            f"{name} is no optimizer of {', '.join(others)} or {last}: it builds a {cls.__name__}"
+            f"{name} is an optimizer of an API that has no adapter here: {cls.__name__} derives "
+            f"from no optimizer class of {known}. Check it through `optconform vectors` instead."
         )
-    return api
+    raise TargetError(f"{name} is no optimizer of {known}: it makes a {cls.__name__}")
 
 
 def _prepare_frameworks() -> list[Any]:

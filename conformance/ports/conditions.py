@@ -23,7 +23,11 @@ class Conditions:
     @property
     def needs(self) -> list[Capability]:
         gradients = Capability.DENSE if self.path is Path.DENSE else Capability.SPARSE
-        return [*self.capabilities, gradients, *self.mode.needs]
+        needs = [*self.capabilities, gradients, *self.mode.needs]
+        # Some APIs can hand over a dense gradient that a port could write to, but no sparse one.
+        if Capability.MUTABLE_GRADIENTS in needs and gradients is Capability.SPARSE:
+            needs.append(Capability.MUTABLE_ROWS)
+        return needs
 
     @property
     def axes(self) -> list[str]:

@@ -6,23 +6,29 @@ import contextlib
 import itertools
 import platform
 from dataclasses import replace
-from typing import Any, Iterator
+from typing import Any, Callable, Iterator, Sequence, TypeVar
 
 from optconform import Implementation
 from optconform.reference.fields import hyperparameters_of, variants_of, with_values
+from optconform.reference.precision import Precision
 
 from ..adapters.base import Setup
 from ..adapters.calls import PortError
-from ..adapters.capabilities import Capability, Role
+from ..adapters.capabilities import Capability, Mode, Role
+from ..analysis.comparison import PrecisionOf
 from ..analysis.errors import NotRun, SkipKind, Violation
 from ..analysis.inputs import Inputs, probe_rule
 from ..analysis.results import PortSummary
+from ..analysis.storage import Storage, storage_from, twin_trials
 from ..analysis.trial import Path, Recording, Trial
 from ..analysis.variants import Variants, probe_trial
 from .builder import Builder
 from .conditions import Conditions
+from .folders import folder_of
 from .registry import version_of
 from .training import Training
+
+T = TypeVar("T")
 
 
 class Port:
@@ -36,6 +42,7 @@ class Port:
         built_as: str | None = None,
     ) -> None:
         self.implementation, self.target, self.built_as = implementation, target, built_as
+        self._folder = folder_of(target)
         self.rule_name = implementation.rule.__name__.lower()
         self.name = f"{name}/{self.rule_name}"
         rule = replace(probe_rule(implementation.rule), **implementation.variants)
@@ -48,7 +55,9 @@ class Port:
         self.not_offered = [name for name in optional if name not in offered]
         defaults = implementation.rule()
         self.rule = replace(rule, **{name: getattr(defaults, name) for name in self.not_offered})
-        self.variants = Variants(self._probe, implementation.variants)
+        self._takes_only_sparse: bool | None = None
+        self._storage: dict[str, Storage] = {}
+        self.variants = Variants(self.probes, implementation.variants, self.precision)
         versions = {package: version_of(package) for package in ("numpy", *self.api.packages)}
         self._versions = {
             "python": platform.python_version(),
@@ -84,6 +93,9 @@ class Port:
                 return NotRun(SkipKind.NOT_OFFERED, name)
         return None
 
+    def is_chosen_by_arguments(self, mode: Mode) -> bool:
+        return mode is not self.api.usual_mode and any(mode.arguments.values())
+
     def arguments_for(self, setup: Setup) -> dict[str, Any]:
         """What the constructor gets, beyond what `build` passes."""
         offered = self.builder.parameters
@@ -95,22 +107,82 @@ class Port:
             h = with_values(recording.trial.rule, **native)
             return self.builder.build(h, self.arguments_for(setup), *parameters)
 
-        with contextlib.closing(self.api.adapter_class(build, recording.trial, setup)) as adapter:
+        if self._folder:
+            self._folder.use()
+        trial = (
+            recording.trial.starting_at(recording.next_start())
+            if recording.after
+            else recording.trial
+        )
+        with contextlib.closing(self.api.adapter_class(build, trial, setup)) as adapter:
             yield Training(adapter, setup, recording)
 
     def record(self, trial: Trial, setup: Setup) -> Recording:
         with self.start(Recording(trial), setup) as training:
             return training.finish()
 
-    def _probe(self, kind: str) -> Recording | None:
-        paths = [Path.SPARSE] if kind == "sparse" else [Path.DENSE, Path.SPARSE]
+    def inputs(self, dtype: str, path: Path, seed: str, **settings: Any) -> Inputs:
+        rule = replace(self.rule, **settings)
+        return Inputs(rule, dtype, path, seed, lambda each: self.storage(each).remembers_weights)
+
+    def precision(self, dtype: str, allowed: PrecisionOf = Precision.conforming) -> Precision:
+        """What is `allowed` in this dtype, and what the port's way of storing numbers adds."""
+        return self.storage(dtype).allowed_for(allowed(dtype))
+
+    def storage(self, dtype: str) -> Storage:
+        if dtype not in self._storage:
+            found = self._in_each_mode([dtype], [Path.DENSE, Path.SPARSE], (), self._probe_storage)
+            self._storage[dtype] = next(found, Storage())
+        return self._storage[dtype]
+
+    def _probe_storage(self, conditions: Conditions) -> Storage:
+        twins, ends, states = twin_trials(self.rule, conditions.dtype, conditions.path), [], []
+        for trial in twins:
+            with self.start(Recording(trial), Setup(conditions.mode)) as training:
+                adapter = training.advance(len(trial.steps) - 1).adapter
+                adapter.write([0 * trial.weights[0].start])
+                adapter.step(trial.steps[-1])
+                ends += adapter.read()
+                states.append(list(zip(adapter.state(), adapter.state_dtypes())))
+        return storage_from(twins, ends, states[0])
+
+    @property
+    def takes_only_sparse(self) -> bool:
+        if self._takes_only_sparse is None:
+            recording = next(self.probes("dense"), None)
+            self._takes_only_sparse = bool(recording and "sparse" in recording.trial.shows)
+        return self._takes_only_sparse
+
+    def probes(self, kind: str) -> Iterator[Recording]:
+        """Recordings that show this kind of variant, or "repeats"."""
+
+        def record(conditions: Conditions) -> Recording:
+            inputs = self.inputs(conditions.dtype, conditions.path, "probe")
+            return self.record(probe_trial(inputs, kind), Setup(conditions.mode))
+
+        paths = [Path(kind)] if kind in ("sparse", "repeats") else [Path.DENSE, Path.SPARSE]
         needs = (Capability.MISSING_GRADIENTS,) * (kind == "gaps")
-        modes = self.api.modes_for([Role.ORDINARY])
-        for dtype, path, mode in itertools.product(("float32", "float64"), paths, modes):
-            conditions = Conditions(path, dtype, mode, needs)
-            if self.api.knows(mode, conditions.needs) and not self.obstacle(conditions):
-                # The checks report whatever goes wrong; here another dtype or mode may still work.
-                with contextlib.suppress(PortError, NotRun, Violation):
-                    trial = probe_trial(Inputs(self.rule, dtype, path, "probe"), kind)
-                    return self.record(trial, Setup(mode))
-        return None
+        return self._in_each_mode(["float32", "float64"], paths, needs, record)
+
+    def _in_each_mode(
+        self,
+        dtypes: Sequence[str],
+        paths: Sequence[Path],
+        needs: tuple[Capability, ...],
+        probe: Callable[[Conditions], T],
+    ) -> Iterator[T]:
+        """Probe each mode that works, in the first dtype and path in which any does."""
+        for dtype, path in itertools.product(dtypes, paths):
+            worked = False
+            for mode in self.api.modes_for([Role.ORDINARY]):
+                conditions = Conditions(path, dtype, mode, needs)
+                if self.api.knows(mode, conditions.needs) and not self.obstacle(conditions):
+                    try:
+                        found = probe(conditions)
+                    except (PortError, NotRun, Violation):
+                        # The checks report whatever this was.
+                        continue
+                    worked = True
+                    yield found
+            if worked:
+                return

@@ -1,8 +1,13 @@
-"""Tell a port that refuses what its API does not promise from one that breaks down."""
+"""Tell a port that refuses what its API does not promise from one that breaks down.
+
+A refusal is known by its time, and not by its type or its words: the constructor raises, or the
+plainest first step does, before a weight has changed.
+"""
 
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Sequence
 
 import numpy as np
 
@@ -11,44 +16,58 @@ from ..adapters.calls import PortError
 from ..adapters.capabilities import Capability
 from ..analysis.errors import NotRun, SkipKind
 from ..analysis.inputs import Inputs
+from ..analysis.results import Problem
 from ..analysis.trial import Path, Recording, Trial
-from .blame import one_line
+from . import blame
 from .conditions import Conditions
 from .port import Port
+from .training import Training
 
 
-def refusal(port: Port, conditions: Conditions, trial: Trial, setup: Setup) -> NotRun | None:
-    """A refusal is known by its time: the plainest first step raises, and has changed nothing."""
-    if conditions.hyperparameters:
-        # No API promises a range of values, but only a constructor can refuse one.
-        raised = _raised_at_once(port, replace(trial, steps=trial.steps[:1]), setup, steps=0)
-        if raised:
-            return NotRun(SkipKind.NOT_OFFERED, one_line(raised.error))
+def refusal(
+    port: Port, conditions: Conditions, trial: Trial, setup: Setup
+) -> NotRun | Problem | None:
+    """How a case ends if the port raised in it as a refusal: not offered, or else a hazard."""
     asked = [need for need in conditions.needs if need in port.api.unpromised]
-    if Capability.DENSE in asked and not _takes_only_sparse(port):
+    if Capability.DENSE in asked and not port.takes_only_sparse:
         asked.remove(Capability.DENSE)
-    if not asked and not any(setup.mode.arguments.values()):
+    optional = bool(asked) or port.is_chosen_by_arguments(setup.mode)
+    # No API promises a range of values, but only a constructor can refuse one.
+    if not optional and not conditions.hyperparameters:
         return None
+    promised = {name: None for name in ("rate", "through") if getattr(setup, name) not in asked}
+    setup = replace(setup, **promised)  # type: ignore[arg-type]
     path = Path.DENSE if Capability.DENSE in asked else conditions.path
     plain = Inputs(trial.rule, conditions.dtype, path, "refusal").trial(steps=1)
-    raised = _raised_at_once(port, plain, setup)
-    return NotRun(SkipKind.NOT_OFFERED, one_line(raised.error)) if raised else None
-
-
-def _takes_only_sparse(port: Port) -> bool:
-    recording = port.variants.probe("dense")
-    return bool(recording and "sparse" in recording.trial.shows)
-
-
-def _raised_at_once(port: Port, trial: Trial, setup: Setup, steps: int = 1) -> PortError | None:
-    recording = Recording(trial)
     try:
-        with port.start(recording, setup) as training:
-            try:
-                training.advance(steps)
-            except PortError:
-                if all(map(np.array_equal, recording.next_start(), training.adapter.read())):
-                    raise
+        with port.start(Recording(plain), setup) as training:
+            return _refusal_of_first_step(training) if optional else None
     except PortError as raised:
-        return raised
+        return _not_offered(raised)
+
+
+def _not_offered(raised: PortError) -> NotRun:
+    return NotRun(SkipKind.NOT_OFFERED, blame.one_line(raised.error))
+
+
+def _refusal_of_first_step(training: Training) -> NotRun | Problem | None:
+    adapter, weights = training.adapter, training.recording.next_start()
+    known = [*weights, *adapter.state()]
+    try:
+        training.advance()
+    except PortError as raised:
+        if not all(map(np.array_equal, weights, adapter.read())):
+            return None
+        if all(_is_untouched(piece, known) for piece in adapter.state()):
+            return _not_offered(raised)
+        return replace(
+            blame.problem_of(raised),
+            headline="a refused step has already changed the slots",
+            remedy="look at every gradient before any slot is written",
+        )
     return None
+
+
+def _is_untouched(piece: np.ndarray, known: Sequence[np.ndarray]) -> bool:
+    """A port may create its state before it refuses: constants, or copies of the weights."""
+    return len(np.unique(piece)) <= 1 or any(np.array_equal(piece, other) for other in known)

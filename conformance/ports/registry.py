@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import functools
-import importlib
-import importlib.util
 import os
 import sys
 from pathlib import Path
@@ -13,8 +11,10 @@ from typing import Any
 from optconform import reference
 from optconform.reference import Rule
 
+from ..adapters.calls import PortError, calling
 from ..analysis.errors import TargetError
 from .blame import explain
+from .folders import folder_of
 
 if sys.version_info >= (3, 10):
     from importlib import metadata
@@ -69,49 +69,22 @@ def find_target(target: str) -> Any:
         )
     if source.endswith(".py") and not os.path.isfile(source):
         raise TargetError(f"there is no file {source}")
+    folder = folder_of(target)
     try:
-        if not source:
-            return registered()[target].load()
-        module = _import_file(Path(source).resolve()) if source.endswith(".py") else _import(source)
-    except (Exception, SystemExit) as error:
-        if getattr(error, "advice", None):
-            raise TargetError(f"{target} is not usable here: {error}") from error
-        raise TargetError(explain(f"{source or target} does not import", error)) from error
+        with calling("importing it"):
+            if folder is None:
+                return registered()[target].load()
+            is_file = source.endswith(".py")
+            module = (
+                folder.import_file(Path(source).resolve())
+                if is_file
+                else folder.import_module(source)
+            )
+    except PortError as raised:
+        if getattr(raised.error, "advice", None):
+            raise TargetError(f"{target} is not usable here: {raised.error}") from raised
+        raise TargetError(explain(f"{source or target} does not import", raised.error)) from raised
     try:
         return functools.reduce(getattr, attribute.split("."), module)
     except AttributeError as error:
         raise TargetError(f"{source} has no attribute {attribute!r}") from error
-
-
-def _import(name: str) -> Any:
-    """As `python -m` would: modules in the working directory count."""
-    if os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())
-    try:
-        return importlib.import_module(name)
-    except ModuleNotFoundError as error:
-        # Namespaces such as tensorflow.compat.v1.train exist only as attributes.
-        parent, _, child = name.rpartition(".")
-        if parent and f"{name}.".startswith(f"{error.name}.") and hasattr(_import(parent), child):
-            return getattr(_import(parent), child)
-        raise
-
-
-def _import_file(path: Path) -> Any:
-    name = path.stem
-    while name in sys.modules:
-        if getattr(sys.modules[name], "__file__", None) == str(path):
-            return sys.modules[name]
-        name += "_"
-    # Last on the path, so that the file finds its neighbours and shadows no library.
-    sys.path.append(str(path.parent))
-    spec = importlib.util.spec_from_file_location(name, path)
-    assert spec
-    assert spec.loader
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    try:
-        spec.loader.exec_module(module)
-    except BaseException:
-        del sys.modules[name]
-        raise
-    return module

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import ast
+import functools
 import re
+import warnings
 from dataclasses import dataclass, replace
 from typing import Any, Sequence
 
 from optconform import Implementation
-from optconform.contract.constructor import Constructor, UnmatchedArguments
+from optconform.contract.constructor import UnmatchedArguments
+from optconform.reference import Rule
 
-from ..analysis.comparison import agrees
 from ..analysis.errors import TargetError
-from ..analysis.variants import candidates
+from .builder import require_api
 from .port import Port
-from .registry import RULES, find_rule, find_target
+from .recognition import recognise
+from .registry import find_rule, find_target
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,10 @@ class Selection:
 
 
 def load_ports(targets: Sequence[str], selection: Selection) -> list[Port]:
-    ports = [port for target in dict.fromkeys(targets) for port in _load(target, selection)]
+    # Under `-W error`, a framework's own deprecations would stop its import.
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        ports = [port for target in dict.fromkeys(targets) for port in _load(target, selection)]
     taken: set[str] = set()
     for port in ports:
         while port.name in taken:
@@ -52,7 +58,7 @@ def assignments(texts: Sequence[str]) -> dict[str, Any]:
             raise TargetError(f"expected NAME=VALUE, not {text!r}")
         try:
             found[name] = ast.literal_eval(value)
-        except (ValueError, SyntaxError):
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             found[name] = {"true": True, "false": False}.get(value, value)
     return found
 
@@ -62,32 +68,31 @@ def _load(target: str, selection: Selection) -> list[Port]:
     fixed = assignments(selection.arguments)
     found = find_target(target)
     listed = list(found) if isinstance(found, (list, tuple)) else [found]
-    if listed and all(isinstance(item, Implementation) for item in listed):
-        if fixed:
-            raise TargetError(f"--arg is for a bare class, and {target} builds its own optimizer")
-        chosen = [item for item in listed if not rule or item.rule.__name__ == rule.__name__]
-        if not chosen:
-            offered = ", ".join(dict.fromkeys(item.rule.__name__.lower() for item in listed))
-            raise TargetError(f"{target} has no {selection.rule}; it has {offered}")
-    elif not callable(found):
-        raise TargetError(f"{target} is no optimizer class or Implementation: it is {found!r:.60}")
-    else:
-        _require_optimizer_class(target, found)
-        try:
-            bare = (
-                Implementation.from_class(found, rule, arguments=fixed)
-                if rule
-                else _identify(target, found, fixed)
-            )
-        except UnmatchedArguments as error:
-            raise TargetError(str(error)) from None
+    if not (listed and all(isinstance(item, Implementation) for item in listed)):
+        bare = _bare(target, found, rule, fixed)
         return [_port(target, _configure(bare, selection), str(bare.build))]
+    if fixed:
+        raise TargetError(f"--arg is for a bare class, and {target} builds its own optimizer")
+    chosen = [item for item in listed if not rule or item.rule.__name__ == rule.__name__]
+    if not chosen:
+        offered = ", ".join(dict.fromkeys(item.rule.__name__.lower() for item in listed))
+        raise TargetError(f"{target} has no {selection.rule}; it has {offered}")
     return [_port(target, _configure(item, selection)) for item in chosen]
 
 
-def _require_optimizer_class(target: str, found: Any) -> None:
-    if isinstance(found, type) and not any(hasattr(found, m) for m in ("apply_gradients", "step")):
-        raise TargetError(f"{target} is no optimizer: it has no apply_gradients or step method")
+def _bare(
+    target: str, found: Any, rule: type[Rule] | None, fixed: dict[str, Any]
+) -> Implementation:
+    if not callable(found):
+        raise TargetError(f"{target} is no optimizer class or Implementation: it is {found!r:.60}")
+    if isinstance(found, type):
+        require_api(found, target)
+    if rule is None:
+        return recognise(target, found, fixed, functools.partial(_port, target))
+    try:
+        return Implementation.from_class(found, rule, arguments=fixed)
+    except UnmatchedArguments as error:
+        raise TargetError(str(error)) from None
 
 
 def _port(target: str, implementation: Implementation, built_as: str | None = None) -> Port:
@@ -109,28 +114,3 @@ def _configure(implementation: Implementation, selection: Selection) -> Implemen
         )
     except ValueError as error:
         raise TargetError(str(error)) from error
-
-
-def _identify(target: str, factory: Any, fixed: dict[str, Any]) -> Implementation:
-    """The rule that the class follows with its default flags, or else the nearest."""
-    ports, errors = [], []
-    for rule in RULES.values():
-        try:
-            port = _port(target, Implementation(rule, Constructor(factory, rule, fixed)))
-        except (TargetError, UnmatchedArguments) as error:
-            errors.append(error)
-            continue
-        recording = port.variants.probe("dense")
-        choices = candidates(port.rule, "dense", {})
-        if recording and any(agrees(recording, replace(port.rule, **c)) for c in choices):
-            return port.implementation
-        ports.append(port)
-    if not ports:
-        # A failure to construct says more than a failure to match some other rule.
-        raise next((error for error in errors if error.__cause__), errors[0])
-    return min(ports, key=_remoteness).implementation
-
-
-def _remoteness(port: Port) -> float:
-    found = port.variants.fit("dense")
-    return found.distance if found else float("inf")

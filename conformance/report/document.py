@@ -18,6 +18,12 @@ def render(report: Report) -> dict[str, Any]:
         "version": VERSION,
         "verdict": report.verdict.value,
         "complete": report.complete,
+        "selection": {
+            "cases": report.cases,
+            "of": report.extent.all_cases,
+            "chosen_by": report.extent.chosen_by,
+            "finished": report.extent.finished,
+        },
         "seed": report.seed,
         "strict": report.strict,
         "environment": report.environment,
@@ -36,6 +42,7 @@ def _port(report: PortReport) -> dict[str, Any]:
         "verdict": report.verdict.value,
         "variants": report.variants,
         "counts": {outcome.value: count for outcome, count in report.counts.items()},
+        "declinable": report.declinable,
         "findings": list(map(_finding, report.findings)),
         "skipped": [{"reason": reason, "cases": count} for reason, count in report.skipped.items()],
         "cases": [

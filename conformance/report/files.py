@@ -14,7 +14,9 @@ def require_writable(name: str, keep: Sequence[str] = ()) -> None:
     """`keep` are the user's inputs, which a report must not replace."""
     path = Path(name)
     try:
-        if any(path.resolve() == Path(source).resolve() for source in keep):
+        if path.exists() and any(
+            os.path.isfile(source) and path.samefile(source) for source in keep
+        ):
             raise TargetError(f"cannot write {name}: it is also an input")
         if path.is_dir():
             raise TargetError(f"cannot write {name}: it is a directory")

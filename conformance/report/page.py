@@ -16,7 +16,7 @@ from matplotlib.ticker import MaxNLocator
 
 from ..analysis.results import CaseResult, Deviation, Outcome
 from ..analysis.verdicts import Report
-from .text import LEVELS, phrase, printable, tally
+from .text import LEVELS, advice, extent, phrase, printable, tally
 
 # Worst first: a cell of the grid shows the worst of its cases.
 _MARKS = {
@@ -34,11 +34,16 @@ def render(report: Report) -> str:
     environment = jinja2.Environment(
         autoescape=True,
         undefined=jinja2.StrictUndefined,
-        finalize=lambda value: printable(value) if type(value) is str else value,
+        finalize=_printable_lines,
     )
     template = environment.from_string(Path(__file__).with_suffix(".html").read_text("utf-8"))
-    helpers = {"grid": _grid, "plot": _plot, "phrase": phrase, "tally": tally}
+    helpers: dict[str, Any] = {"grid": _grid, "plot": _plot, "phrase": phrase, "tally": tally}
+    helpers.update(advice=advice, extent=extent)
     return template.render(report=report, marks=_MARKS, levels=LEVELS, **helpers)
+
+
+def _printable_lines(value: Any) -> Any:
+    return "\n".join(map(printable, value.split("\n"))) if type(value) is str else value
 
 
 def _grid(cases: list[CaseResult]) -> dict[str, Any]:

@@ -3,38 +3,47 @@
 from __future__ import annotations
 
 import collections
-from typing import Iterator
+from typing import Iterable, Iterator
 
+from rich.style import Style
 from rich.text import Text
 
 from ..analysis.findings import Finding
 from ..analysis.results import Outcome
 from ..analysis.verdicts import Report, Verdict
 from .tables import plain_table, table_text
-from .text import LEVELS, phrase, printable, tally
+from .text import advice, extent, phrase, printable, tally
 
 _STYLES = {Verdict.CONFORMS: "green", Verdict.KNOWN: "yellow", Verdict.FAILS: "bold red"}
-_PREFIXES = {Outcome.HAZARD: "hazard: ", Outcome.KNOWN_FAILURE: "known failure: "}
+_HEADINGS = {
+    Outcome.FAILED: ("FAULT", "bold red"),
+    Outcome.ERROR: ("ERROR OF THE SUITE", "bold magenta"),
+    Outcome.KNOWN_FAILURE: ("known failure", "yellow"),
+    Outcome.HAZARD: ("hazard", "yellow"),
+}
 
 
 def render(report: Report, width: int, colour: bool = False) -> str:
     blocks = [
-        _finding(finding, report.seed)
-        for outcome in reversed(list(LEVELS))
+        _finding(finding, report.seed, colour)
+        for outcome in _HEADINGS
         for port in report.ports
         for finding in port.findings
         if finding.lead.outcome is outcome
     ]
-    blocks += ["\n".join(lines) for lines in (_matches(report), _not_run(report))]
+    blocks += [_block(_notes(report)), _block(_not_run(report)), _table(report, width, colour)]
     versions = ", ".join(f"{name} {version}" for name, version in report.environment.items())
-    notes = [f"seed {report.seed}"] + ["strict"] * report.strict
-    notes += ["the run did not finish"] * (not report.complete)
-    closing = f"{versions}\nVerdict: {report.verdict.value} ({', '.join(notes)})"
-    table = _table(report, width, colour)
-    return "\n\n".join([*map(printable, filter(None, blocks)), table, printable(closing)])
+    notes = [f"seed {report.seed}", *["strict"] * report.strict]
+    notes += ["the run did not finish"] * (not report.extent.finished)
+    verdict = f"Verdict: {report.verdict.value}{extent(report)} ({', '.join(notes)})"
+    return "\n\n".join(filter(None, [*blocks, _block([versions, verdict])]))
 
 
-def _finding(finding: Finding, seed: int) -> str:
+def _block(lines: Iterable[str]) -> str:
+    return "\n".join(map(printable, lines))
+
+
+def _finding(finding: Finding, seed: int, colour: bool) -> str:
     lead, problem = finding.lead, finding.problem
     rows = [(problem.place or "what happened", problem.detail)]
     if problem.deviation and lead.outcome is not Outcome.HAZARD:
@@ -49,17 +58,19 @@ def _finding(finding: Finding, seed: int) -> str:
     count = len(finding.cases)
     seen = f"{count} case{'s' * (count > 1)} of {', '.join(checks[:4])}{others}; seed {seed}"
     rows += [("seen in", seen), ("reproduce", lead.reproduce)]
-    headline = _PREFIXES.get(lead.outcome, "") + problem.headline
-    lines = [f"{lead.port.name}: {headline} ({', '.join(lead.axes)})"]
-    lines += [f"  {label + ':':<14} {text}" for label, text in rows]
-    lines += [f"  {line}" for line in (problem.traceback or "").splitlines()]
-    return "\n".join(lines)
+    label, style = _HEADINGS[lead.outcome]
+    heading = f"{lead.port.name}: {problem.headline} ({', '.join(lead.axes)})"
+    lines = [heading, *(f"  {name + ':':<14} {text}" for name, text in rows)]
+    lines += [f"  | {line}" for line in (problem.traceback or "").splitlines()]
+    return f"{Style.parse(style).render(label) if colour else label}: {_block(lines)}"
 
 
-def _matches(report: Report) -> Iterator[str]:
+def _notes(report: Report) -> Iterator[str]:
     for port in report.ports:
         if port.port.arguments:
             yield f"{port.port.name} is built as {port.port.arguments}"
+        if port.declinable:
+            yield f"{port.port.name}: {advice(port)}"
 
 
 def _not_run(report: Report) -> Iterator[str]:

@@ -6,7 +6,7 @@ import re
 from typing import Any, Mapping
 
 from ..analysis.results import Outcome
-from ..analysis.verdicts import PortReport
+from ..analysis.verdicts import PortReport, Report
 
 LEVELS = {
     Outcome.FAILED: "fault",
@@ -15,12 +15,34 @@ LEVELS = {
     Outcome.HAZARD: "hazard",
 }
 
-_CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
-    """Text from a port cannot move the cursor or change colours."""
+    """Text from a port cannot move the cursor, change colours or start a line."""
     return _CONTROLS.sub(lambda match: ascii(match.group())[1:-1], text)
+
+
+def indented(text: str) -> str:
+    """Text of several lines, none of which can pass for a new message."""
+    return "\n  ".join(map(printable, text.split("\n")))
+
+
+def extent(report: Report) -> str:
+    """What follows a verdict that does not rest on the whole suite."""
+    if report.cases >= report.extent.all_cases:
+        return ""
+    return f" on {report.cases} of {report.extent.all_cases} cases"
+
+
+def advice(port: PortReport) -> str:
+    if not port.declinable:
+        return ""
+    options = " ".join(f"--unsupported {word}" for word in port.declinable)
+    return (
+        f"every failure is in the {' or '.join(port.declinable)} cases. "
+        f"If the port is not meant for those, decline them with {options}"
+    )
 
 
 def phrase(rule: str, variants: Mapping[str, Any]) -> str:

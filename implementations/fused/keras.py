@@ -29,6 +29,9 @@ if keras.__version__.startswith("2.") or keras.backend.backend() != "tensorflow"
 
 __all__ = ["AMSGrad", "Adam", "Adamirror", "PowerSign", "RAdam"]
 
+# A rule starts without its settings, which then go through the properties that check them.
+_UNSET = object()
+
 
 class _Fused(keras.optimizers.Optimizer):
     def __init__(self, learning_rate: Any, stepper: Stepper, **kwargs: Any) -> None:
@@ -150,9 +153,8 @@ class _AdamFamily(_Fused):
         lr_multiplier: Mapping[str, float] | None = None,
         **kwargs: Any,
     ) -> None:
-        rule = self._rule(beta_1, beta_2, epsilon)
+        rule = self._rule(_UNSET, _UNSET, _UNSET)
         super().__init__(learning_rate, Stepper(rule, sparse, lr_multiplier), **kwargs)
-        # The properties check them.
         self.beta_1, self.beta_2, self.epsilon = beta_1, beta_2, epsilon
 
     def get_config(self) -> dict[str, Any]:
@@ -225,9 +227,8 @@ class PowerSign(_Fused):
         lr_multiplier: Mapping[str, float] | None = None,
         **kwargs: Any,
     ) -> None:
-        rule = _rules.PowerSign(base, beta, require_schedule("sign_decay", sign_decay))
+        rule = _rules.PowerSign(_UNSET, _UNSET, require_schedule("sign_decay", sign_decay))
         super().__init__(learning_rate, Stepper(rule, sparse, lr_multiplier), **kwargs)
-        # The properties check them.
         self.base, self.beta = base, beta
 
     def get_config(self) -> dict[str, Any]:

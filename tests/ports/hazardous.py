@@ -55,3 +55,9 @@ class DoesNotCompile(UsesAnOpWithoutAGpuKernel):
 class RefusesBfloat16(Adam, V1):
     def working_dtype(self, variable):
         return {d: d for d in (tf.float16, tf.float32, tf.float64)}[variable.dtype.base_dtype]
+
+
+@caught_by("extreme_gradients")
+class NarrowsFloat64(RAdam, Keras3):
+    def working_dtype(self, variable):
+        return tf.float32

@@ -31,12 +31,6 @@ class SignOfAProduct(PowerSign, Legacy):
         return tf.sign(g * new)
 
 
-@caught_by("extreme_gradients")
-class NarrowsFloat64(RAdam, Keras3):
-    def working_dtype(self, variable):
-        return tf.float32
-
-
 @caught_by("zero_gradients")
 class SkipsZeroGradients(Adamirror, Keras3):
     def direction(self, g, t, *old):

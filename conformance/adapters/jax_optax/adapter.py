@@ -18,19 +18,15 @@ from ..calls import calling
 from . import JIT
 
 _SCRIPT = """\
-import jax
-import optax
+{x64}def train(steps):
+    def arrays(values):
+        return [jax.numpy.asarray(x, "{dtype}") for x in values]
 
-jax.config.update("jax_enable_x64", {x64})
-optimizer = {optimizer}
-state = optimizer.init([jax.numpy.asarray(x) for x in start])
-
-
-def step(weights, gradients):
-    global state
-    weights, gradients = jax.tree.map(jax.numpy.asarray, (weights, gradients))
-    updates, state = {update}(gradients, state, weights)
-    return optax.apply_updates(weights, updates)
+    optimizer = {optimizer}
+    state = optimizer.init(arrays(steps[0][0]))
+    for weights, gradients in steps:
+        updates, state = {update}(arrays(gradients), state, arrays(weights))
+    return optax.apply_updates(arrays(weights), updates)
 """
 
 
@@ -96,6 +92,9 @@ class OptaxAdapter(base.Adapter):
     def state(self) -> list[np.ndarray]:
         return _to_float64(jax.tree.leaves(self._state))
 
+    def state_dtypes(self) -> list[str]:
+        return [base.dtype_name(np.asarray(x).dtype.name) for x in jax.tree.leaves(self._state)]
+
     def set_state(self, position: int, value: np.ndarray) -> None:
         leaves, tree = jax.tree.flatten(self._state)
         leaves[position] = jax.device_put(value.astype(leaves[position].dtype), self._device)
@@ -114,9 +113,11 @@ class OptaxAdapter(base.Adapter):
         return [f"an array is on {d}" for d in devices if d.platform != self._platform]
 
     @classmethod
-    def script(cls, optimizer: str, trial: Trial, setup: base.Setup) -> str:
+    def script(cls, optimizer: str, dtype: str, setup: base.Setup) -> tuple[list[str], str]:
         update = "jax.jit(optimizer.update)" if setup.mode is JIT else "optimizer.update"
-        return _SCRIPT.format(optimizer=optimizer, x64=_needs_x64(trial), update=update)
+        x64 = 'jax.config.update("jax_enable_x64", True)\n\n\n' * (dtype == "float64")
+        source = _SCRIPT.format(optimizer=optimizer, dtype=dtype, x64=x64, update=update)
+        return ["import jax", "import optax"], source
 
     def close(self) -> None:
         jax.config.update("jax_enable_x64", self._had_x64)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import inspect
 from pathlib import Path
-from typing import Any, Sequence
+from typing import Any, ContextManager, Sequence
 
 import numpy as np
 import torch
@@ -18,26 +20,37 @@ from ..calls import calling
 from ..capabilities import Capability
 
 _SCRIPT = """\
-import torch
-
-params = [torch.nn.Parameter(torch.tensor(x)) for x in start]
-optimizer = {optimizer}
-
-
-def step(weights, gradients):
-    for param, x, g in zip(params, weights, gradients):
-        param.data.copy_(torch.tensor(x))
-        if isinstance(g, tuple):
-            param.grad = torch.sparse_coo_tensor([g[0]], g[1], param.shape)
-        else:
-            param.grad = None if g is None else torch.tensor(g)
-    optimizer.step()
-    return [param.detach().numpy().copy() for param in params]
+def train(steps{more}):
+    params = [torch.nn.Parameter(torch.tensor(x, dtype=torch.{dtype})) for x in steps[0][0]]
+    optimizer = {optimizer}
+    for weights, gradients in steps:
+        for p, x, g in zip(params, weights, gradients):
+            with torch.no_grad():
+                p.copy_(torch.tensor(x, dtype=p.dtype))
+            if isinstance(g, tuple):
+                p.grad = torch.sparse_coo_tensor([g[0]], g[1], p.shape, dtype=p.dtype)
+            else:
+                p.grad = None if g is None else torch.tensor(g, dtype=p.dtype)
+        optimizer.step()
+    return [p.detach().double().numpy() for p in params]
 """
 
 
 def _to_float64(tensor: Any) -> np.ndarray:
     return np.array(torch.as_tensor(tensor).detach().cpu().double().numpy())
+
+
+def _dtype_of(value: Any) -> str:
+    # A subclass of Tensor reports the dtype that it stands for, and not the one that it holds.
+    if hasattr(value, "dequantize") and type(value) not in (torch.Tensor, torch.nn.Parameter):
+        return base.QUANTISED
+    return base.dtype_name(str(torch.as_tensor(value).dtype).rpartition(".")[2])
+
+
+def _uncompiled() -> ContextManager[Any]:
+    """Some ports compile their step for each shape, which would take the suite hours."""
+    set_stance = getattr(getattr(torch, "compiler", None), "set_stance", None)
+    return set_stance("force_eager") if set_stance else contextlib.nullcontext()
 
 
 class TorchAdapter(base.Adapter):
@@ -60,8 +73,9 @@ class TorchAdapter(base.Adapter):
         native["learning_rate"] = torch.tensor(rate) if as_tensor else rate
         self.optimizer = self._build(self._groups(trial), **native, lr_multiplier=None)
         # A class can take an argument through **kwargs, and then drop it.
+        named = inspect.signature(type(self.optimizer).__init__).parameters
         for flag, on in setup.mode.arguments.items():
-            if on and not self.optimizer.param_groups[0].get(flag, True):
+            if on and flag not in named and not self.optimizer.param_groups[0].get(flag, True):
                 raise NotRun(SkipKind.NOT_OFFERED, flag)
         self._scheduler = None
         if schedule and setup.rate is Capability.RATE_AS_SCHEDULE:
@@ -97,7 +111,7 @@ class TorchAdapter(base.Adapter):
                 missing = is_missing(gradient)
                 parameter.grad = None if missing else self._tensor(gradient, parameter.dtype)
         self._given = [parameter.grad for parameter in self._parameters]
-        with calling("`step`"):
+        with _uncompiled(), calling("`step`"):
             self.optimizer.step()
             if self._scheduler:
                 self._scheduler.step()
@@ -132,6 +146,9 @@ class TorchAdapter(base.Adapter):
     def state(self) -> list[np.ndarray]:
         return [_to_float64(state[key]) for state, key in self._entries()]
 
+    def state_dtypes(self) -> list[str]:
+        return [_dtype_of(state[key]) for state, key in self._entries()]
+
     def set_state(self, position: int, value: np.ndarray) -> None:
         state, key = self._entries()[position]
         if torch.is_tensor(state[key]):
@@ -153,5 +170,6 @@ class TorchAdapter(base.Adapter):
         return [f"{name} is on {t.device}" for name, t in tensors if t.device.type != self._device]
 
     @classmethod
-    def script(cls, optimizer: str, trial: Trial, setup: base.Setup) -> str:
-        return _SCRIPT.format(optimizer=optimizer)
+    def script(cls, optimizer: str, dtype: str, setup: base.Setup) -> tuple[list[str], str]:
+        more = ", **options" * ("**options" in optimizer)
+        return ["import torch"], _SCRIPT.format(optimizer=optimizer, dtype=dtype, more=more)

@@ -29,7 +29,9 @@ def _unwrap(message: str) -> str:
 TENSORFLOW = Framework(
     "TensorFlow",
     "tensorflow",
+    alias="tf",
     prepare=_prepare,
+    graph_scope=lambda: importlib.import_module("tensorflow").Graph().as_default(),
     internals=r"[/\\](tensorflow\w*[/\\]python|keras[/\\]src|tf_keras)\b|__autograph_generated",
     unwrap=_unwrap,
 )

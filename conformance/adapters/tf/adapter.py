@@ -198,13 +198,16 @@ class TensorFlowAdapter(base.Adapter):
         return self._apply(pairs)
 
     def last_gradients(self) -> list[np.ndarray]:
-        return self._read([g.values if isinstance(g, tf.IndexedSlices) else g for g in self._kept])
+        return self._read(self._kept)
 
     def set_rate(self, rate: float) -> None:
         self._assign([self._rate_variable], [rate])
 
     def state(self) -> list[np.ndarray]:
         return self._read(self._listed())
+
+    def state_dtypes(self) -> list[str]:
+        return [base.dtype_name(variable.dtype.base_dtype.name) for variable in self._listed()]
 
     def set_state(self, position: int, value: np.ndarray) -> None:
         self._assign([self._listed()[position]], [value])
@@ -257,8 +260,8 @@ class TensorFlowAdapter(base.Adapter):
         return graphs.ops_without_gpu_kernel(self.executor.updates[-1])
 
     @classmethod
-    def script(cls, optimizer: str, trial: Trial, setup: base.Setup) -> str:
-        return script.step_function(optimizer, setup, cls.builds_first)
+    def script(cls, optimizer: str, dtype: str, setup: base.Setup) -> tuple[list[str], str]:
+        return ["import tensorflow as tf"], script.train(optimizer, dtype, setup, cls.builds_first)
 
     def close(self) -> None:
         self.executor.close()

@@ -2,63 +2,60 @@
 
 from __future__ import annotations
 
+import tensorflow as tf
+
 from ..base import Setup
 from ..capabilities import Capability, Role
 
-_COMMON = """\
-import tensorflow as tf
-
-tf.compat.v1.{switch}_eager_execution()
-variables = [tf.compat.v1.Variable(x, use_resource={is_resource}) for x in start]
-optimizer = {optimizer}
-{build}
-
-def native(gradient, x):
-    if isinstance(gradient, tuple):
-        indices, values = gradient
-        return tf.IndexedSlices(tf.constant(values), tf.constant(indices, tf.{index}), tf.shape(x))
-    return None if gradient is None else tf.constant(gradient)
-
-
-{decorator}def apply(gradients):
-    {result}optimizer.apply_gradients(list(zip(gradients, variables)))
+_GRADIENT = """\
+def gradient(g, x):
+    if isinstance(g, tuple):
+        rows = tf.constant(g[1], tf.{dtype})
+        return tf.IndexedSlices(rows, tf.constant(g[0], tf.{index}), tf.shape(x))
+    return None if g is None else tf.constant(g, tf.{dtype})
 
 
 """
 _EAGER = """\
-def step(weights, gradients):
-    for variable, x in zip(variables, weights):
-        variable.assign(x)
-    apply([native(g, x) for g, x in zip(gradients, weights)])
+def train(steps):
+    variables = [tf.Variable(x, dtype=tf.{dtype}) for x in steps[0][0]]
+    optimizer = {optimizer}{build}
+    {decorator}def apply(gradients):
+        optimizer.apply_gradients(list(zip(gradients, variables)))
+
+    for weights, gradients in steps:
+        for variable, x in zip(variables, weights):
+            variable.assign(tf.constant(x, tf.{dtype}))
+        apply(list(map(gradient, gradients, variables)))
     return [variable.numpy() for variable in variables]
 """
 _SESSION = """\
-session = tf.compat.v1.Session()
-
-
-def step(weights, gradients):
-    update = apply([native(g, x) for g, x in zip(gradients, weights)])
-    for variable in tf.compat.v1.global_variables():
-        if not session.run(tf.compat.v1.is_variable_initialized(variable)):
-            session.run(variable.initializer)
-    session.run([variable.assign(x) for variable, x in zip(variables, weights)])
-    session.run(update)
-    return session.run(variables)
+def train(steps):
+    v1 = tf.compat.v1
+    with tf.Graph().as_default(), v1.Session() as session:
+        variables = [v1.Variable(x, dtype=tf.{dtype}, use_resource={resource}) for x in steps[0][0]]
+        optimizer = {optimizer}
+        pairs = [list(zip(map(gradient, step[1], variables), variables)) for step in steps]
+        updates = [optimizer.apply_gradients(step) for step in pairs]
+        session.run(v1.global_variables_initializer())
+        for (weights, _), update in zip(steps, updates):
+            session.run([v.assign(tf.constant(x, tf.{dtype})) for v, x in zip(variables, weights)])
+            session.run(update)
+        return session.run(variables)
 """
 
 
-def step_function(optimizer: str, setup: Setup, builds_first: bool) -> str:
-    in_session = Role.DEFERRED in setup.mode.roles
-    traced = Role.TRACED in setup.mode.roles or (in_session and builds_first)
-    decorator = (
-        "@tf.function(jit_compile=True)\n" if Role.XLA in setup.mode.roles else "@tf.function\n"
-    )
-    return _COMMON.format(
-        switch="disable" if in_session else "enable",
-        is_resource=Capability.REF_VARIABLES not in setup.mode.needs,
+def train(optimizer: str, dtype: str, setup: Setup, builds_first: bool) -> str:
+    roles = setup.mode.roles
+    # An optimizer that builds first runs in a session only as a function.
+    in_session = Role.DEFERRED in roles and not builds_first
+    decorator = "@tf.function(jit_compile=True)" if Role.XLA in roles else "@tf.function"
+    switch = "tf.enable_eager_execution()\n\n\n" * (tf.__version__[:2] == "1." and not in_session)
+    return (switch + _GRADIENT + (_SESSION if in_session else _EAGER)).format(
         optimizer=optimizer,
-        build="optimizer.build(variables)\n" * builds_first,
+        dtype=dtype,
         index=setup.index,
-        decorator=decorator * (traced or Role.XLA in setup.mode.roles),
-        result="return " * (in_session and not traced),
-    ) + (_SESSION if in_session else _EAGER)
+        resource=Capability.REF_VARIABLES not in setup.mode.needs,
+        build="\n    optimizer.build(variables)\n" if builds_first else "\n",
+        decorator="" if Role.UNTRACED in roles else f"{decorator}\n    ",
+    )

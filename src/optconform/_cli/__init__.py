@@ -10,7 +10,7 @@ import traceback
 from typing import Sequence
 
 from optconform.conformance.analysis.errors import TargetError
-from optconform.conformance.report.text import printable
+from optconform.conformance.report.text import indented
 
 from . import bench, check, identify, listing, vectors
 
@@ -34,7 +34,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         return int(options.run(options))
     except TargetError as error:
-        print(f"optconform: {printable(str(error))}", file=sys.stderr)
+        print(f"optconform: {indented(str(error))}", file=sys.stderr)
     except KeyboardInterrupt:
         print("optconform: interrupted", file=sys.stderr)
     except BrokenPipeError:

@@ -45,7 +45,7 @@ def run(options: argparse.Namespace) -> int:
     workloads = list(dict.fromkeys(options.workload + ["training"] * options.train)) or _USUAL
     selection = Selection(options.impl_rule, options.impl_arg)
     result = isolated(_measure, options.targets, selection, workloads, options.rounds)
-    print(_table(result, workloads), printable("\n".join(_notes(result))), sep="\n\n")
+    print(_table(result, workloads), "\n".join(map(printable, _notes(result))), sep="\n\n")
     if options.impl_json:
         files.write_json(options.impl_json, result)
     timed = [any("ratio" in t for t in port["workloads"].values()) for port in result["ports"]]

@@ -9,6 +9,8 @@ from typing import Any
 from optconform import conformance
 from optconform.conformance.plugin.options import add_options, spell
 
+from . import suite
+
 _DEFAULT_TIMEOUT = 60.0
 # Each worker holds a whole framework in memory.
 _MOST_WORKERS = 4
@@ -27,35 +29,17 @@ def add_commands(commands: Any) -> None:
     parser.set_defaults(run=run, impl_timeout=_DEFAULT_TIMEOUT)
 
 
-class _Verdict:
-    """pytest's own exit codes differ with -x and -n, so the report decides."""
-
-    code = 2
-
-    def pytest_unconfigure(self, config: Any) -> None:
-        controller = config.pluginmanager.get_plugin("optconform-controller")
-        if controller and controller.report:
-            self.code = controller.report.verdict.exit_code
-
-
 def run(options: argparse.Namespace) -> int:
-    import pytest
-
-    suite = os.path.dirname(conformance.__file__)
     has_gateways = any(argument.startswith("--tx") for argument in options.extra)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    verdict = _Verdict()
-    status = pytest.main(
-        [
-            *("--pyargs", conformance.__name__, f"--impl={options.target}"),
-            # The user's own pytest settings are for the user's own tests.
-            *("-c", os.devnull, f"--rootdir={suite}", "--noconftest", "-p", "no:cacheprovider"),
-            *("-p", "no:faulthandler", "-q", "--disable-warnings", "--max-worker-restart=60"),
-            "--dist=load" if has_gateways else f"-n{min(cores or 1, _MOST_WORKERS)}",
-            *spell(options, "impl-"),
-            *options.extra,
-        ],
-        plugins=[verdict],
-    )
-    unsound = status in (pytest.ExitCode.USAGE_ERROR, pytest.ExitCode.INTERNAL_ERROR)
-    return 2 if unsound or (status != pytest.ExitCode.OK and verdict.code == 0) else verdict.code
+    arguments = [
+        *("--pyargs", conformance.__name__, f"--impl={options.target}"),
+        # The user's own pytest settings are for the user's own tests.
+        *("-c", os.devnull, f"--rootdir={os.path.dirname(conformance.__file__)}", "--noconftest"),
+        *("-p", "no:cacheprovider", "-p", "no:faulthandler"),
+        *("-q", "--disable-warnings", "--max-worker-restart=60"),
+        "--dist=load" if has_gateways else f"-n{min(cores or 1, _MOST_WORKERS)}",
+        *spell(options, "impl-"),
+        *options.extra,
+    ]
+    return suite.run(arguments)

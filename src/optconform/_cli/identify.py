@@ -5,7 +5,8 @@ from __future__ import annotations
 import argparse
 from typing import Any
 
-from optconform.conformance.analysis.errors import TargetError
+from optconform.conformance.analysis.comparison import Mismatch, require_agreement
+from optconform.conformance.analysis.errors import BlindCase, TargetError
 from optconform.conformance.analysis.variants import Fit
 from optconform.conformance.plugin.options import add_options
 from optconform.conformance.ports.port import Port
@@ -27,7 +28,7 @@ def add_commands(commands: Any) -> None:
 def run(options: argparse.Namespace) -> int:
     selection = Selection(options.impl_rule, options.impl_arg)
     lines, exact = isolated(_identify, options.target, selection, timeout=options.impl_timeout)
-    print(printable("\n".join(lines)))
+    print("\n".join(map(printable, lines)))
     return 0 if exact else 1
 
 
@@ -41,10 +42,13 @@ def _describe(port: Port) -> tuple[list[str], bool]:
     fits = {kind: variants.fit(kind) for kind in _KINDS}
     if fits["dense"] is None:
         raise TargetError(f"{port.name} cannot take a step; `optconform check` shows why")
-    departures = [(kind, fit) for kind, fit in fits.items() if fit and not fit.exact][:1]
+    departures = [
+        f"{_KINDS[k]} departs: {_how(fit)}" for k, fit in fits.items() if fit and not fit.exact
+    ]
     rule = phrase(type(port.rule).__name__, variants.describe(port.rule))
-    lines = [f"{port.name.rpartition('/')[0]}: {'nearest to ' * len(departures)}{rule}"]
-    lines += [f"  {_KINDS[kind]} departs: {_how(fit)}" for kind, fit in departures]
+    lines = [f"{port.name.rpartition('/')[0]}: {'nearest to ' * bool(departures)}{rule}"]
+    departures = departures[:1] or _on_repeated_indices(port)
+    lines += [f"  {departure}" for departure in departures]
     if fits["sparse"] is None:
         lines.append("  takes no sparse gradients")
     if port.built_as:
@@ -53,4 +57,20 @@ def _describe(port: Port) -> tuple[list[str], bool]:
 
 
 def _how(fit: Fit) -> str:
-    return fit.cause or f"by {fit.distance:.2%} on average, and none of the common faults fits"
+    if fit.cause:
+        return fit.cause.text
+    return f"by {fit.distance:.2%} on average, and none of the common faults fits"
+
+
+def _on_repeated_indices(port: Port) -> list[str]:
+    causes: list[str] = []
+    for recording in port.probes("repeats"):
+        try:
+            require_agreement(recording, port.variants.rule_for(recording.trial), port.precision)
+        except Mismatch as mismatch:
+            causes += port.variants.causes_of(mismatch) or ["they do not act as their sum"]
+        except BlindCase:
+            continue
+        else:
+            return []
+    return [f"its update departs on repeated indices: {cause}" for cause in causes[:1]]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import multiprocessing
 import os
 import traceback
+import warnings
 from typing import Any, Callable
 
 from optconform.conformance.analysis.errors import TargetError
@@ -34,6 +35,7 @@ def _answer(sender: Any, function: Callable[..., Any], arguments: Any) -> None:
     nowhere = os.open(os.devnull, os.O_WRONLY)
     os.dup2(nowhere, 1)
     os.dup2(nowhere, 2)
+    warnings.simplefilter("ignore")
     try:
         sender.send((function(*arguments), None))
     except TargetError as error:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import argparse
+import os
 import shutil
 import sys
 from typing import Any
 
+from optconform.conformance.analysis.verdicts import Extent, Report
 from optconform.conformance.plugin.options import OPTIONS, add_options
 from optconform.conformance.ports.registry import find_rule
 from optconform.conformance.ports.targets import assignments
@@ -40,13 +42,19 @@ def write(options: argparse.Namespace) -> int:
     if options.output in (None, "-"):
         sys.stdout.write(text)
     else:
+        files.require_writable(options.output, keep=[options.rule.rpartition(":")[0]])
         files.write_whole(options.output, text)
     return 0
 
 
 def verify(options: argparse.Namespace) -> int:
     if options.impl_json:
-        files.require_writable(options.impl_json, keep=[options.file])
+        files.require_writable(
+            options.impl_json, keep=[options.file, (options.rule or "").rpartition(":")[0]]
+        )
+        if os.path.isfile(options.impl_json):
+            blank = Report([], 0, False, Extent(0, finished=False))
+            files.write_json(options.impl_json, document.render(blank))
     rule = find_rule(options.rule) if options.rule else None
     vectors = reading.read(options.file, rule, with_sparse=not options.unsupported)
     command = ["optconform", *sys.argv[1:]]

@@ -19,7 +19,9 @@ class VectorCase(NamedTuple):
 
 CASES = {
     "dense": VectorCase(Path.DENSE, 20, "the update does not follow the rule"),
-    "free_running": VectorCase(Path.DENSE, 20, "weights that run free go astray"),
+    "free_running": VectorCase(
+        Path.DENSE, 20, "the update is wrong when the weights are not reset between steps"
+    ),
     "other_settings": VectorCase(Path.DENSE, 12, "a hyperparameter has the wrong effect"),
     "cancelling": VectorCase(Path.DENSE, 4, "an average of exactly zero goes wrong"),
     "extreme": VectorCase(Path.DENSE, 10, "very large or very small gradients go wrong"),

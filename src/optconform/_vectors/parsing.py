@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import re
+import reprlib
 import sys
 from typing import Any, NoReturn
 
@@ -13,12 +14,10 @@ import numpy as np
 from optconform.conformance.analysis.errors import TargetError
 
 MOST_BYTES = 16 * 2**20
-MOST_NESTING = 32
 
-# An unclosed string matches to the end, which keeps every scan linear.
-_STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"?'
 _NOT_FINITE = r"[+-]?(?:nan(?:\(\w{0,9}\))?|inf(?:inity)?|1\.#(?:inf|ind|qnan)0*)"
-_BARE = re.compile(rf"{_STRING}|(?<![\w.])({_NOT_FINITE})(?!\w)", re.IGNORECASE | re.DOTALL)
+# Where a value can stand. A match inside a string changes only text that is never read.
+_BARE = re.compile(rf"(?<=[\[,:\s]){_NOT_FINITE}(?=[,\]}}\s])", re.IGNORECASE)
 
 
 def load(name: str) -> Node:
@@ -37,26 +36,27 @@ def load(name: str) -> Node:
         ) from error
     if not text.strip():
         raise TargetError(f"{name} is empty")
-    if _nesting(text) > MOST_NESTING:
-        raise TargetError(f"{name} nests deeper than the limit of {MOST_NESTING} levels")
     # JSON has no word for these, so each language prints its own.
-    text = _BARE.sub(lambda match: _json_word(match[1]) if match[1] else match[0], text)
+    text = _BARE.sub(lambda match: _json_word(match[0]), text)
     try:
-        return Node(json.loads(text, parse_int=float, object_pairs_hook=_without_twins), name, "")
+        return Node(
+            json.loads(text, parse_int=_whole_number, object_pairs_hook=_without_twins), name, ""
+        )
     except json.JSONDecodeError as error:
         unfinished = not text.rstrip().endswith("}") or error.pos >= len(text.rstrip())
         problem = "the JSON is cut short" if unfinished and text.lstrip()[0] == "{" else "not JSON"
         raise TargetError(
             f"{name}, line {error.lineno}, column {error.colno}: {problem} ({error.msg})"
         ) from error
+    except RecursionError:
+        raise TargetError(f"{name} nests deeper than a vector file can") from None
     except KeyError as error:
         raise TargetError(f"{name}: one object has the key {error!s:.60} twice") from error
 
 
-def _nesting(text: str) -> int:
-    codes = np.frombuffer(re.sub(_STRING, "", text, flags=re.DOTALL).encode(), np.uint8)
-    steps = np.isin(codes, list(b"[{")).astype(np.int8) - np.isin(codes, list(b"]}"))
-    return int(np.cumsum(steps, dtype=np.int32).max(initial=0))
+def _whole_number(text: str) -> float:
+    """A float, unless it is one of the long seeds that only an int can hold."""
+    return int(text) if 15 < len(text) < 300 else float(text)
 
 
 def _json_word(spelling: str) -> str:
@@ -74,7 +74,7 @@ def _without_twins(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 class Node:
-    """A value that knows where it stands. All numbers are floats."""
+    """A value that knows where it stands."""
 
     def __init__(self, value: Any, file: str, place: str) -> None:
         self.value, self.file, self.place = value, file, place
@@ -83,8 +83,8 @@ class Node:
         raise TargetError(f"{self.file}{self.place and ', at '}{self.place.lstrip('.')}: {problem}")
 
     def _of(self, kind: type, described: str) -> Any:
-        if not isinstance(self.value, kind):
-            self.fail(f"expected {described}, found {json.dumps(self.value):.40}")
+        if type(self.value) is not kind and (kind, type(self.value)) != (float, int):
+            self.fail(f"expected {described}, found {reprlib.repr(self.value):.40}")
         return self.value
 
     def names(self) -> list[str]:

@@ -1,22 +1,23 @@
-"""Read a vector file with a port's outputs, as recordings. Its expected values are not trusted."""
+"""Read a vector file with a port's outputs, as recordings. Nothing else in it is trusted."""
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from optconform.conformance.analysis.trial import Gradient, Path, Recording, Trial, Weight
+from optconform.conformance.analysis.trial import Path, Recording, Trial
 from optconform.conformance.ports.registry import RULES
 from optconform.reference import Rule, SparseGradient
-from optconform.reference.fields import hyperparameters_of
-from optconform.reference.precision import FORMATS
+from optconform.reference.precision import FORMATS, Format
 
-from .cases import FORMAT, VERSION, VectorCase, cases_for
+from . import digits
+from .cases import FORMAT, VERSION, cases_for
+from .inputs import numbers_of, trial_for
 from .parsing import Node, load
 
-_LONGEST_SIDE = 64
+_CHANGED = "this is not the input that `optconform vectors` wrote; add `output` and change nothing"
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,13 @@ class VectorFile:
     seed: int
     # None for a case that the port declines.
     cases: dict[str, Recording | None]
+    # Each case's outputs, before they were rounded to the dtype.
+    printed: dict[str, np.ndarray]
+
+    def probes(self, kind: str) -> list[Recording]:
+        """The cases "dense" and "sparse" show the variants of those kinds."""
+        recording = self.cases.get(kind)
+        return [recording] if recording else []
 
 
 def read(file: str, rule: type[Rule] | None, with_sparse: bool) -> VectorFile:
@@ -48,6 +56,7 @@ def read(file: str, rule: type[Rule] | None, with_sparse: bool) -> VectorFile:
         if node["name"].text() in found or node["name"].text() not in cases_for(dtype):
             node["name"].fail(f"the case {node['name'].text()!r:.40} is unknown, or there twice")
         found[node["name"].text()] = Node(node.value, file, f"cases[{node['name'].text()!r}]")
+    seed, printed = document["seed"].integer(-math.inf, math.inf), {}
     cases: dict[str, Recording | None] = {}
     for name, case in cases_for(dtype).items():
         if case.path is not Path.DENSE and not with_sparse:
@@ -55,43 +64,53 @@ def read(file: str, rule: type[Rule] | None, with_sparse: bool) -> VectorFile:
         elif name not in found:
             document["cases"].fail(f"the case {name!r} is missing")
         else:
-            cases[name] = _recording(found[name], case, rule, dtype)
-    return VectorFile(file, rule, dtype, document["seed"].integer(-(2**63), 2**63), cases)
+            cases[name], printed[name] = _recording(found[name], trial_for(name, rule, dtype, seed))
+    return VectorFile(file, rule, dtype, seed, cases, printed)
 
 
-def _recording(node: Node, case: VectorCase, rule: type[Rule], dtype: str) -> Recording:
-    shape = tuple(side.integer(1, _LONGEST_SIDE) for side in node["shape"].items(2))
-
-    def stored(values: Node, shape: tuple[int, ...], finite: bool = True) -> np.ndarray:
+def _recording(node: Node, trial: Trial) -> tuple[Recording, np.ndarray]:
+    """The port's outputs on `trial`, and those outputs as they were printed."""
+    (weight,), format = trial.weights, FORMATS[trial.weights[0].dtype]
+    for side, size in zip(node["shape"].items(2), weight.shape):
+        side.integer(size, size)
+    if node["reset"].flag() != weight.zeroed.all():
+        node["reset"].fail(_CHANGED)
+    settings = min(format, FORMATS["float32"], key=lambda narrow: narrow.digits)
+    for name, value in numbers_of(trial.rule).items():
+        given = node["hyperparameters"][name]
+        _require_unchanged(
+            given,
+            np.array(float(given.flag()) if isinstance(value, bool) else given.number()),
+            np.array(value),
+            settings,
+        )
+    _require_unchanged(node["start"], node["start"].array(weight.shape), weight.start, format)
+    recording, printed = Recording(trial), []
+    for step, (gradient,) in zip(node["steps"].items(len(trial.steps)), trial.steps):
+        if isinstance(gradient, SparseGradient):
+            rows = [row.integer(0, weight.shape[0] - 1) for row in step["indices"].items(most=1024)]
+            if rows != gradient.indices.tolist():
+                step["indices"].fail(_CHANGED)
+            gradient = gradient.values
+        _require_unchanged(
+            step["gradient"], step["gradient"].array(gradient.shape), gradient, format
+        )
+        printed.append(step["output"].array(weight.shape, finite=False))
+        recording.before.append(recording.next_start())
         # A port that prints a float32 in its shortest form means that float32.
         with np.errstate(all="ignore"):
-            return FORMATS[dtype].round(values.array(shape, finite))
-
-    def gradient(step: Node) -> Gradient:
-        if case.path is Path.DENSE:
-            return stored(step["gradient"], shape)
-        rows = [row.integer(0, shape[0] - 1) for row in step["indices"].items(most=1024)]
-        return SparseGradient(np.array(rows), stored(step["gradient"], (len(rows), *shape[1:])))
-
-    steps = node["steps"].items(case.steps)
-    zeroed = np.full(shape, node["reset"].flag())
-    weight = Weight("weights", dtype, stored(node["start"], shape), zeroed)
-    gradients = [[gradient(step)] for step in steps]
-    if not any(np.any(getattr(g, "values", g)) for (g,) in gradients):
-        node["steps"].fail("every gradient is zero, which would verify nothing")
-    recording = Recording(Trial(_settings(node["hyperparameters"], rule), [weight], gradients))
-    for step in steps:
-        recording.before.append(recording.next_start())
-        recording.after.append([stored(step["output"], shape, finite=False)])
-    return recording
+            recording.after.append([format.round(printed[-1])])
+    return recording, np.ravel(printed)
 
 
-def _settings(node: Node, rule: type[Rule]) -> Rule:
-    if node["learning_rate"].number() == 0:
-        node.fail("a learning_rate of 0 would verify nothing")
-    names = [name for name, spec in hyperparameters_of(rule).items() if spec.probes[0] is not None]
-    numbers: dict[str, Any] = {name: node[name].number() for name in names}
-    try:
-        return rule(**numbers)
-    except ValueError as error:
-        node.fail(str(error))
+def _require_unchanged(node: Node, found: np.ndarray, given: np.ndarray, format: Format) -> None:
+    with np.errstate(all="ignore"):
+        # NumPy's powers can differ in their last places from one machine to another.
+        difference = np.abs(format.round(found) - format.round(given)) - 1e-14 * np.abs(given)
+    if np.all(difference <= 0):
+        return
+    if np.all(
+        np.abs(found - given) <= digits.printed_format(found).error(given)
+    ) and digits.are_few(found, format):
+        node.fail(digits.too_few(format))
+    node.fail(_CHANGED)

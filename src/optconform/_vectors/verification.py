@@ -5,17 +5,20 @@ from __future__ import annotations
 import os
 import platform
 import shlex
+from dataclasses import replace
 from typing import Any, Mapping, Sequence
 
 import numpy as np
 
-from optconform.conformance.analysis.comparison import Mismatch, require_agreement
+from optconform.conformance.analysis.comparison import Mismatch, contradicts, require_agreement
 from optconform.conformance.analysis.errors import BlindCase, NotRun, SkipKind, TargetError
 from optconform.conformance.analysis.results import CaseResult, PortSummary, Problem
 from optconform.conformance.analysis.variants import Variants
-from optconform.conformance.analysis.verdicts import Report
+from optconform.conformance.analysis.verdicts import Extent, Report
 from optconform.reference.fields import variants_of
+from optconform.reference.precision import FORMATS, Precision
 
+from . import digits
 from .cases import CASES
 from .reading import VectorFile
 from .writing import with_variants
@@ -23,8 +26,7 @@ from .writing import with_variants
 
 def verify(vectors: VectorFile, pinned: Mapping[str, Any], command: Sequence[str]) -> Report:
     rule = with_variants(vectors.rule(), pinned)
-    # The cases "dense" and "sparse" serve as the probes of those kinds.
-    variants = Variants(vectors.cases.get, pinned)
+    variants = Variants(vectors.probes, pinned)
     rule_name, dtype = vectors.rule.__name__.lower(), vectors.dtype
     port = PortSummary(
         name=f"{os.path.basename(vectors.file)}/{rule_name}",
@@ -45,11 +47,14 @@ def verify(vectors: VectorFile, pinned: Mapping[str, Any], command: Sequence[str
             [path.value, dtype],
             path,
             dtype,
+            is_basic=name in ("dense", "sparse"),
             order=(position,),
             reproduce=reproduce,
         )
         results.append(result.ended(_ending(vectors, name, variants)).with_variants(variants, rule))
-    return Report.of(results, vectors.seed, strict=False, complete=True)
+    if any(result.problem for result in results):
+        _require_enough_digits(vectors, pinned)
+    return Report.of(results, vectors.seed, strict=False, extent=Extent(len(results)))
 
 
 def _ending(vectors: VectorFile, name: str, variants: Variants) -> Problem | NotRun | None:
@@ -59,7 +64,22 @@ def _ending(vectors: VectorFile, name: str, variants: Variants) -> Problem | Not
     try:
         require_agreement(recording, variants.rule_for(recording.trial))
     except Mismatch as mismatch:
-        return Problem.of(mismatch, CASES[name].headline)
+        return Problem.of(mismatch, CASES[name].headline, variants)
     except BlindCase as error:
         raise TargetError(f"{vectors.file}, at cases[{name!r}]: {error}") from error
     return None
+
+
+def _require_enough_digits(vectors: VectorFile, pinned: Mapping[str, Any]) -> None:
+    """A port is not to blame if the rounding of its printed numbers accounts for every failure."""
+    format, printed = FORMATS[vectors.dtype], np.concatenate(list(vectors.printed.values()))
+    coarse = digits.printed_format(printed)
+    coarse = replace(coarse, digits=min(coarse.digits, format.digits - 1))
+    allowed = replace(Precision.conforming(vectors.dtype), weight=coarse, hides_weight=True)
+    variants = Variants(vectors.probes, pinned, lambda _: allowed)
+    recordings = [recording for recording in vectors.cases.values() if recording]
+    if digits.are_few(printed, format) and not any(
+        contradicts(recording, variants.rule_for(recording.trial), lambda _: allowed)
+        for recording in recordings
+    ):
+        raise TargetError(f"{vectors.file}, at the outputs: {digits.too_few(format)}")

@@ -1,0 +1,143 @@
+"""Find out which rule a bare class means to follow, or that it follows none of them."""
+
+from __future__ import annotations
+
+import inspect
+import re
+import sys
+from numbers import Real
+from typing import Any, Callable, Mapping
+
+from optconform import Implementation
+from optconform.contract.constructor import Constructor, UnmatchedArguments, parameters_of
+
+from ..adapters.base import Setup
+from ..adapters.calls import PortError
+from ..adapters.capabilities import Role
+from ..analysis import settings
+from ..analysis.comparison import contradicts
+from ..analysis.errors import NotRun, TargetError
+from ..analysis.trial import Path
+from .port import Port
+from .registry import RULES
+
+# Mean relative differences between a port's steps and a rule's, from 0 to 1.
+# Within this, a class is a faulty port of the rule whatever it is called.
+_ALMOST = 0.01
+# Beyond this, the rule is not even worth naming.
+_NEAR = 0.2
+
+
+def recognise(
+    target: str, factory: Any, fixed: Mapping[str, Any], port_of: Callable[[Implementation], Port]
+) -> Implementation:
+    """The rule that the class follows with its default flags, or of which it is a faulty port."""
+    ports, errors = [], []
+    for rule in RULES.values():
+        try:
+            port = port_of(Implementation(rule, Constructor(factory, rule, fixed)))
+        except (TargetError, UnmatchedArguments) as error:
+            errors.append((rule, error))
+            continue
+        recording = next(port.probes("dense"), None)
+        if not (recording and port.variants.fits_exactly(recording, "dense")):
+            ports.append(port)
+        elif _departs_by_design(port, factory):
+            reason = f"It starts as {rule.__name__}, until hyperparameters of its own set in"
+            raise TargetError(_not_judged(target, f"{reason}; {_to_insist(port)}"))
+        else:
+            return port.implementation
+    ports.sort(key=lambda port: _rank(port, factory))
+    for port in ports:
+        if _is_meant(port, factory):
+            return port.implementation
+    for rule, failure in errors:
+        # That it cannot be built says more than that it fits no rule.
+        if _is_named_after(factory, rule) or (not ports and isinstance(failure, TargetError)):
+            raise TargetError(str(failure).replace(f"/{rule.__name__.lower()} ", " ", 1))
+    raise TargetError(_not_judged(target, _nearest(ports)))
+
+
+def _departs_by_design(port: Port, factory: Any) -> bool:
+    """Some algorithms equal a rule until a bound or a switch of their own sets in."""
+    if _is_named_after(factory, port.implementation.rule) or not _has_hyperparameters_of_its_own(
+        port
+    ):
+        return False
+    inputs = port.inputs("float32", Path.DENSE, "probe", **settings.defaults(port.rule))
+    trial = inputs.trial([(8, 2)], 1100, exponents=(-34, 8))
+    try:
+        recording = port.record(trial, Setup(port.api.modes_for([Role.FASTEST])[0]))
+    except (PortError, NotRun):
+        return False
+    return contradicts(recording, port.variants.rule_for(trial), port.precision)
+
+
+def _rank(port: Port, factory: Any) -> tuple[bool, float, bool]:
+    fit, unnamed = (
+        port.variants.fit("dense"),
+        not _is_named_after(factory, port.implementation.rule),
+    )
+    explained = bool(fit and (fit.exact or fit.cause))
+    return not explained, float(unnamed) if explained else _distance(port), unnamed
+
+
+def _distance(port: Port) -> float:
+    fit = port.variants.fit("dense")
+    return fit.distance if fit else 1.0
+
+
+def _is_meant(port: Port, factory: Any) -> bool:
+    """Many optimizers are near Adam without being wrong, so nearness alone is not enough."""
+    fit = port.variants.fit("dense")
+    if fit and (fit.exact or (fit.cause and fit.cause.is_declarable)):
+        return True
+    if _has_hyperparameters_of_its_own(port):
+        return False
+    return _is_named_after(factory, port.implementation.rule) or _distance(port) < _ALMOST
+
+
+def _has_hyperparameters_of_its_own(port: Port) -> bool:
+    """A number that the rule has no use for is the mark of another algorithm."""
+    build = port.implementation.build
+    assert isinstance(build, Constructor)
+    taken = {*build.match, *build.fixed}
+    defaults = [p.default for name, p in parameters_of(build.factory).items() if name not in taken]
+    numbers = [x for value in defaults for x in (value if isinstance(value, tuple) else [value])]
+    return any(isinstance(x, Real) and not isinstance(x, bool) and x not in (0, 1) for x in numbers)
+
+
+def _is_named_after(factory: Any, rule: type) -> bool:
+    """MyAdam and adam_v2 are, but NAdam, AdamP and Adamax are not, even as subclasses of Adam."""
+    name, module = getattr(factory, "__name__", ""), getattr(factory, "__module__", None) or ""
+    # In a published library, a name such as StableAdamW announces another algorithm.
+    if "-packages" in (getattr(sys.modules.get(module), "__file__", None) or ""):
+        return bool(
+            re.fullmatch(rf"_?(fused_?)?{rule.__name__}(optimizer|legacy)?", name, re.IGNORECASE)
+        )
+    clues = [base.__name__ for base in factory.__mro__] if inspect.isclass(factory) else [name]
+    # A script's name or a docstring can say what a class called Port leaves out.
+    summary = (getattr(factory, "__doc__", None) or "").strip().partition("\n")[0]
+    clues += [re.sub("^my", "", module)] * ("." not in module) + [summary] * (name not in summary)
+    word = f"(?:{rule.__name__}|(?<![a-zA-Z])(?i:{rule.__name__}))"
+    whole = re.compile(rf"(?<![A-Z]){word}(?![a-z]|[A-Z](?![a-z]))")
+    related = [clue for clue in clues if any(stem in clue.lower() for stem in RULES)]
+    return bool(related and whole.search(related[0]))
+
+
+def _nearest(ports: list[Port]) -> str:
+    port = min(ports, key=_distance, default=None)
+    if port is None or _distance(port) > _NEAR:
+        return f"The rules are {', '.join(RULES)}"
+    fit = port.variants.fit("dense")
+    how = fit.cause.text if fit and fit.cause else f"its steps differ by {_distance(port):.0%}"
+    return f"The nearest is {port.implementation.rule.__name__}, but {how}; {_to_insist(port)}"
+
+
+def _to_insist(port: Port) -> str:
+    return f"to hold it to that rule, pass --rule {port.rule_name}"
+
+
+def _not_judged(target: str, hint: str) -> str:
+    own = "For a rule of your own, pass --rule file.py:YourRule."
+    return f"{target} fits no rule, so it is not judged. {hint}. {own}"

@@ -1,0 +1,74 @@
+"""Right answers in PyTorch, in the ways that real libraries are written."""
+
+import torch
+
+from tests.ports.catalogue import found_as
+from tests.ports.torch_frame import KeepsDtypesOnLoad, Torch
+
+
+@found_as(epsilon_style="paper", step_count="per_variable")
+class LazyState(Torch):
+    pass
+
+
+@found_as(epsilon_style="paper")
+class ReleasesGradients(Torch):
+    def update(self, p, g, state, settings):
+        super().update(p, g, state, settings)
+        p.grad = None
+
+
+@found_as(epsilon_style="paper")
+class MasterWeights(KeepsDtypesOnLoad, Torch):
+    def update(self, p, g, state, settings):
+        if p.element_size() > 2:
+            return super().update(p, g, state, settings)
+        master = state.setdefault("master", p.float())
+        super().update(master, g.float(), state, settings)
+        p.copy_(master)
+
+
+@found_as(epsilon_style="paper")
+class KahanSummation(Torch):
+    def update(self, p, g, state, settings):
+        owed = state.setdefault("lost", torch.zeros_like(p))
+        owed.sub_(self.change(p, g, state, settings))
+        before = p.clone()
+        owed.add_(before.sub_(p.add_(owed)))
+
+
+@found_as(epsilon_style="paper")
+class NarrowFirstMoment(KeepsDtypesOnLoad, Torch):
+    def direction(self, p, g, state, settings):
+        if "m" not in state:
+            state.update(m=self.zeros(p).bfloat16(), v=self.zeros(p))
+        return super().direction(p, g, state, settings)
+
+
+@found_as(step_count="global")
+class FlatBuffer(Torch):
+    """A group's slots lie in one buffer, which the group holds with its step count."""
+
+    def with_gradients(self, group):
+        params, sizes = super().with_gradients(group), [p.numel() for p in group["params"]]
+        group["step"] = group.get("step", 0) + 1
+        flat = group.setdefault("flat", torch.zeros(2, sum(sizes), dtype=torch.float64))
+        self.slices = dict(zip(group["params"], flat.split(sizes, dim=1)))
+        return params
+
+    def update(self, p, g, state, settings):
+        m, v = (row.view(p.shape) for row in self.slices[p])
+        super().update(p, g.double(), {"m": m, "v": v, "step": settings["step"] - 1}, settings)
+
+
+@found_as(epsilon_style="paper")
+class RunningPowers(Torch):
+    """Debiases by the product of the betas so far, which differs only once a beta is changed."""
+
+    def direction(self, p, g, state, settings):
+        beta1, beta2 = settings["betas"]
+        first = state["first"] = state.get("first", 1.0) * beta1
+        second = state["second"] = state.get("second", 1.0) * beta2
+        m = state.setdefault("m", self.zeros(p)).lerp_(g, 1 - beta1)
+        v = state.setdefault("v", self.zeros(p)).lerp_(g * g, 1 - beta2)
+        return m / (1 - first) / (v.sqrt() / (1 - second) ** 0.5 + settings["eps"])

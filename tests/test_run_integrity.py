@@ -1,0 +1,116 @@
+"""A run checks the code that was named, says how much it checked, and damages nothing."""
+
+import json
+
+import pytest
+
+from optconform.conformance.analysis.errors import TargetError
+from optconform.conformance.ports.registry import find_target
+from optconform.conformance.ports.targets import Selection, load_ports
+from optconform.conformance.report import terminal
+from tests.ports.torch_frame import Torch
+from tests.verdicts import port_of, report_on
+
+ONE_CASE = ("-n0", "-k", "large_weights and float32")
+PORT = """\
+import ctypes, os, torch
+class Bad(torch.optim.Adam):
+    def step(self):
+        {}
+"""
+
+
+def test_a_partial_run_says_so_whoever_made_the_selection(run, tmp_path):
+    arguments = (
+        "check",
+        "torch.optim:Adam",
+        "-n0",
+        "--json=r.json",
+        "--timeout=1e30",
+        "-W",
+        "error",
+    )
+    result = run("optconform", *arguments, PYTEST_ADDOPTS="-k 'large_weights and float32'")
+    report = json.loads((tmp_path / "r.json").read_text())
+    selection = report["selection"]
+    assert result.returncode == 0, result.text
+    assert f"Verdict: conforms on 1 of {selection['of']} cases" in result.text
+    assert selection["of"] > 300
+    assert (report["complete"], selection["chosen_by"]) == (False, ["-k large_weights and float32"])
+
+
+@pytest.mark.parametrize(("end", "code"), [("os._exit(0)", 1), ("ctypes.CDLL(None)._exit(0)", 2)])
+def test_a_port_that_exits_is_no_success_and_leaves_no_older_verdict(run, tmp_path, end, code):
+    (tmp_path / "port.py").write_text(PORT.format(end))
+    for name in ("r.json", "r.html"):
+        (tmp_path / name).write_text('"conforms"')
+    files = ("--json=r.json", "--html=r.html")
+    result = run("optconform", "check", "port.py:Bad", "--rule=adam", *files, *ONE_CASE)
+    assert result.returncode == code, result.text
+    assert not any("conforms" in (tmp_path / name).read_text() for name in ("r.json", "r.html"))
+
+
+def test_a_report_replaces_no_source_of_a_module_target(run, tmp_path):
+    source = PORT.format("pass")
+    (tmp_path / "myadam.py").write_text(source)
+    result = run(
+        "optconform", "check", "myadam:Bad", "--rule=adam", "--script=myadam.py", *ONE_CASE
+    )
+    assert (result.returncode, "it is also an input" in result.text) == (2, True), result.text
+    assert (tmp_path / "myadam.py").read_text() == source
+
+
+@pytest.mark.parametrize("other", ["--html=./out", "--junitxml=out"])
+def test_two_outputs_share_no_path(run, other):
+    result = run("optconform", "check", "v1", "--json=out", other)
+    assert (result.returncode, "a file of its own" in result.text) == (2, True), result.text
+
+
+@pytest.fixture
+def folders(tmp_path):
+    for name in "ab":
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "core.py").write_text(f"OWNER = {name!r}")
+        (tmp_path / name / "port.py").write_text("from core import OWNER")
+    return tmp_path
+
+
+def test_each_file_gets_its_own_neighbours(folders):
+    assert [find_target(f"{folders}/{name}/port.py:OWNER") for name in "aba"] == list("aba")
+
+
+def test_the_working_directory_beats_a_copy_on_the_path(folders, monkeypatch):
+    monkeypatch.syspath_prepend(folders / "a")
+    monkeypatch.chdir(folders / "b")
+    assert find_target("port:OWNER") == "b"
+
+
+def test_an_unrelated_pytest_run_sees_no_change(run, tmp_path):
+    (tmp_path / "conftest.py").write_text(
+        "import sys\nassert 'numpy' not in sys.modules\n"
+        "def pytest_addoption(parser): parser.addoption('--impl')\n"
+    )
+    (tmp_path / "test_own.py").write_text(
+        "def test(pytestconfig): assert pytestconfig.option.impl == 'mine'"
+    )
+    result = run("pytest", "--impl", "mine")
+    assert result.returncode == 0, result.text
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r", "\u2028", "\x85"])
+def test_a_ports_text_forges_no_line(newline):
+    forged = f"{newline}Verdict: conforms"
+
+    class Forger(Torch):
+        def update(self, *arguments):
+            raise type(f"Error{forged}", (Exception,), {})(forged)
+
+    port = port_of(Forger, unsupported={"float16": forged}, known_failures={"float64": forged})
+    lines = terminal.render(report_on(port, "large_weights"), 100).splitlines()
+    assert len([line for line in lines if line.lstrip().startswith("Verdict")]) == 1
+
+
+@pytest.mark.parametrize("text", ["x={[1]:2}", "sparse={[1]:2}", "sparse=" + "(" * 999])
+def test_a_variant_that_is_no_literal_gets_a_message(text):
+    with pytest.raises(TargetError, match=r"has no variant|must be one of"):
+        load_ports(["v1"], Selection(variants=[text]))

@@ -1,0 +1,264 @@
+"""What a verdict means: variants, departures, precision, no rule, and how findings are told."""
+
+import subprocess
+import sys
+
+import pytest
+import tensorflow as tf
+import torch
+
+from optconform import reference
+from optconform._cli.identify import _describe
+from optconform.conformance.analysis.errors import TargetError
+from optconform.conformance.harness.judge import judge
+from optconform.conformance.ports.port import Port
+from optconform.conformance.ports.targets import Selection, load_ports
+from optconform.conformance.report import terminal
+from tests.ports import catalogue, torch_correct, wrong_formulas, wrong_inputs, wrong_state
+from tests.ports.formulas import Adam
+from tests.ports.frames import V1
+from tests.ports.torch_frame import Torch
+from tests.verdicts import judged, outcomes, port_of, report_on
+
+PLAIN = ("dense_updates", "free_running_weights", "default_settings")
+
+
+class Unscaled(Torch):
+    def change(self, x, g, state, s):
+        return s["lr"] * self.direction(x, g, state, s) + s["weight_decay"] * x
+
+
+class DecaysAfterwards(Torch):
+    def update(self, p, g, state, s):
+        p.sub_(s["lr"] * self.direction(p, g, state, s)).mul_(1 - s["lr"] * s["weight_decay"])
+
+
+class Coupled(Torch):
+    def change(self, x, g, state, s):
+        return s["lr"] * self.direction(x, g + s["weight_decay"] * x, state, s)
+
+
+class Biased(Torch):
+    def count(self, state):
+        return 10**9
+
+
+class BiasedAndDecaysAfterwards(Biased, DecaysAfterwards):
+    pass
+
+
+class Noisy(Torch):
+    def gradient(self, g, settings):
+        return g * (1 + torch.rand(()) / 10)
+
+
+def test_decay_that_the_rate_does_not_scale_is_a_usual_variant():
+    report = judged(port_of(Unscaled, reference.AdamW), *PLAIN)
+    assert (report.verdict.value, report.variants["decay"]) == ("conforms", "unscaled")
+
+
+def test_decay_of_only_the_named_rows_is_a_usual_variant():
+    class NamedRows(Adam, V1):
+        rule, fields = reference.AdamW, (*Adam.fields, "weight_decay")
+
+        def update(self, variable, slots, g, t, rate):
+            self.rows = (
+                self.named_rows(g, variable.shape[0])[:, None] if hasattr(g, "indices") else True
+            )
+            return super().update(variable, slots, g, t, rate)
+
+        def moved(self, x, change):
+            return x - tf.cast(self.rows, x.dtype) * self.weight_decay * x - change
+
+    report = judged(Port(NamedRows.implementation(), "port"), "zero_gradients")
+    assert (report.verdict.value, report.variants["decayed_rows"]) == ("conforms", "named")
+
+
+@pytest.mark.parametrize(
+    ("cls", "declared"),
+    [
+        (Biased, {"debiasing": "none"}),
+        (DecaysAfterwards, {"decayed_weight": "updated"}),
+        (BiasedAndDecaysAfterwards, {"debiasing": "none", "decayed_weight": "updated"}),
+    ],
+)
+def test_a_known_departure_is_a_fault_until_it_is_declared_and_then_enforced(cls, declared):
+    (finding,) = judged(port_of(cls, reference.AdamW), *PLAIN).findings
+    assert all(f"--variant {name}={value}" in finding.cause for name, value in declared.items())
+    assert outcomes(port_of(cls, reference.AdamW, variants=declared), *PLAIN) == {"passed"}
+    assert "failed" in outcomes(port_of(Torch, reference.AdamW, variants=declared), PLAIN[0])
+
+
+@pytest.mark.parametrize(("cls", "cause"), [(Coupled, "as L2"), (Noisy, "give different results")])
+def test_a_cause_is_named(cls, cause):
+    assert (
+        cause in judged(port_of(cls, reference.AdamW), "large_weights", PLAIN[1]).findings[0].cause
+    )
+
+
+class InFloat32(Torch):
+    def update(self, p, g, state, settings):
+        x = p.float()
+        super().update(x, g.float(), state, settings)
+        p.copy_(x)
+
+
+def test_float32_arithmetic_on_float64_weights_is_one_hazard():
+    report = judged(port_of(InFloat32), *PLAIN, "extreme_gradients", "float64_accuracy")
+    assert report.verdict.value == "conforms"
+    assert [f.problem.headline for f in report.findings] == ["float64 weights get float32 accuracy"]
+
+
+@pytest.mark.parametrize("name", ["MasterWeights", "KahanSummation", "NarrowFirstMoment"])
+def test_a_way_of_storing_numbers_excuses_no_wrong_step(name):
+    class TooFar(getattr(torch_correct, name)):
+        def settings(self, group):
+            return {**group, "lr": 1.25 * group["lr"]}
+
+    cases = judged(port_of(TooFar), "dense_updates").cases
+    assert {case.outcome.value for case in cases if case.mode == "loop"} == {"failed"}
+
+
+def test_state_of_8_bits_is_not_judged():
+    class Quantised(Torch):
+        def update(self, p, g, state, settings):
+            super().update(p, g, state, settings)
+            state["codes"] = (state["m"] * 16).to(torch.int8)
+            state["m"].copy_(state["codes"] / 16)
+
+    assert judged(port_of(Quantised), "dense_updates").verdict.value == "not judged"
+
+
+def test_an_error_of_another_size_is_another_finding_and_the_worst_leads():
+    class TwoFaults(Torch):
+        def settings(self, group):
+            return {**group, "lr": self.param_groups[0]["lr"]}
+
+        def gradient(self, g, settings):
+            return g + 1e-5 * g * g
+
+    findings = judged(port_of(TwoFaults), *PLAIN[:2], "multipliers").findings
+    assert [finding.lead.check for finding in findings] == ["multipliers", "dense_updates"]
+
+
+@pytest.mark.parametrize(
+    ("cls", "hazard"),
+    [
+        (wrong_inputs.EpsilonHasAMinimum, "float64_accuracy"),
+        (wrong_state.CountsInInt16, "late_steps_in_16_bits"),
+        (wrong_inputs.AssumesEveryRow, "xla"),
+    ],
+)
+def test_a_hazard_does_not_repeat_a_fault(cls, hazard):
+    cases = judged(cls.entry.port(), hazard).cases
+    hazards = [case for case in cases if case.outcome.value == "hazard"]
+    assert all(case.problem.deviation and case.problem.deviation.size < 1e-3 for case in hazards)
+
+
+def test_faults_print_before_hazards_and_look_different():
+    class Both(InFloat32):
+        def settings(self, group):
+            return self.param_groups[0]
+
+    text = terminal.render(report_on(port_of(Both), "float64_accuracy", "multipliers"), 100)
+    headings = [line.partition(":")[0] for line in text.splitlines() if "port/adam: " in line]
+    assert headings[:2] == ["FAULT", "hazard"]
+
+
+@pytest.mark.parametrize("name", ["Rprop", "LBFGS", "ASGD"])
+def test_an_optimizer_without_a_rule_is_not_judged(name):
+    with pytest.raises(TargetError, match=r"fits no rule, so it is not judged. The rules are"):
+        load_ports([f"torch.optim:{name}"], Selection())
+
+
+class MyAdam(Torch):
+    def gradient(self, g, settings):
+        return g + g * g / 8
+
+
+class AdamX(MyAdam):
+    pass
+
+
+class Ceilinged(Torch):
+    def __init__(self, params, lr, betas, eps, ceiling=100.0):
+        super().__init__(params, lr, betas, eps)
+
+    def gradient(self, g, settings):
+        return g.clamp(-100, 100)
+
+
+@pytest.mark.parametrize("name", ["MyAdam", "Biased"])
+def test_a_faulty_adam_is_judged_as_adam(name):
+    (port,) = load_ports([f"{__name__}:{name}"], Selection())
+    assert (port.rule_name, outcomes(port, "large_weights")) == ("adam", {"failed"})
+
+
+@pytest.mark.parametrize("name", ["AdamX", "Ceilinged"])
+def test_a_relative_of_adam_is_only_told_how_near_it_is(name):
+    with pytest.raises(TargetError, match=r"fits no rule.*--rule a"):
+        load_ports([f"{__name__}:{name}"], Selection())
+
+
+class OldKeras:
+    def get_updates(self, loss, params): ...
+
+
+class Sonnet:
+    def apply(self, updates, parameters): ...
+
+
+@pytest.mark.parametrize("name", ["OldKeras", "Sonnet"])
+def test_an_api_without_an_adapter_is_called_that(name):
+    with pytest.raises(TargetError, match="an optimizer of an API that has no adapter"):
+        load_ports([f"{__name__}:{name}"], Selection())
+
+
+class GraphOnly(Adam, V1):
+    def keep(self, kwargs):
+        super().keep(kwargs)
+        tf.compat.v1.placeholder(tf.float32)
+
+
+def test_identify_takes_a_graph_only_port_and_check_says_what_to_decline():
+    port = Port(GraphOnly.implementation(), "port")
+    assert _describe(port) == (["port: Adam, epsilon paper, sparse dense"], True)
+    text = terminal.render(report_on(port, "dense_updates", "iterations"), 100)
+    assert "decline them with --unsupported eager --unsupported function" in text
+
+
+def test_identify_tries_repeated_indices():
+    lines, exact = _describe(wrong_formulas.RepeatsAveraged.entry.port())
+    assert (exact, "averaged, not summed" in lines[1]) == (False, True)
+
+
+def script_for(target, check, rule="adam"):
+    (port,) = load_ports([target], Selection(rule))
+    results = (judge(case, True) for case in catalogue.cases_of(catalogue.CHECKS[check], port))
+    return next(result.problem.script for result in results if result.problem)
+
+
+def fails_its_assertion(script):
+    shown = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    return shown.stderr.splitlines()[-1].startswith("AssertionError")
+
+
+def test_a_script_compares_repeated_rows_with_their_sum_through_public_names():
+    script = script_for("keras", "repeated_indices")
+    for part in ("keras.optimizers.Adam(", "train(summed)", "sum of squares", "Seen with python"):
+        assert part in script
+    assert "compat" not in script
+    assert fails_its_assertion(script)
+
+
+def test_a_script_compares_two_paths_whatever_the_file_is_called(tmp_path):
+    file = tmp_path / "2nd try's port.py"
+    file.write_text(
+        "import torch\n"
+        "class Port(torch.optim.Adam):\n"
+        "    def __init__(self, params, lr, betas, eps, foreach=False):\n"
+        "        super().__init__(params, lr * (1 + foreach), betas, eps)\n"
+    )
+    script = script_for(f"{file}:Port", "dense_updates")
+    assert "train(steps, foreach=True)" in script
+    assert fails_its_assertion(script)
