@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from optconform.conformance.harness import (
     DISTINCT_MODES,
-    EVERY_MODE,
     FLOATS,
     MAIN_MODES,
     Capability,
@@ -47,7 +46,8 @@ def test_rate_as_tensor(case: Case) -> None:
 
 @check(
     "a changing rate is not followed",
-    modes=EVERY_MODE,
+    modes=MAIN_MODES,
+    in_full=True,
     form=[
         Capability.RATE_AS_VARIABLE,
         Capability.RATE_AS_CALLABLE,

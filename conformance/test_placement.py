@@ -19,7 +19,13 @@ def _assert_runs_on(case: Case, device: Capability) -> None:
     case.require(not misplaced, "; ".join(misplaced))
 
 
-@check("the update goes wrong on a GPU", dtypes=FLOATS, modes=EVERY_MODE, needs=[Capability.GPU])
+@check(
+    "the update goes wrong on a GPU",
+    dtypes=FLOATS,
+    modes=EVERY_MODE,
+    needs=[Capability.GPU],
+    in_full=True,
+)
 def test_on_gpu(case: Case) -> None:
     """Variables and slots are on the GPU, and follow the rule there."""
     _assert_runs_on(case, Capability.GPU)

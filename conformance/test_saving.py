@@ -4,14 +4,22 @@ from __future__ import annotations
 
 import pathlib
 import tempfile
+from typing import Any
 
 from optconform.conformance.harness import (
+    DISTINCT_MODES,
     MAIN_MODES,
-    TWO_SHAPES,
+    STEP,
+    Action,
     Capability,
     Case,
+    Event,
+    Layout,
     Path,
+    Recording,
+    Training,
     check,
+    life,
     settings,
 )
 
@@ -23,13 +31,61 @@ from optconform.conformance.harness import (
 )
 def test_checkpoint_resume(case: Case) -> None:
     """A new optimizer on new variables carries on from a checkpoint."""
-    trial = case.inputs.trial(TWO_SHAPES, 16)
-    stopped = case.start(trial).advance(8)
-    resumed = case.start(stopped.recording)
+    life.assert_survives(case, *[STEP] * 7, Event(Action.LOAD), *[STEP] * 4)
+
+
+def _resumed(case: Case, stopped: Training, **options: Any) -> Recording:
+    resumed = case.start(stopped.recording, **options)
     with tempfile.TemporaryDirectory() as folder:
         stopped.adapter.save(pathlib.Path(folder))
-        resumed.adapter.restore(pathlib.Path(folder), trial.steps[8])
-        case.assert_followed(resumed.finish())
+        resumed.adapter.restore(pathlib.Path(folder), stopped.recording.trial.steps[0])
+    return resumed.finish()
+
+
+@check(
+    "a resumed run loses precision that the unbroken one has",
+    paths=[Path.DENSE],
+    dtypes=["float16", "bfloat16", "float64"],
+)
+def test_resume_in_other_dtypes(case: Case) -> None:
+    """A load keeps the state as it was, even where that is wider than the weights."""
+    case.assert_followed(
+        _resumed(case, case.start(case.inputs.trial(steps=case.enough(11))).advance(7))
+    )
+    # The squares of these gradients vanish in float16.
+    usual = {**settings.defaults(case.port.rule), "learning_rate": 0.5}
+    small = case.inputs.trial(steps=12, exponents=(-12, -9), **usual)
+    if case.is_careful(case.start(small).finish()):
+        case.assert_careful(_resumed(case, case.start(small).advance(8)))
+
+
+@check(
+    "slots that were saved in another layout go wrong",
+    paths=[Path.DENSE],
+    modes=DISTINCT_MODES,
+    needs=[Capability.LAYOUTS],
+    loaded_as=[Layout.TRANSPOSED, Layout.CHANNELS_LAST, None],
+)
+def test_resume_in_another_layout(case: Case, loaded_as: Layout | None) -> None:
+    """State that was saved beside weights of one memory layout serves weights of another."""
+    trial = case.inputs.trial([(4, 4), (2, 3, 2, 2)], 10)
+    stopped = case.start(trial, layout=None if loaded_as else Layout.TRANSPOSED).advance(7)
+    case.assert_followed(_resumed(case, stopped, layout=loaded_as))
+
+
+@check(
+    "a loaded optimizer shares its state with the one that gave it",
+    paths=[Path.DENSE],
+    needs=[Capability.LIVE_STATE],
+    hazard="copy the state in `load_state_dict`, or pass it through `copy.deepcopy` first",
+)
+def test_loaded_state_is_a_copy(case: Case) -> None:
+    """An optimizer goes on unharmed when another loads its state, with no file, and then steps."""
+    giver = case.start(case.inputs.trial(steps=10)).advance(7)
+    taker = case.start(case.inputs.trial(steps=1))
+    taker.adapter.load_from(giver.adapter)
+    taker.advance()
+    case.assert_followed(giver.finish())
 
 
 @check(

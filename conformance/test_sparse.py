@@ -43,7 +43,6 @@ def test_repeated_indices(case: Case) -> None:
 @check(
     "int64 indices go wrong",
     paths=[Path.SPARSE, Path.REPEATS],
-    dtypes=FLOATS,
     modes=MAIN_MODES,
     index=[Capability.INT64_INDICES],
 )

@@ -68,8 +68,9 @@ def test_repeated_runs(case: Case) -> None:
         case.assert_follows_reference(trial)
 
 
-@check("the update has a race", modes=[Role.DEFERRED], needs=[Capability.GRAPH_ORDER])
+@check("the update has a race", modes=[Role.DEFERRED], needs=[Capability.GRAPH_ORDER], in_full=True)
 def test_reads_and_writes_are_ordered(case: Case) -> None:
-    """The graph fixes whether each variable is read before or after it is written."""
-    racing = case.start(case.inputs.trial(steps=1)).advance().adapter.unordered_reads()
+    """The graph orders each variable's reads and writes, the gradient's read of its weight too."""
+    training = case.start(case.inputs.trial(steps=1), through=Capability.GRAPH_ORDER)
+    racing = training.advance().adapter.unordered_reads()
     case.require(not racing, f"nothing orders the reads and writes of {', '.join(racing)}")

@@ -4,11 +4,16 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+import numpy as np
+
 from optconform.conformance.harness import (
     DISTINCT_MODES,
     FLOATS,
+    Capability,
     Case,
+    Mismatch,
     Path,
+    Told,
     check,
     settings,
 )
@@ -72,3 +77,42 @@ def test_cancelling_gradients(case: Case) -> None:
 def test_bfloat16(case: Case) -> None:
     """bfloat16 weights follow the rule. Not running at all is a hazard."""
     case.assert_follows_reference(case.inputs.trial())
+
+
+@check(
+    "complex weights go wrong", paths=[Path.DENSE], modes=DISTINCT_MODES, needs=[Capability.COMPLEX]
+)
+def test_complex_weights(case: Case) -> None:
+    """A complex weight steps as its two parts would. If it claims none, silence is a hazard."""
+    # On a gradient that is purely real or imaginary, squaring each part equals squaring |g|.
+    one_part = np.eye(2)[[0, 1, 1, 0, 1, 1]]
+    trial = case.inputs.trial([(6, 2)], 9).with_gradients(lambda _, __, g: g * one_part)
+    training = case.start(trial, through=Capability.COMPLEX)
+    try:
+        case.assert_followed(training.finish())
+    except Mismatch as mismatch:
+        case.assert_follows_reference(trial)
+        if training.adapter.handles_complex():
+            raise
+        remedy = "refuse complex weights, or step on their real view"
+        raise Told(mismatch, "complex weights silently take wrong steps", remedy=remedy) from None
+
+
+@check(
+    "the update depends on the default dtype",
+    paths=[Path.DENSE],
+    dtypes=["float32", "float64"],
+    modes=DISTINCT_MODES,
+    needs=[Capability.DEFAULT_DTYPE],
+)
+def test_default_dtype(case: Case) -> None:
+    """The process's default dtype changes no step. Losing accuracy to a 16-bit one is a hazard."""
+    for default in ("float64", "float32"):
+        case.assert_follows_reference(case.inputs.trial(steps=8), default_dtype=default)
+    for default in ("float16", "bfloat16"):
+        try:
+            case.assert_follows_reference(case.inputs.trial(steps=8), default_dtype=default)
+        except Mismatch as mismatch:
+            case.assert_followed_in(mismatch.recording, default)
+            remedy = "give every tensor that the optimizer creates a dtype of its own"
+            raise Told(mismatch, "a 16-bit default dtype costs accuracy", remedy=remedy) from None

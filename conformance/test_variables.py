@@ -6,23 +6,29 @@ import numpy as np
 
 from optconform.conformance.harness import (
     DISTINCT_MODES,
+    FLOATS,
     MAIN_MODES,
+    STEP,
     UNLISTED,
+    Action,
     Capability,
     Case,
+    Event,
     Path,
     Role,
     check,
+    life,
     settings,
 )
 
 # Around the widths of vector registers, and some that leave a tail after any block size.
 SIZES = [(n,) for n in (1, 2, 3, 7, 8, 9, 17, 33, 64, 129, 1031, 4099)]
+BATCH_SIZES = (2, 3, 4, 8, 16, 24, 30, 32, 36, 48, 50, 64, 100, 110, 128)
 RANKS = [(), (0,), (3, 0), (1, 1), (5, 5), (3, 515)]
 RANKS += [(2, 3, 4), (3, 1, 2, 2), (2, 1, 2, 1, 3), (2, 2, 1, 3, 2, 2)]
 
 
-@check("some sizes or ranks go wrong", modes=MAIN_MODES)
+@check("some sizes or ranks go wrong", modes=[Role.LIVE, Role.TRACED])
 def test_sizes_and_ranks(case: Case) -> None:
     """Scalars, empty variables, odd lengths and high ranks all follow the rule, in one call."""
     case.assert_follows_reference(case.inputs.trial(SIZES + RANKS, 8))
@@ -44,10 +50,50 @@ def test_large_variables(case: Case) -> None:
     case.assert_followed(recording.folded(trial, np.max))
 
 
-@check("a long list of variables goes wrong")
+@check("a long list of variables goes wrong", paths=[Path.DENSE], modes=[Role.LIVE])
 def test_many_variables(case: Case) -> None:
     """Each of 260 variables of one shape has its own state, and all share one step count."""
     case.assert_follows_reference(case.inputs.trial([(2,)] * 260, 2))
+
+
+@check(
+    "a kernel goes wrong on its full blocks or at their borders",
+    paths=[Path.DENSE],
+    dtypes=[*FLOATS, "bfloat16"],
+    modes=[Role.LIVE],
+)
+def test_vector_blocks(case: Case) -> None:
+    """Lengths that fill whole vectors, blocks and chunks follow the rule in every dtype."""
+    trial = case.inputs.trial([(16,)] * 6, case.enough(7), zeroed_share=1)
+    recording = case.start(trial.tiled(1, 4, 16, 256, 4096, 4097)).finish()
+    case.assert_followed(recording.folded(trial, np.min))
+    case.assert_followed(recording.folded(trial, np.max))
+
+
+@check(
+    "an odd variable's place in the list goes wrong",
+    paths=[Path.DENSE],
+    modes=[Role.LIVE],
+    odd=lambda port: (
+        ["empty", "scalar"] + ["gradientless"] * (Capability.MISSING_GRADIENTS in port.api.has)
+    ),
+)
+def test_list_positions(case: Case, odd: str) -> None:
+    """An empty, scalar or gradient-less variable may stand at any place in the list."""
+    api = case.port.api
+    # Every other place is odd. Then only one is: the last of a batch of any usual size.
+    length = 131 if Capability.BATCHES in api.has else 39
+    lists = [(length, range(first, length, 2)) for first in (0, 1)]
+    sizes = BATCH_SIZES if Capability.BATCHES in api.has else ()
+    lists += [(size + more, range(size - 1, size)) for size in sizes for more in (0, 1)]
+    for count, places in lists:
+        shape = {"empty": (0,), "scalar": ()}.get(odd, (2,))
+        trial = case.inputs.trial(
+            [shape if i in places else (2,) for i in range(count)], 2, zeroed_share=0
+        )
+        if odd == "gradientless":
+            trial = trial.with_gradients(lambda _, i, g: None if i in places else g)  # noqa: B023
+        case.assert_follows_reference(trial)
 
 
 @check(
@@ -72,11 +118,8 @@ def test_twin_names(case: Case) -> None:
 @check("a gradient of None goes wrong", modes=MAIN_MODES, needs=[Capability.MISSING_GRADIENTS])
 def test_missing_gradients(case: Case) -> None:
     """A variable without a gradient stays as it is, and the others go on."""
-    trial = case.inputs.trial([(4, 2)] * 3, 12)
-    missing = (3, 4, 9)
-    case.assert_follows_reference(
-        trial.with_gradients(lambda t, i, g: None if i == 1 and t in missing else g)
-    )
+    gap = Event(Action.PARTIAL_STEP)
+    life.assert_survives(case, STEP, STEP, STEP, gap, STEP, gap, STEP, gap, gap, STEP, STEP)
 
 
 @check("state does not follow its variable", modes=MAIN_MODES, needs=[Capability.MISSING_GRADIENTS])
@@ -97,12 +140,8 @@ def test_changing_variable_lists(case: Case) -> None:
 )
 def test_gradients_are_left_alone(case: Case) -> None:
     """A step does not write to the gradients that it is given."""
-    trial = case.inputs.trial(steps=7)
-    training = case.start(trial, through=Capability.MUTABLE_GRADIENTS)
-    for step, gradients in enumerate(trial.steps, 1):
-        for given, now in zip(gradients, training.advance().adapter.last_gradients()):
-            unchanged = np.array_equal(getattr(given, "values", given), now)
-            case.require(unchanged, f"step {step} changed a gradient in place")
+    training = case.start(case.inputs.trial(steps=7), through=Capability.MUTABLE_GRADIENTS)
+    case.assert_gradients_left_alone(training)
 
 
 @check(

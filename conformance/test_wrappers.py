@@ -5,7 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from optconform.conformance.harness import (
+    DISTINCT_MODES,
     EVERY_MODE,
+    TWO_SHAPES,
     Capability,
     Case,
     Mismatch,
@@ -58,3 +60,25 @@ def test_xla(case: Case) -> None:
     """The compiled update follows the rule. Not compiling is a hazard."""
     # One number of rows, because each new shape is compiled again.
     case.assert_follows_reference(case.inputs.trial([(8, 4)], 12, row_patterns=["some"]))
+
+
+@check(
+    "a step with a closure goes wrong",
+    paths=[Path.DENSE],
+    modes=DISTINCT_MODES,
+    needs=[Capability.CLOSURE],
+)
+def test_closure(case: Case) -> None:
+    """A step calls its closure first, with autograd on, and returns the loss."""
+    case.assert_follows_reference(case.inputs.trial(TWO_SHAPES, 8), through=Capability.CLOSURE)
+
+
+@check(
+    "the compiled step goes wrong",
+    paths=[Path.DENSE],
+    needs=[Capability.COMPILE],
+    hazard_if_raises="keep the step count in a tensor, and branch on no tensor's value",
+)
+def test_compiled_step(case: Case) -> None:
+    """A step that the framework has compiled follows the rule. Not compiling is a hazard."""
+    case.assert_follows_reference(case.inputs.trial(steps=7), through=Capability.COMPILE)

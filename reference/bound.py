@@ -90,12 +90,24 @@ class Bounded(NDArrayOperatorsMixin):
         return Bounded(result * 1.0, error, self.precision, _all_scalar(operands))
 
     def __array_function__(self, function: Any, types: Any, operands: Any, options: Any) -> Any:
+        if function is np.sum:
+            return self._sum(*operands[1:], **options)
         if function is not np.where:
             raise TypeError(f"no error bound is known for np.{function.__name__}")
         (test, doubt), (a, a_error), (b, b_error) = map(_split, operands)
         either_side = np.abs(a - b) + np.maximum(a_error, b_error)
         error = np.where(doubt, either_side, np.where(test, a_error, b_error))
         return Bounded(np.where(test, a, b), error, self.precision, _all_scalar(operands))
+
+    def _sum(self, axis: Any = None, keepdims: bool = False) -> Bounded:
+        """The terms may be added in any order."""
+        value, format = np.sum(self.value, axis, keepdims=keepdims), self.precision.elements
+        sizes, errors = (
+            np.sum(np.broadcast_to(terms, np.shape(self.value)), axis, keepdims=keepdims)
+            for terms in (np.abs(self.value), self.error)
+        )
+        additions = max(np.size(self.value) // max(np.size(value), 1) - 1, 0)
+        return Bounded(value, errors + additions * format.error(sizes + errors), self.precision)
 
 
 def _rounding(

@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from .bound import Value
-from .fields import hyperparameter, variant, with_values
+from .fields import hyperparameter, quiet_variant, variant, with_values
 from .rule import Rule, State, _shape
 from .sparse import SparseGradient
 
@@ -18,7 +18,8 @@ class WeightDecay(Rule):
     """Shrink the weight by λ, the `weight_decay`. Put it before a rule among a class's bases.
 
     `decay` is "scaled" for x −= lr·λ·x, "unscaled" for x −= λ·x, or "l2" for g += λ·x.
-    `decayed_rows` is "all", or "named" for only the rows that a sparse gradient names.
+    Under a sparse gradient, `decayed_rows` is "updated" for the rows that the update itself moves,
+    "named" for those that the gradient names, or "all".
     """
 
     _decays: ClassVar[Value] = True
@@ -30,15 +31,26 @@ class WeightDecay(Rule):
     decayed_weight: str = variant(
         "old", departures={"updated": "the decay is applied to the weight after its update"}
     )
-    decayed_rows: str = variant("all", "named", shown_by=["sparse"])
+    decayed_rows: str = quiet_variant("updated", "named", "all", shown_by=["sparse"])
+    # RAdam can hold its weights while it warms up, and some ports hold the decay with them.
+    held_weights: str = quiet_variant("decay", "stay")
 
     def step(self, x: Value, gradient: Value, state: State) -> tuple[Value, State]:
-        rule = self
-        if isinstance(gradient, SparseGradient) and self.decayed_rows == "named":
-            rule = with_values(self, _decays=gradient._counts(_shape(x)) > 0)
-        return super(WeightDecay, rule).step(x, gradient, state)
+        if not isinstance(gradient, SparseGradient) or self.decayed_rows == "updated":
+            return super().step(x, gradient, state)
+        named = gradient._counts(_shape(x)) > 0
+        if self.decayed_rows == "named":
+            return super(WeightDecay, with_values(self, _decays=named)).step(x, gradient, state)
+        moved, new = super().step(x, gradient, state)
+        if self.sparse != "dense" and self.decay != "l2":
+            moved = np.where(named, moved, self._at(state.step, x)._decayed(x))
+        return moved, new
 
     def update(self, x: Value, g: Value, t: int, *slots: Value) -> tuple[Value, ...]:
+        moved, *new = self._with_decay(x, g, t, *slots)
+        return (np.where(self._moves(t), moved, x) if self.held_weights == "stay" else moved, *new)
+
+    def _with_decay(self, x: Value, g: Value, t: int, *slots: Value) -> tuple[Value, ...]:
         if self.decay == "l2":
             return super().update(x, g + self._on_rows(self.weight_decay * x, 0.0), t, *slots)
         if self.decayed_weight == "old":

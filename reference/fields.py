@@ -24,6 +24,8 @@ class Variant:
     choices: tuple[Any, ...]
     shown_by: tuple[str, ...]
     departures: Mapping[Any, str]
+    # Reports name it only if it is not the first choice.
+    is_quiet: bool = False
 
 
 def hyperparameter(
@@ -53,7 +55,15 @@ def variant(
     `departures` are more choices, each with a sentence, that some ports make on purpose and others
     by mistake. One of those is a fault unless the port declares it.
     """
-    spec = Variant(choices, tuple(shown_by), departures or {})
+    spec = Variant(
+        choices, tuple(shown_by), departures or {}, len(choices) == 1 or "gaps" in shown_by
+    )
+    return dataclasses.field(default=choices[0], metadata={"optconform": spec})
+
+
+def quiet_variant(*choices: Any, shown_by: Sequence[str] = ("dense",)) -> Any:
+    """A variant so rare that reports name it only where a port has it."""
+    spec = Variant(choices, tuple(shown_by), {}, is_quiet=True)
     return dataclasses.field(default=choices[0], metadata={"optconform": spec})
 
 

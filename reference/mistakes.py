@@ -11,10 +11,11 @@ import numpy as np
 
 from .adamirror import Adamirror
 from .adamw import AdamW
-from .amsgrad import AMSGrad
+from .amsgrad import AMSGrad, Maximum
 from .bound import Bounded, Value
 from .fields import with_values
 from .moments import AdamFamily
+from .options import NESTEROV, with_options
 from .powersign import PowerSign
 from .radam import RAdam
 from .rule import Rule, State
@@ -138,24 +139,20 @@ class NoDampening(Mistake):
         return self.beta1 * m + g, super()._moments(g, m, v)[1]
 
 
-class Nesterov(Mistake):
+class NesterovMomentum(Mistake):
     """the step uses Nesterov momentum"""
 
-    def update(self, x: Value, g: Value, t: int, *slots: Value) -> Value:
-        return super(Nesterov, with_values(self, _g=g)).update(x, g, t, *slots)
+    nesterov_style = "ahead"
 
-    def _direction(self, m: Value, v: Value, t: int) -> Value:
-        return super()._direction(self.beta1 * m + (1 - self.beta1) * self._g, v, t)
+    @classmethod
+    def made_in(cls, rule: Rule, names: Sequence[str]) -> Rule:
+        return with_values(with_options(rule, [NESTEROV]), nesterov_style=cls.nesterov_style)
 
 
-class LookAheadNesterov(Nesterov):
+class PlainNesterovMomentum(NesterovMomentum):
     """the step uses Nesterov momentum"""
 
-    def _direction(self, m: Value, v: Value, t: int) -> Value:
-        (c1, c2), next_c1 = self._corrections(t), self._corrections(t + 1)[0]
-        return (self.beta1 * m / next_c1 + (1 - self.beta1) * self._g / c1) / self._denominator(
-            v, c2
-        )
+    nesterov_style = "plain"
 
 
 class CoupledDecay(Mistake):
@@ -170,7 +167,7 @@ class CoupledDecay(Mistake):
 class NoMaximum(Mistake):
     """the maximum of the second moment is not taken, or not stored"""
 
-    of = AMSGrad
+    of = Maximum
 
     def _largest(self, w: Value, v: Value) -> Value:
         return v

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar, Sequence
 
 import numpy as np
 
 from .bound import Value
-from .fields import hyperparameter, variant
+from .fields import hyperparameter, quiet_variant, variant, with_values
 from .rule import Rule
 
 
@@ -34,6 +34,25 @@ class AdamFamily(Rule):
     )
     debiasing: str = variant("both", departures={"none": "the moments are not debiased"})
 
+    # Once a beta was changed, β^t is "current" for a power of today's, or the "product" of all.
+    powers: str = quiet_variant("current", "product", shown_by=["changes"])
+
+    _ratios: ClassVar[tuple[float, float] | None] = None
+
+    def in_step(self, gradients: Sequence[Value], earlier: Sequence[Any]) -> Any:
+        rule = super().in_step(gradients, earlier)
+        if self.powers == "current":
+            return rule
+        changed = [was for was in earlier if (was.beta1, was.beta2) != (self.beta1, self.beta2)]
+        ratios = [(was.beta1 / self.beta1, was.beta2 / self.beta2) for was in changed]
+        return with_values(rule, _ratios=tuple(np.prod([(1.0, 1.0), *ratios], axis=0)))
+
+    def _powers(self, t: int) -> tuple[Value, Value]:
+        first, second = self.beta1**t, self.beta2**t
+        return (
+            (first * self._ratios[0], second * self._ratios[1]) if self._ratios else (first, second)
+        )
+
     def _moments(self, g: Value, m: Value, v: Value) -> tuple[Value, Value]:
         m = self.beta1 * m + (1 - self.beta1) * g
         v = self.beta2 * v + (1 - self.beta2) * (g * g)
@@ -42,7 +61,8 @@ class AdamFamily(Rule):
     def _corrections(self, t: int) -> tuple[Value, Value]:
         if self.debiasing == "none":
             return 1, 1
-        return 1 - self.beta1**t, 1 - self.beta2**t
+        first, second = self._powers(t)
+        return 1 - first, 1 - second
 
     def _denominator(self, v: Value, c2: Value) -> Value:
         if self.epsilon_style == "paper":
@@ -56,6 +76,9 @@ class AdamFamily(Rule):
             return np.maximum(np.sqrt(v), self.epsilon)
         return np.sqrt(v) + self.epsilon
 
+    def _mean(self, m: Value, t: int, c1: Value) -> Value:
+        return m / c1
+
     def _direction(self, m: Value, v: Value, t: int) -> Value:
         c1, c2 = self._corrections(t)
-        return m / c1 / self._denominator(v, c2)
+        return self._mean(m, t, c1) / self._denominator(v, c2)

@@ -18,6 +18,8 @@ class RAdam(AdamFamily):
     Until then `warm_up` is "momentum" (step along the mean gradient) or "hold" (stay).
     """
 
+    quiet_steps = 5
+
     threshold: int = variant(5, 4)
     warm_up: str = variant("momentum", "hold")
 
@@ -28,12 +30,15 @@ class RAdam(AdamFamily):
         direction = np.where(rho > self.threshold, rectified, self._warming_up(m, t))
         return x - self.learning_rate * direction, m, v
 
+    def _moves(self, t: int) -> Value:
+        return self.warm_up != "hold" or self._lengths(t)[1] > self.threshold
+
     def _warming_up(self, m: Value, t: int) -> Value:
-        return m / self._corrections(t)[0] if self.warm_up == "momentum" else 0.0
+        return self._mean(m, t, self._corrections(t)[0]) if self.warm_up == "momentum" else 0.0
 
     def _lengths(self, t: int) -> tuple[Value, Value]:
         rho_inf = 2 / (1 - self.beta2) - 1
-        power = self.beta2**t
+        power = self._powers(t)[1]
         return rho_inf, rho_inf - 2 * t * power / (1 - power)
 
     def _rectifier(self, rho_inf: Value, rho: Value) -> Value:

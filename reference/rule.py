@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, fields
 from numbers import Real
-from typing import Any, ClassVar, Mapping, TypeVar
+from typing import Any, ClassVar, Mapping, Sequence, TypeVar
 
 import numpy as np
 
@@ -37,6 +37,8 @@ class Rule:
     slots: ClassVar[tuple[str, ...]] = ()
     # False if one element's update reads others, or if a slot has not the weight's shape.
     elementwise: ClassVar[bool] = True
+    # With its usual probes, so many first steps do not yet show all of its slots.
+    quiet_steps: ClassVar[int] = 0
     # Constructor arguments that select this rule, in a class that offers several.
     switches: ClassVar[Mapping[str, Any]] = {}
 
@@ -108,6 +110,14 @@ class Rule:
         if not factors:
             return self
         return with_values(with_rate_scaled(self, factors[-1]), lr_multiplier=None)
+
+    def in_step(self: R, gradients: Sequence[Value], earlier: Sequence[Rule]) -> R:
+        """This rule, told of all variables' gradients and of its own settings on earlier steps."""
+        return self
+
+    def _moves(self, t: int) -> Value:
+        """Whether step `t` changes the weights at all."""
+        return True
 
     def _at(self: R, step: int, x: Value) -> R:
         """This rule with schedules evaluated, and its numbers bounded if `x` is."""

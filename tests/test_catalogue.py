@@ -49,6 +49,8 @@ def test_a_faulty_port_fails_its_check(entry):
     # A typo in the port would be caught too, and prove nothing.
     raises_by_design = entry.name in RAISING
     assert problem.raised == raises_by_design, problem
+    if entry not in catalogue.wrong_formulas():
+        assert entry.cause in f"{problem.headline} {problem.causes}"
 
 
 RAISING = {
@@ -94,7 +96,10 @@ def test_a_correct_port_passes_on_several_seeds(entry):
             for case in catalogue.cases_of(catalogue.CHECKS[name], port, seed):
                 if case.mode is port.api.usual_mode:
                     result = catalogue.judge(case)
-                    assert not result.problem, (result.name, seed)
+                    assert result.outcome not in (Outcome.FAILED, Outcome.ERROR), (
+                        result.name,
+                        seed,
+                    )
     assert entry.variants.items() <= port.variants.describe(port.rule).items()
 
 
@@ -125,3 +130,13 @@ def test_radam_in_bfloat16_is_sharp_enough_to_judge_its_hazards():
     for seed in range(12):
         results = catalogue.results(port, ["late_steps_in_16_bits"], seed)
         assert {result.outcome for _, result in results} == {Outcome.PASSED}
+
+
+@each([entry for entry in catalogue.correct() if entry.cls.__module__.endswith("torch_correct")])
+def test_a_correct_torch_port_passes_around_the_formula(entry):
+    port = entry.port()
+    for name in set(catalogue.CHECKS) - {"compiled_step", "long_run", *ARITHMETIC}:
+        for case in catalogue.cases_of(catalogue.CHECKS[name], port):
+            if case.mode is port.api.usual_mode:
+                result = catalogue.judge(case)
+                assert result.outcome not in (Outcome.FAILED, Outcome.ERROR), result

@@ -8,6 +8,7 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import Any, Callable, ContextManager, Iterable, Mapping
 
+from ..analysis.life import Action
 from .base import Adapter
 from .capabilities import Capability, Mode, Role
 
@@ -48,6 +49,8 @@ class Api:
     cannot: Mapping[Capability, str] = field(default_factory=dict)
     # The base class does not promise these, so a port may refuse them.
     unpromised: frozenset[Capability] = frozenset()
+    # What can happen to its optimizers, beyond steps.
+    actions: tuple[Action, ...] = ()
     # Whether the API's own loss-scale wrapper counts a step that it skips.
     counts_skipped_steps: bool = False
 

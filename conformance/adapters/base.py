@@ -10,8 +10,9 @@ from typing import Any, Callable, Mapping, Sequence
 
 import numpy as np
 
+from ..analysis.life import Group
 from ..analysis.trial import Gradient, Trial
-from .capabilities import Capability, Mode
+from .capabilities import Capability, Layout, Mode
 
 # Makes the port's optimizer. Keyword arguments replace hyperparameters by native objects.
 # Where the API wants them in the constructor, the one positional argument is the parameters.
@@ -35,12 +36,15 @@ class Setup:
     through: Capability | None = None
     # What to change in the config, on the way through LEGACY.
     legacy_arguments: Mapping[str, Any] = field(default_factory=dict)
+    layout: Layout | None = None
+    # The framework's process-wide default, if it is to be changed.
+    default_dtype: str | None = None
+    # The variables that the constructor is given, where it takes any and not all as one group.
+    groups: Sequence[Group] = ()
+    # An optimizer whose config is to make this one, on the way through CONFIG.
+    model: Any = None
     # An optimizer that is in use already, to drive in place of a new one.
     optimizer: Any = None
-
-    @property
-    def needs(self) -> set[Capability]:
-        return {need for need in (self.rate, self.device, self.through) if need}
 
 
 @dataclass(frozen=True)
@@ -77,7 +81,7 @@ class Adapter(ABC):
 
     @abstractmethod
     def state(self) -> list[np.ndarray]:
-        """Everything that the optimizer lists as its state."""
+        """Everything that the optimizer lists as its state, then the counters that it does not."""
 
     @abstractmethod
     def state_dtypes(self) -> list[str]:
@@ -91,7 +95,7 @@ class Adapter(ABC):
 
     @abstractmethod
     def restore(self, folder: Path, gradients: Sequence[Gradient]) -> None:
-        """Load a checkpoint before the first step, whose `gradients` are given."""
+        """Load a checkpoint. `gradients` has one for each variable that has slots in it."""
 
     @abstractmethod
     def misplaced(self) -> list[str]:
@@ -118,6 +122,31 @@ class Adapter(ABC):
         raise NotImplementedError
 
     def set_rate(self, rate: float) -> None:
+        raise NotImplementedError
+
+    def settable(self) -> list[str]:
+        """The hyperparameters that users can change on a running optimizer."""
+        return []
+
+    def change(self, group: int, name: str, value: Any) -> None:
+        raise NotImplementedError
+
+    def add_group(self, group: Group) -> None:
+        raise NotImplementedError
+
+    def duplicate(self, pickled: bool) -> None:
+        """Carry on with a copy of the optimizer and its variables."""
+        raise NotImplementedError
+
+    def overflow(self) -> None:
+        """Have the framework's loss scaling meet infinite gradients."""
+        raise NotImplementedError
+
+    def load_from(self, other: Adapter) -> None:
+        raise NotImplementedError
+
+    def handles_complex(self) -> bool:
+        """Whether the port makes any claim to take complex weights."""
         raise NotImplementedError
 
     def iterations(self) -> int:

@@ -26,6 +26,16 @@ class Capability(enum.Enum):
     MULTIPLIERS = "lr_multiplier"
     GROUPS = "groups"
 
+    LAYOUTS = "layouts"
+    COMPLEX = "complex"
+    # Its kernels take many variables at once, in batches.
+    BATCHES = "batches"
+    DEFAULT_DTYPE = "default_dtype"
+
+    CLOSURE = "closure"
+    COMPILE = "compile"
+    # One optimizer can load another's state without a file in between.
+    LIVE_STATE = "live_state"
     CONFIG = "config"
     LEGACY = "legacy"
     ITERATIONS = "iterations"
@@ -46,6 +56,23 @@ class Capability(enum.Enum):
         return self.value
 
 
+class Layout(enum.Enum):
+    """How weights and gradients lie in memory, where that is not row by row."""
+
+    TRANSPOSED = "transposed"
+    TRANSPOSED_WEIGHTS = "transposed_weights"
+    TRANSPOSED_GRADIENTS = "transposed_gradients"
+    # Every other element of a larger array.
+    SLICED_WEIGHTS = "sliced_weights"
+    SLICED_GRADIENTS = "sliced_gradients"
+    # A stretch in the middle of a larger array.
+    OFFSET = "offset"
+    CHANNELS_LAST = "channels_last"
+
+    def __str__(self) -> str:
+        return self.value
+
+
 class Role(enum.Enum):
     """What a mode is good for. Checks choose modes by role, and never by name."""
 
@@ -57,6 +84,8 @@ class Role(enum.Enum):
     DISTINCT = enum.auto()
     # The port's Python code runs on each step.
     UNTRACED = enum.auto()
+    # An optimizer can be changed, copied and replaced between steps, at little cost.
+    LIVE = enum.auto()
     # That code runs once, to make a function.
     TRACED = enum.auto()
     # That code makes a graph, whose ops run in any order that it allows.

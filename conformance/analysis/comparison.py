@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 from dataclasses import dataclass
 from typing import Callable, Iterator, Sequence
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from optconform.reference import Rule, SparseGradient, State
 from optconform.reference.bound import Bounded
+from optconform.reference.fields import with_values
 from optconform.reference.precision import Precision
 
 from .errors import BlindCase, Violation
@@ -86,24 +88,28 @@ def compare(
     trial = recording.trial
     batches = _batches(trial, rule)
     states: dict[int, State] = {}
+    earlier: dict[int, list[Rule]] = collections.defaultdict(list)
     for step, (before, after) in enumerate(zip(recording.before, recording.after)):
+        gradients = trial.steps[step]
+        whole = [g for g in gradients if isinstance(g, np.ndarray)]
         for batch, (own_rule, variables) in enumerate(batches):
-            dtype = trial.weights[variables[0]].dtype
-            x = _flat([before[i] for i in variables]) if rule.elementwise else before[variables[0]]
+            first, dtype = variables[0], trial.weights[variables[0]].dtype
+            x = _flat([before[i] for i in variables]) if rule.elementwise else before[first]
             start = Bounded.exact(x, precision(dtype))
             if start.precision.hides_weight:
                 start = start.rounded(start.precision.weight)
-            state = states.get(batch) or _first_state(trial, own_rule, start)
-            gradients = trial.steps[step]
-            g = (
-                _joined(trial, gradients, variables)
-                if rule.elementwise
-                else gradients[variables[0]]
-            )
-            end, states[batch] = own_rule.step(start, None if is_missing(g) else g, state)
+            state = states.get(batch)
+            if state is None or step == trial.late_starts.get(first):
+                state, earlier[batch] = _first_state(trial, own_rule, start), []
+            g = _joined(trial, gradients, variables) if rule.elementwise else gradients[first]
+            now = with_values(own_rule, **trial.changes[step][first]) if trial.changes else own_rule
+            told = now.in_step(whole, earlier[batch])
+            end, states[batch] = told.step(start, None if is_missing(g) else g, state)
+            earlier[batch] += [now] * (states[batch].step - state.step)
             got = _flat([after[i] for i in variables])
-            arrays = map(np.ravel, (start.value, got, end.value, end.bound))
-            yield Comparison(step, variables, dtype, *arrays)
+            yield Comparison(
+                step, variables, dtype, *map(np.ravel, (start.value, got, end.value, end.bound))
+            )
 
 
 def _first_state(trial: Trial, rule: Rule, like: Bounded) -> State:
@@ -174,7 +180,8 @@ def _batches(trial: Trial, rule: Rule) -> list[tuple[Rule, list[int]]]:
     for i, weight in enumerate(trial.weights):
         own_rule = rule.for_variable(weight.name)
         gaps = tuple(is_missing(step[i]) for step in trial.steps)
-        key = (weight.dtype, gaps) if own_rule is rule and rule.elementwise else i
+        changes = repr([step[i] for step in trial.changes]), trial.late_starts.get(i)
+        key = (weight.dtype, gaps, changes) if own_rule is rule and rule.elementwise else i
         batches.setdefault(key, (own_rule, []))[1].append(i)
     return list(batches.values())
 

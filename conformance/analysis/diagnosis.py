@@ -12,6 +12,7 @@ import numpy as np
 from optconform.reference import Rule
 from optconform.reference.fields import hyperparameters_of, variants_of, with_values
 from optconform.reference.mistakes import MISTAKES, Mistake
+from optconform.reference.options import options_in
 from optconform.reference.rule import with_rate_scaled
 
 from .comparison import PrecisionOf, agrees, compare
@@ -37,10 +38,13 @@ def diagnose(
     other_variants: Sequence[str] | None = None,
 ) -> Iterator[Cause]:
     """Every cause that fits, likeliest first. `other_variants` limits which may differ."""
-    names = list(variants_of(rule)) if other_variants is None else other_variants
+    shown = set(recording.trial.shows)
+    names = [name for name, spec in variants_of(rule).items() if shown.intersection(spec.shown_by)]
+    names = [name for name in names if other_variants is None or name in other_variants]
     singles = itertools.chain(
         _variants(rule, names),
         departures(rule, 1),
+        _options(rule),
         _mistakes(rule, recording.trial),
         _hyperparameters(rule),
         _constant_factor(rule, recording),
@@ -79,6 +83,13 @@ def _variants(rule: Rule, names: Sequence[str]) -> Iterator[Cause]:
             if choice != held:
                 text = f"these cases follow {name}={choice}, but the port is held to {name}={held}"
                 yield Cause(text, _setting({name: choice}))
+
+
+def _options(rule: Rule) -> Iterator[Cause]:
+    """Those that are numbers are among the hyperparameters."""
+    for option in options_in(rule):
+        if getattr(rule, option.name) is True:
+            yield Cause(f"{option.name} is ignored", _setting({option.name: False}))
 
 
 def _mistakes(rule: Rule, trial: Trial) -> Iterator[Cause]:

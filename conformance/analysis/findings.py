@@ -67,6 +67,8 @@ def _shares_root_with(
         return lambda other: other.reason == first.reason
     if first.outcome is Outcome.HAZARD:
         return lambda other: _problem(other).headline == problem.headline
+    if problem.trigger and not cause:
+        return lambda other: _problem(other).trigger == problem.trigger
     if cause:
         return lambda other: cause in _problem(other).causes
     if problem.raised:
@@ -86,6 +88,7 @@ def _unexplained_like(
 ) -> Callable[[CaseResult], bool]:
     """A wrong plain update accounts for errors under the same conditions, if no larger."""
     unexplained = [r for r in results if _problem(r).deviation and not _problem(r).causes]
+    unexplained = [r for r in unexplained if not _problem(r).trigger]
     own = [r for r in unexplained if r.check == first.check or (r.is_basic and first.is_basic)]
     own = [r for r in own if abs(_magnitude(r) - _magnitude(first)) <= 1]
     largest = max(map(_magnitude, own))

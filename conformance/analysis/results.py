@@ -35,6 +35,8 @@ class PortSummary:
     arguments: str | None
     variant_names: Sequence[str]
     versions: Mapping[str, str]
+    # Constructor arguments that no case passes.
+    untried: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,8 @@ class Problem:
     deviation: Deviation | None = None
     # Every known mistake that explains the deviation, likeliest first.
     causes: Sequence[str] = ()
+    # The least that brings it about, such as a sequence of events. Equal triggers are one fault.
+    trigger: str | None = None
     # The port raised an exception, which `detail` states.
     raised: bool = False
     traceback: str | None = None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import itertools
 from dataclasses import dataclass, field, replace
-from typing import Any, Callable, Sequence
+from typing import Any, Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -53,6 +53,10 @@ class Trial:
     idle_steps: int = 0
     # Steps after those, over which the port's counters were set forward.
     skipped_steps: int = 0
+    # By step and by variable, the hyperparameters that differ from the rule's, if any ever do.
+    changes: Sequence[Sequence[Mapping[str, Any]]] = ()
+    # For a variable that joins late with a step count of its own, the steps that it did not count.
+    late_starts: Mapping[int, int] = field(default_factory=dict)
 
     @property
     def earlier_steps(self) -> int:
@@ -73,19 +77,24 @@ class Trial:
     def starting_at(self, values: Sequence[np.ndarray]) -> Trial:
         return replace(self, weights=[replace(w, start=x) for w, x in zip(self.weights, values)])
 
-    def tiled(self, copies: int) -> Trial:
-        """The same trial on variables that hold `copies` of their rows."""
+    def tiled(self, *copies: int) -> Trial:
+        """The same trial on variables that each hold so many `copies` of their rows."""
 
-        def tile(array: np.ndarray) -> np.ndarray:
-            return np.concatenate([array] * copies)
+        def tile(variable: int, array: np.ndarray) -> np.ndarray:
+            return np.tile(array, (copies[variable], *[1] * (array.ndim - 1)))
 
         def tile_gradient(_: int, variable: int, gradient: Gradient) -> Gradient:
             if not isinstance(gradient, SparseGradient):
-                return tile(gradient)
-            offsets = np.arange(copies)[:, None] * self.weights[variable].shape[0]
-            return SparseGradient((offsets + gradient.indices).ravel(), tile(gradient.values))
+                return tile(variable, gradient)
+            offsets = np.arange(copies[variable])[:, None] * self.weights[variable].shape[0]
+            return SparseGradient(
+                (offsets + gradient.indices).ravel(), tile(variable, gradient.values)
+            )
 
-        weights = [replace(w, start=tile(w.start), zeroed=tile(w.zeroed)) for w in self.weights]
+        weights = [
+            replace(w, start=tile(i, w.start), zeroed=tile(i, w.zeroed))
+            for i, w in enumerate(self.weights)
+        ]
         return replace(self.with_gradients(tile_gradient), weights=weights)
 
 

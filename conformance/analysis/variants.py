@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from dataclasses import dataclass, replace
-from typing import Any, Callable, Iterable, Iterator, Mapping
+from typing import Any, Callable, Iterable, Iterator, Mapping, Sequence
 
 from optconform.reference import Rule
 from optconform.reference.fields import variants_of
@@ -39,6 +39,7 @@ class Variants:
     """Fits each kind of variant when first asked, so that a broken path spoils only its own cases.
 
     For "dense", "sparse" or "gaps", `probes` gives a recording from each mode that can make one.
+    What the `parents` found holds here too: the port's variants do not change with its options.
     """
 
     def __init__(
@@ -46,7 +47,10 @@ class Variants:
         probes: Callable[[str], Iterable[Recording]],
         pinned: Mapping[str, Any],
         precision: PrecisionOf = Precision.conforming,
+        parents: Sequence[Variants] = (),
+        rule: Rule | None = None,
     ) -> None:
+        self._parents, self._rule = parents, rule
         self._probes, self._pinned, self._precision = probes, pinned, precision
         self._fits: dict[str, Fit | None] = {}
 
@@ -63,6 +67,11 @@ class Variants:
 
     def _best_fit(self, kind: str) -> Fit | None:
         """A port that is wrong in one mode still has a variant, which another mode can show."""
+        inherited = [parent.fit(kind) for parent in self._parents]
+        if inherited and self._rule:
+            settled = candidates(self._rule, kind, self._settled(kind))
+            if len(settled) == 1 and (len(inherited) > 1 or kind != "dense"):
+                return Fit(settled[0], exact=all(fit is None or fit.exact for fit in inherited))
         wrong: list[Recording] = []
         for recording in self._probes(kind):
             exact = self.fits_exactly(recording, kind)
@@ -92,12 +101,18 @@ class Variants:
     def _candidates(self, recording: Recording, kind: str) -> Iterator[tuple[dict[str, Any], Rule]]:
         earlier = [shown for shown in recording.trial.shows if kind not in (shown, "dense")]
         rule = self._apply(recording.trial.rule, earlier)
-        for choice in candidates(rule, kind, self._pinned):
+        for choice in candidates(rule, kind, self._settled(kind)):
             yield choice, replace(rule, **choice)
+
+    def _settled(self, kind: str) -> dict[str, Any]:
+        fits = filter(None, (parent.fit(kind) for parent in self._parents))
+        return {**{name: v for fit in fits for name, v in fit.variants.items()}, **self._pinned}
 
     @property
     def are_only_nearest(self) -> bool:
         """Whether the plain update was found to be wrong, in a way that nothing explains."""
+        if self._parents:
+            return self._parents[0].are_only_nearest
         plain = self._fits.get("dense")
         return bool(plain and not plain.exact and not plain.cause)
 
@@ -122,14 +137,13 @@ class Variants:
         return list(dict.fromkeys(cause.text for cause in causes))
 
     def describe(self, rule: Rule) -> dict[str, Any]:
-        """What has been found so far. Departures and conventions for gaps show only if made."""
+        """What has been found so far. Rare variants show only where the port has them."""
         specs = variants_of(rule)
         return {
             name: value
             for found in filter(None, self._fits.values())
             for name, value in found.variants.items()
-            if value != specs[name].choices[0]
-            or (len(specs[name].choices) > 1 and "gaps" not in specs[name].shown_by)
+            if value != specs[name].choices[0] or not specs[name].is_quiet
         }
 
 

@@ -3,14 +3,17 @@
 from optconform.reference import InverseTimeDecay, SparseGradient
 
 from ..adapters.calls import PortError
-from ..adapters.capabilities import Capability, Role
+from ..adapters.capabilities import Capability, Layout, Role
 from ..analysis import settings
 from ..analysis.comparison import Mismatch
 from ..analysis.inputs import TWO_SHAPES
+from ..analysis.life import STEP, Action, Event, Group, other_values
 from ..analysis.trial import UNLISTED, Path, Recording
-from . import clocks
+from ..ports.training import Training
+from . import clocks, crossing, life
 from .case import NARROW_FLOAT64, Case
 from .declaration import DISTINCT_MODES, EVERY_MODE, FLOATS, MAIN_MODES, check
+from .endings import Told
 
 __all__ = [
     "DISTINCT_MODES",
@@ -18,18 +21,28 @@ __all__ = [
     "FLOATS",
     "MAIN_MODES",
     "NARROW_FLOAT64",
+    "STEP",
     "TWO_SHAPES",
     "UNLISTED",
+    "Action",
     "Capability",
     "Case",
+    "Event",
+    "Group",
     "InverseTimeDecay",
+    "Layout",
     "Mismatch",
     "Path",
     "PortError",
     "Recording",
     "Role",
     "SparseGradient",
+    "Told",
+    "Training",
     "check",
     "clocks",
+    "crossing",
+    "life",
+    "other_values",
     "settings",
 ]

@@ -7,18 +7,20 @@ import functools
 from dataclasses import dataclass, field, replace
 from typing import Any, Mapping
 
+import numpy as np
+
 from optconform.reference import Rule
 from optconform.reference.precision import Precision
 
 from ..adapters.base import QUANTISED, Setup
-from ..adapters.capabilities import Capability, Mode
-from ..analysis.comparison import Mismatch, PrecisionOf, require_agreement
+from ..adapters.capabilities import Capability, Layout, Mode, Role
+from ..analysis.comparison import Mismatch, PrecisionOf, agrees, require_agreement
 from ..analysis.errors import BlindCase, NotRun, SkipKind, Violation
 from ..analysis.inputs import Inputs
 from ..analysis.results import CaseResult, Problem
 from ..analysis.settings import Setting
 from ..analysis.storage import Storage
-from ..analysis.trial import Path, Recording, Trial
+from ..analysis.trial import Path, Recording, Trial, is_missing
 from ..ports.conditions import Conditions
 from ..ports.port import Port
 from ..ports.training import Training
@@ -55,11 +57,15 @@ class Case:
 
     @property
     def own_axes(self) -> list[str]:
-        return [str(value) for value in (self.setting, *self.extras.values()) if value]
+        values = (self.setting, *self.port.options, *self.extras.values())
+        return [str(value) for value in values if value]
 
     @property
     def conditions(self) -> Conditions:
         varied = [value for value in self.extras.values() if isinstance(value, Capability)]
+        varied += [
+            Capability.LAYOUTS for value in self.extras.values() if isinstance(value, Layout)
+        ]
         return Conditions(
             self.path,
             self.dtype,
@@ -67,6 +73,7 @@ class Case:
             (*self.check.needs, *varied),
             (self.setting.field,) if self.setting else (),
             (self.check.name, *self.own_axes),
+            self.port.options,
         )
 
     @property
@@ -93,6 +100,10 @@ class Case:
     def __exit__(self, *error: object) -> None:
         del self.inputs, self.started, self.narrowing, self._trainings
         self._closing.close()
+
+    def enough(self, steps: int) -> int:
+        """In bfloat16, RAdam's early steps have bounds too wide to vouch for a short run."""
+        return max(steps, 20) if self.dtype == "bfloat16" else steps
 
     def allows(self, dtype: str) -> bool:
         """Whether the port would take this case in another dtype."""
@@ -134,6 +145,19 @@ class Case:
         rule = self.port.variants.rule_for(recording.trial)
         self._require_agreement(recording, rule, lambda dtype: Precision.careful(as_dtype or dtype))
 
+    def assert_followed_in(self, recording: Recording, dtype: str) -> None:
+        """Hold the port to the looser bound of a narrower dtype."""
+        rule, narrow = self.port.variants.rule_for(recording.trial), Precision.conforming(dtype)
+        loose = replace(narrow, hides_weight=True, gradients=narrow.weight)
+        with contextlib.suppress(BlindCase):
+            require_agreement(recording, rule, lambda _: loose)
+
+    def is_careful(self, recording: Recording) -> bool:
+        rule = self.port.variants.rule_for(recording.trial)
+        return agrees(
+            recording, rule, functools.partial(self.port.precision, allowed=Precision.careful)
+        )
+
     def _require_agreement(self, recording: Recording, rule: Rule, allowed: PrecisionOf) -> None:
         precision = functools.lru_cache(maxsize=None)(
             functools.partial(self.port.precision, allowed=allowed)
@@ -148,10 +172,27 @@ class Case:
             raise
         except BlindCase as blind:
             storages = [self.port.storage(weight.dtype) for weight in recording.trial.weights]
+            if self.check.combinations and self.port.options and self.dtype.endswith("16"):
+                raise NotRun(
+                    SkipKind.SUITE, "see a wrong step in 16 bits under these options"
+                ) from blind
             if self.check.is_basic or all(storage == Storage() for storage in storages):
                 raise
             why = "see a wrong step here, as the port keeps narrow slots or its own weights"
             raise NotRun(SkipKind.SUITE, why) from blind
+
+    @property
+    def can_watch_gradients(self) -> bool:
+        needs = replace(self.conditions, capabilities=(Capability.MUTABLE_GRADIENTS,)).needs
+        return Role.UNTRACED in self.mode.roles and self.port.api.knows(self.mode, needs)
+
+    def assert_gradients_left_alone(self, training: Training) -> Training:
+        """Finish a training that was started through MUTABLE_GRADIENTS."""
+        for step, gradients in enumerate(training.recording.trial.steps, 1):
+            given: list[Any] = [getattr(g, "values", g) for g in gradients if not is_missing(g)]
+            unchanged = map(np.array_equal, given, training.advance().adapter.last_gradients())
+            self.require(all(unchanged), f"step {step} changed a gradient in place")
+        return training
 
     def require(self, condition: object, complaint: str) -> None:
         if not condition:

@@ -6,13 +6,14 @@ import importlib
 import pkgutil
 from dataclasses import dataclass
 from pathlib import Path as FilePath
-from typing import Any, Callable, Mapping, Optional, Sequence
+from typing import Any, Callable, Iterable, Mapping, Optional, Sequence, Union
 
 from optconform.reference import Rule
 
 from ..adapters.capabilities import Capability, Role
 from ..analysis.settings import Setting
 from ..analysis.trial import Path
+from ..ports.port import Port
 
 FLOATS = ("float32", "float64", "float16")
 EVERY_MODE = (Role.ORDINARY,)
@@ -22,10 +23,14 @@ MAIN_MODES = (Role.DISTINCT, Role.TRACED)
 
 # A report leads with the earliest failure, so the plainest checks come first.
 _LEADING_TOPICS = ["test_dense", "test_sparse", "test_values"]
+_CLOSING_TOPICS = ["test_life", "test_options"]
 
 CheckFunction = Callable[..., None]
 # None among them is a case that changes no hyperparameter.
 Settings = Callable[[Rule], Sequence[Optional[Setting]]]
+Axis = Union[Sequence[Any], Callable[[Port], Sequence[Any]]]
+# Points that are not a product. Each sets any of path, dtype, mode, options and the extra axes.
+Combinations = Callable[[Port], Iterable[Mapping[str, Any]]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,10 +42,12 @@ class Check:
     modes: Sequence[Role]
     needs: Sequence[Capability]
     settings: Settings
-    extras: Mapping[str, Sequence[Any]]
+    extras: Mapping[str, Axis]
+    combinations: Combinations | None
     hazard: str | None
     hazard_if_raises: str | None
     is_basic: bool
+    in_full: bool
 
     def __post_init__(self) -> None:
         for values, kind in [(self.paths, Path), (self.modes, Role), (self.needs, Capability)]:
@@ -54,7 +61,7 @@ class Check:
     @property
     def order(self) -> tuple[Any, ...]:
         topic = self.function.__module__.rpartition(".")[2]
-        rank = [*_LEADING_TOPICS, topic].index(topic)
+        rank = [*_LEADING_TOPICS, topic].index(topic) + (topic in _CLOSING_TOPICS)
         return rank, topic, self.function.__code__.co_firstlineno
 
 
@@ -69,20 +76,25 @@ def check(
     hazard: str | None = None,
     hazard_if_raises: str | None = None,
     is_basic: bool = False,
-    **extras: Sequence[Any],
+    in_full: bool = False,
+    combinations: Combinations | None = None,
+    **extras: Axis,
 ) -> Callable[[CheckFunction], CheckFunction]:
     """Make a function a check, with a case for each point in the product of its axes.
 
+    Paths after the first are tried only in the first mode, unless the product is `in_full`.
     `headline` says what is wrong when it fails. Each of `settings` changes one hyperparameter in
     the case's inputs. `hazard` is a remedy, and makes any failure a hazard; `hazard_if_raises`
     does so only for exceptions. A check `is_basic` if its failure accounts for those of others.
-    Each of `extras` is one more axis, and an argument.
+    Each of `extras` is one more axis and an argument: its values, or a function from the port
+    to them. `combinations` gives the cases one by one instead, and the report then names the least
+    that makes one fail.
     """
 
     def declare(function: CheckFunction) -> CheckFunction:
-        axes = paths, dtypes, modes, needs, settings, extras
+        axes = paths, dtypes, modes, needs, settings, extras, combinations
         vars(function)["optconform_check"] = Check(
-            function, headline, *axes, hazard, hazard_if_raises, is_basic
+            function, headline, *axes, hazard, hazard_if_raises, is_basic, in_full or is_basic
         )
         return function
 

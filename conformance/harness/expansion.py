@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import itertools
-from typing import Iterator
+from typing import Any, Iterator
+
+from optconform.reference.options import OPTIONS
 
 from ..adapters import APIS
-from ..adapters.capabilities import Capability
+from ..adapters.capabilities import Capability, Layout
 from ..analysis.errors import TargetError
 from ..analysis.trial import Path
 from ..ports.port import Port
@@ -15,12 +17,35 @@ from .declaration import Check, all_checks
 
 
 def cases_of(check: Check, port: Port, seed: int = 0) -> Iterator[Case]:
-    axes = check.paths, check.dtypes, port.api.modes_for(check.modes), check.settings(port.rule)
-    for point in itertools.product(*axes):
-        for extras in itertools.product(*check.extras.values()):
-            case = Case(check, port, *point, dict(zip(check.extras, extras)), seed)
-            if port.api.knows(case.mode, case.conditions.needs):
-                yield case
+    for point in check.combinations(port) if check.combinations else _product(check, port):
+        case = Case(
+            check,
+            port.having(point.get("options", ())),
+            point.get("path", check.paths[0]),
+            point.get("dtype", check.dtypes[0]),
+            point.get("mode", port.api.usual_mode),
+            point.get("setting"),
+            {name: point.get(name) for name in check.extras},
+            seed,
+        )
+        if port.api.knows(case.mode, case.conditions.needs):
+            yield case
+
+
+def _product(check: Check, port: Port) -> Iterator[dict[str, Any]]:
+    axes = {
+        "path": check.paths,
+        "dtype": check.dtypes,
+        "mode": port.api.modes_for(check.modes),
+        "setting": check.settings(port.rule),
+        **{name: axis(port) if callable(axis) else axis for name, axis in check.extras.items()},
+    }
+    points = (dict(zip(axes, values)) for values in itertools.product(*axes.values()))
+    return (
+        point
+        for point in points
+        if check.in_full or point["path"] is check.paths[0] or point["mode"] is axes["mode"][0]
+    )
 
 
 def require_known_words(port: Port) -> None:
@@ -31,8 +56,9 @@ def require_known_words(port: Port) -> None:
     checks = all_checks()
     cases = [case for check in checks for case in cases_of(check, port)]
     known = {word for case in cases for word in case.conditions.words}
+    known.update(map(str, OPTIONS))
     known.update(check.name for check in checks)
-    known.update(member.value for kind in (Capability, Path) for member in kind)
+    known.update(member.value for kind in (Capability, Layout, Path) for member in kind)
     known.update(w for api in APIS for mode in api.modes for w in (*mode.axes, *mode.aliases))
     for word in sorted({word for key in keys for word in key.split()} - known):
         axes = sorted({word for case in cases for word in case.axes if word.isalnum()})

@@ -13,7 +13,9 @@ from ..analysis.errors import BlindCase, NotRun, SkipKind, Violation
 from ..analysis.results import CaseResult, Outcome, Problem
 from ..ports import blame
 from ..ports.refusals import refusal
+from . import crossing
 from .case import NARROW_FLOAT64, Case
+from .endings import Told
 from .script import reproducing_script
 
 # Repeating a longer trial costs more than a diagnosis is worth.
@@ -42,6 +44,9 @@ def judge(case: Case, with_script: bool = False) -> CaseResult:
 
 def _run(case: Case, with_script: bool) -> Problem | NotRun | None:
     check = case.check
+    reports_bfloat16 = check.hazard or check.hazard_if_raises
+    if case.dtype == "bfloat16" and not reports_bfloat16 and not case.port.runs_in(case.dtype):
+        return NotRun(SkipKind.OTHER_FAULT, "the port does not run in bfloat16")
     with case:
         try:
             if check.hazard:
@@ -49,19 +54,44 @@ def _run(case: Case, with_script: bool) -> Problem | NotRun | None:
             check.function(case, **case.extras)
         except NotRun as skip:
             return skip
+        except Told as told:
+            return _as_told(told)
         except (Violation, PortError) as error:
-            raised = isinstance(error, PortError)
-            refused = raised and refusal(case.port, case.conditions, *case.started[-1])
-            remedy = check.hazard or (check.hazard_if_raises if raised else None)
-            if refused or remedy:
-                return refused or _hazard(case, error, str(remedy))
-            problem = _fault(case, error)
-            script = reproducing_script(case, error, problem) if with_script else None
-            return replace(problem, script=script)
+            return _ending(case, error, with_script)
         if case.narrowing:
             problem = Problem.of(case.narrowing, NARROW_FLOAT64.headline, None)
             return replace(problem, remedy=NARROW_FLOAT64.remedy)
     return None
+
+
+def _as_told(told: Told) -> Problem:
+    error = told.error
+    problem = (
+        blame.problem_of(error) if isinstance(error, PortError) else Problem.of(error, "", None)
+    )
+    return replace(problem, headline=told.headline, trigger=told.trigger, remedy=told.remedy)
+
+
+def _ending(case: Case, error: Violation | PortError, with_script: bool) -> Problem | NotRun:
+    raised = isinstance(error, PortError)
+    refused = _refusal(case, error)
+    remedy = case.check.hazard or (case.check.hazard_if_raises if raised else None)
+    if refused or remedy:
+        return refused or _hazard(case, error, str(remedy))
+    problem = _fault(case, error)
+    if case.check.combinations:
+        least = crossing.least_that_fails(case, _fails)
+        if least.own_axes:
+            headline = f"{crossing.in_words(least)}: {problem.headline}"
+            problem = replace(problem, headline=headline, trigger=crossing.trigger_of(least))
+    return replace(
+        problem, script=reproducing_script(case, error, problem) if with_script else None
+    )
+
+
+def _refusal(case: Case, error: Violation | PortError) -> Problem | NotRun | None:
+    raised = isinstance(error, PortError)
+    return refusal(case.port, case.conditions, *case.started[-1]) if raised else None
 
 
 def _fault(case: Case, error: Violation | PortError) -> Problem:
@@ -100,12 +130,12 @@ def _hazard(case: Case, error: Violation | PortError, remedy: str) -> Problem | 
     return replace(Problem.of(error, case.check.headline, None), remedy=remedy)
 
 
-def _fails(control: Case) -> bool:
-    with control, contextlib.suppress(BlindCase, NotRun):
+def _fails(case: Case) -> bool:
+    with case, contextlib.suppress(BlindCase, NotRun):
         try:
-            control.check.function(control, **control.extras)
-        except (Violation, PortError):
-            return True
+            case.check.function(case, **case.extras)
+        except (Violation, PortError) as error:
+            return not _refusal(case, error)
     return False
 
 
@@ -120,8 +150,7 @@ def _require_conformance(case: Case) -> None:
     try:
         case.assert_follows_reference(case.inputs.trial(**usual))
     except (Violation, PortError) as error:
-        raised = isinstance(error, PortError)
-        refused = raised and refusal(case.port, case.conditions, *case.started[-1])
+        refused = _refusal(case, error)
         raise (refused if isinstance(refused, NotRun) else _hidden_by_fault()) from error
 
 

@@ -100,9 +100,14 @@ def _render(
 ) -> str | None:
     port, trial, dtype = case.port, recording.trial, recording.trial.weights[0].dtype
     witness = _witness(case, trial, setup) if isinstance(error, Mismatch) else None
-    chosen = {name: on for name, on in port.arguments_for(setup).items() if on}
+    chosen = {name: on for name, on in port.mode_arguments(setup).items() if on}
     by_options = bool(witness and witness.in_usual_mode)
-    call = constructor_call(port, trial.rule, {} if by_options else chosen, by_options)
+    call = constructor_call(
+        port,
+        trial.rule,
+        {**port.option_arguments(trial.rule), **({} if by_options else chosen)},
+        by_options,
+    )
     if call is None:
         return None
     framework, train = port.api.adapter_class.script(call[1], dtype, setup)
@@ -111,7 +116,7 @@ def _render(
     body = ["# Each step sets the weights, then applies one gradient to each."]
     body += _steps("steps", weights, trial)
     if isinstance(error, Mismatch):
-        body += _comparison(error, witness, weights, port.arguments_for(setup))
+        body += _comparison(error, witness, weights, port.mode_arguments(setup))
     else:
         body.append("train(steps)")
     versions = ", ".join(f"{name} {number}" for name, number in port.summary.versions.items())

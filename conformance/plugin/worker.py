@@ -120,7 +120,11 @@ class Worker:
         # The setup report describes the case, in case its process dies before the next one.
         if case and call.when != "teardown":
             result = item.stash.get(_RESULT, None) or case.unfinished()
-            order = self._ports.index(case.port), *case.check.order, self._positions[case]
+            order = (
+                self._ports.index(case.port.having(())),
+                *case.check.order,
+                self._positions[case],
+            )
             transport.attach(replace(result, order=order, reproduce=self._command(case)), report)
             report.optconform_all_cases = self._all_cases
 

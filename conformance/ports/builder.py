@@ -48,9 +48,14 @@ class Builder:
         self._class = type(optimizer)
         self.api = require_api(self._class, name)
         self._factory = self._build.factory if isinstance(self._build, Constructor) else self._class
-        self.parameters = {**parameters_of(self._class), **parameters_of(self._factory)}
-        call = self.call(h) if any(mode.arguments for mode in self.api.modes) else None
-        self.api = self.api.as_built_with(call.keywords if call else {})
+        # What a function returns may be a mere tuple of functions, with no arguments to speak of.
+        own = {} if issubclass(self._class, tuple) else parameters_of(self._class)
+        self.parameters = {**own, **parameters_of(self._factory)}
+        call = self.call(h)
+        names = parameters_of(self._factory)
+        # The arguments that `build` passes, by name.
+        self.given = {**dict(zip(names, call.positional)), **call.keywords} if call else {}
+        self.api = self.api.as_built_with(self.given)
 
     def _example(self, h: Rule) -> Any:
         _prepare_frameworks()
@@ -83,8 +88,10 @@ class Builder:
         if isinstance(self._build, Constructor):
             variables = (VARIABLES,) * self._build.takes_parameters
             return Call(self._factory, variables, self._build.arguments(h))
+        if issubclass(self._class, tuple):
+            return None
         with _intercepted(self._class, {}) as calls:
-            self.api.framework.complete(self._build(h))
+            self._example(h)
         return calls[0] if calls else None
 
 

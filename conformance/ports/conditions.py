@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Mapping
 
+from optconform.reference.options import Option
+
 from ..adapters.capabilities import Capability, Mode
 from ..analysis.trial import Path
 
@@ -19,6 +21,7 @@ class Conditions:
     hyperparameters: tuple[str, ...] = ()
     # More words that select it, such as its check's name.
     labels: tuple[str, ...] = ()
+    options: tuple[Option, ...] = ()
 
     @property
     def needs(self) -> list[Capability]:
@@ -38,7 +41,14 @@ class Conditions:
     def words(self) -> set[str]:
         """What users can select it by, in `unsupported` and `known_failures`."""
         needs = [need.value for need in self.needs]
-        return {*self.labels, *needs, *self.hyperparameters, *self.axes, *self.mode.aliases}
+        return {
+            *self.labels,
+            *needs,
+            *map(str, self.options),
+            *self.hyperparameters,
+            *self.axes,
+            *self.mode.aliases,
+        }
 
     def reason_in(self, reasons: Mapping[str, str]) -> str | None:
         """The reason under the first key whose words it all has."""

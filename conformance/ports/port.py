@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import itertools
 import platform
 from dataclasses import replace
 from typing import Any, Callable, Iterator, Sequence, TypeVar
 
 from optconform import Implementation
+from optconform.reference import Rule
 from optconform.reference.fields import hyperparameters_of, variants_of, with_values
+from optconform.reference.options import OPTIONS, Option, options_in, with_options
 from optconform.reference.precision import Precision
 
 from ..adapters.base import Setup
@@ -25,6 +28,7 @@ from ..analysis.variants import Variants, probe_trial
 from .builder import Builder
 from .conditions import Conditions
 from .folders import folder_of
+from .options import Offer
 from .registry import version_of
 from .training import Training
 
@@ -45,24 +49,50 @@ class Port:
         self._folder = folder_of(target)
         self.rule_name = implementation.rule.__name__.lower()
         self.name = f"{name}/{self.rule_name}"
-        rule = replace(probe_rule(implementation.rule), **implementation.variants)
+        rule = self._pinned(probe_rule(implementation.rule))
         self.builder = Builder(implementation, rule, self.name)
         self.api = self.builder.api
+        self.offer = Offer(self.builder, implementation.rule)
         offered = set(self.builder.reads)
         if Capability.GROUPS in self.api.has:
             offered.add("lr_multiplier")
         optional = [name for name, spec in hyperparameters_of(rule).items() if spec.optional]
         self.not_offered = [name for name in optional if name not in offered]
         defaults = implementation.rule()
-        self.rule = replace(rule, **{name: getattr(defaults, name) for name in self.not_offered})
+        rule = replace(rule, **{name: getattr(defaults, name) for name in self.not_offered})
+        self.rule = self._pinned(with_options(rule, self.offer.standing))
+        # The options that are on here, beyond the standing ones.
+        self.options: tuple[Option, ...] = ()
+        self._with_options: dict[tuple[Option, ...], Port] = {(): self}
+        # What checks have found out and others need, under keys of their own.
+        self.known: dict[Any, Any] = {}
         self._takes_only_sparse: bool | None = None
-        self._storage: dict[str, Storage] = {}
-        self.variants = Variants(self.probes, implementation.variants, self.precision)
+        self._storage: dict[str, Storage | None] = {}
+        self.variants = Variants(self.probes, self._pins(self.rule), self.precision)
         versions = {package: version_of(package) for package in ("numpy", *self.api.packages)}
         self._versions = {
             "python": platform.python_version(),
             **{package: version for package, version in versions.items() if version},
         }
+
+    def _pins(self, rule: Rule) -> dict[str, Any]:
+        return {n: v for n, v in self.implementation.variants.items() if n in variants_of(rule)}
+
+    def _pinned(self, rule: Rule) -> Rule:
+        return replace(rule, **self._pins(rule))
+
+    def having(self, options: Sequence[Option]) -> Port:
+        """The same port with just these of its optional options switched on."""
+        key = tuple(options)
+        if key not in self._with_options:
+            plain = self._with_options[()]
+            port = self._with_options[key] = copy.copy(plain)
+            port.options, port.known = key, {}
+            port.rule = rule = self._pinned(with_options(plain.rule, key))
+            singles = [self.having([option]).variants for option in key if len(key) > 1]
+            parents = [plain.variants, *singles]
+            port.variants = Variants(port.probes, self._pins(rule), port.precision, parents, rule)
+        return self._with_options[key]
 
     @property
     def summary(self) -> PortSummary:
@@ -72,8 +102,9 @@ class Port:
             self.rule_name,
             self.api.name,
             self.built_as,
-            list(variants_of(self.rule)),
+            list(variants_of(with_options(self.rule, OPTIONS))),
             self._versions,
+            self.offer.untried,
         )
 
     def obstacle(self, conditions: Conditions) -> NotRun | None:
@@ -81,6 +112,10 @@ class Port:
         for need in conditions.needs:
             if need in self.api.cannot:
                 return NotRun(SkipKind.FRAMEWORK, self.api.cannot[need], self.api.framework.name)
+        if conditions.path is not Path.DENSE:
+            for option in options_in(self.rule):
+                if not option.takes_sparse:
+                    return NotRun(SkipKind.SUITE, f"say what {option} means for sparse gradients")
         multipliers = ["lr_multiplier"] * (Capability.MULTIPLIERS in conditions.needs)
         for name in (*multipliers, *conditions.hyperparameters):
             if name in self.not_offered:
@@ -96,8 +131,12 @@ class Port:
     def is_chosen_by_arguments(self, mode: Mode) -> bool:
         return mode is not self.api.usual_mode and any(mode.arguments.values())
 
-    def arguments_for(self, setup: Setup) -> dict[str, Any]:
-        """What the constructor gets, beyond what `build` passes."""
+    def option_arguments(self, rule: Rule) -> dict[str, Any]:
+        return {
+            self.offer.arguments[option]: getattr(rule, option.name) for option in options_in(rule)
+        }
+
+    def mode_arguments(self, setup: Setup) -> dict[str, Any]:
         offered = self.builder.parameters
         return {name: value for name, value in setup.mode.arguments.items() if name in offered}
 
@@ -105,7 +144,8 @@ class Port:
     def start(self, recording: Recording, setup: Setup) -> Iterator[Training]:
         def build(*parameters: Any, **native: Any) -> Any:
             h = with_values(recording.trial.rule, **native)
-            return self.builder.build(h, self.arguments_for(setup), *parameters)
+            arguments = {**self.mode_arguments(setup), **self.option_arguments(h)}
+            return self.builder.build(h, arguments, *parameters)
 
         if self._folder:
             self._folder.use()
@@ -130,9 +170,18 @@ class Port:
         return self.storage(dtype).allowed_for(allowed(dtype))
 
     def storage(self, dtype: str) -> Storage:
+        return self._probed_storage(dtype) or Storage()
+
+    def runs_in(self, dtype: str) -> bool:
+        return self._probed_storage(dtype) is not None
+
+    def _probed_storage(self, dtype: str) -> Storage | None:
         if dtype not in self._storage:
-            found = self._in_each_mode([dtype], [Path.DENSE, Path.SPARSE], (), self._probe_storage)
-            self._storage[dtype] = next(found, Storage())
+            plain = self.having(())
+            found = plain._in_each_mode(
+                [dtype], [Path.DENSE, Path.SPARSE], (), plain._probe_storage
+            )
+            self._storage[dtype] = next(found, None)
         return self._storage[dtype]
 
     def _probe_storage(self, conditions: Conditions) -> Storage:
@@ -175,7 +224,7 @@ class Port:
         for dtype, path in itertools.product(dtypes, paths):
             worked = False
             for mode in self.api.modes_for([Role.ORDINARY]):
-                conditions = Conditions(path, dtype, mode, needs)
+                conditions = Conditions(path, dtype, mode, needs, options=self.options)
                 if self.api.knows(mode, conditions.needs) and not self.obstacle(conditions):
                     try:
                         found = probe(conditions)

@@ -6,10 +6,12 @@ import inspect
 import re
 import sys
 from numbers import Real
-from typing import Any, Callable, Mapping
+from typing import Any, Callable, Iterator, Mapping
 
 from optconform import Implementation
-from optconform.contract.constructor import Constructor, UnmatchedArguments, parameters_of
+from optconform.contract.constructor import Constructor, UnmatchedArguments, parameters_of, plain
+from optconform.reference import Rule
+from optconform.reference.options import options_for
 
 from ..adapters.base import Setup
 from ..adapters.calls import PortError
@@ -18,6 +20,7 @@ from ..analysis import settings
 from ..analysis.comparison import contradicts
 from ..analysis.errors import NotRun, TargetError
 from ..analysis.trial import Path
+from .options import is_on
 from .port import Port
 from .registry import RULES
 
@@ -33,9 +36,9 @@ def recognise(
 ) -> Implementation:
     """The rule that the class follows with its default flags, or of which it is a faulty port."""
     ports, errors = [], []
-    for rule in RULES.values():
+    for rule, arguments in _readings(factory, fixed):
         try:
-            port = port_of(Implementation(rule, Constructor(factory, rule, fixed)))
+            port = port_of(Implementation(rule, Constructor(factory, rule, arguments)))
         except (TargetError, UnmatchedArguments) as error:
             errors.append((rule, error))
             continue
@@ -56,6 +59,19 @@ def recognise(
         if _is_named_after(factory, rule) or (not ports and isinstance(failure, TargetError)):
             raise TargetError(str(failure).replace(f"/{rule.__name__.lower()} ", " ", 1))
     raise TargetError(_not_judged(target, _nearest(ports)))
+
+
+def _readings(
+    factory: Any, fixed: Mapping[str, Any]
+) -> Iterator[tuple[type[Rule], Mapping[str, Any]]]:
+    """Each rule as it is, and then each with the options that the class has on by default."""
+    yield from ((rule, fixed) for rule in RULES.values())
+    defaults = {name: p.default for name, p in parameters_of(factory).items() if is_on(p.default)}
+    for rule in RULES.values():
+        spellings = {plain(name) for option in options_for(rule) for name in option.spellings}
+        standing = {name: value for name, value in defaults.items() if plain(name) in spellings}
+        if standing.keys() - fixed.keys():
+            yield rule, {**standing, **fixed}
 
 
 def _departs_by_design(port: Port, factory: Any) -> bool:

@@ -32,13 +32,15 @@ def refusal(
     if Capability.DENSE in asked and not port.takes_only_sparse:
         asked.remove(Capability.DENSE)
     optional = bool(asked) or port.is_chosen_by_arguments(setup.mode)
-    # No API promises a range of values, but only a constructor can refuse one.
-    if not optional and not conditions.hyperparameters:
+    # No API promises an option or a range of values, but only a constructor can refuse those.
+    if not (optional or conditions.hyperparameters or conditions.options):
         return None
     promised = {name: None for name in ("rate", "through") if getattr(setup, name) not in asked}
-    setup = replace(setup, **promised)  # type: ignore[arg-type]
+    setup = replace(setup, groups=(), **promised)  # type: ignore[arg-type]
     path = Path.DENSE if Capability.DENSE in asked else conditions.path
-    plain = Inputs(trial.rule, conditions.dtype, path, "refusal").trial(steps=1)
+    # A layout or a complex view means something only for the trial's own shapes.
+    shapes = [w.shape for w in trial.weights] if setup.layout or setup.through else [(8, 4)]
+    plain = Inputs(trial.rule, conditions.dtype, path, "refusal").trial(shapes, steps=1)
     try:
         with port.start(Recording(plain), setup) as training:
             return _refusal_of_first_step(training) if optional else None

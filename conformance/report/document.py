@@ -39,6 +39,7 @@ def _port(report: PortReport) -> dict[str, Any]:
         "rule": port.rule,
         "api": port.api,
         "arguments": port.arguments,
+        "untried": port.untried,
         "verdict": report.verdict.value,
         "variants": report.variants,
         "counts": {outcome.value: count for outcome, count in report.counts.items()},

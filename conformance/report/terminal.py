@@ -31,7 +31,12 @@ def render(report: Report, width: int, colour: bool = False) -> str:
         for finding in port.findings
         if finding.lead.outcome is outcome
     ]
-    blocks += [_block(_notes(report)), _block(_not_run(report)), _table(report, width, colour)]
+    blocks += [
+        _block(_notes(report)),
+        _block(_not_run(report)),
+        _block(_untried(report)),
+        _table(report, width, colour),
+    ]
     versions = ", ".join(f"{name} {version}" for name, version in report.environment.items())
     notes = [f"seed {report.seed}", *["strict"] * report.strict]
     notes += ["the run did not finish"] * (not report.extent.finished)
@@ -46,7 +51,11 @@ def _block(lines: Iterable[str]) -> str:
 def _finding(finding: Finding, seed: int, colour: bool) -> str:
     lead, problem = finding.lead, finding.problem
     rows = [(problem.place or "what happened", problem.detail)]
-    if problem.deviation and lead.outcome is not Outcome.HAZARD:
+    if (
+        problem.deviation
+        and lead.outcome is not Outcome.HAZARD
+        and (finding.cause or not problem.trigger)
+    ):
         rows.append(("likely cause", finding.cause or "none of the common faults fits"))
     rows += [
         (label, text)
@@ -71,6 +80,15 @@ def _notes(report: Report) -> Iterator[str]:
             yield f"{port.port.name} is built as {port.port.arguments}"
         if port.declinable:
             yield f"{port.port.name}: {advice(port)}"
+
+
+def _untried(report: Report) -> Iterator[str]:
+    ports = collections.defaultdict(list)
+    for port in report.ports:
+        ports[", ".join(port.port.untried)].append(port.port.name)
+    for arguments, names in ports.items():
+        if arguments:
+            yield f"Constructor arguments never tried in {', '.join(names)}: {arguments}"
 
 
 def _not_run(report: Report) -> Iterator[str]:

@@ -82,10 +82,25 @@ class _Fused(keras.optimizers.Optimizer):
         with tf.control_dependencies(index_assertions(zip(grads, variables))):
             return super().apply(grads, trainable_variables)
 
+    @property
+    def _counts_calls(self) -> bool:
+        """While it accumulates, early Keras 3 counts, clips and decays on each call."""
+        return bool(self.gradient_accumulation_steps) and not hasattr(self, "_iterations")
+
+    def _clip_gradients(self, grads: Any) -> Any:
+        return grads if self._counts_calls else super()._clip_gradients(grads)
+
+    def _apply_weight_decay(self, variables: Any) -> None:
+        if not self._counts_calls:
+            super()._apply_weight_decay(variables)
+
     def _backend_update_step(
         self, grads: Any, trainable_variables: Any, learning_rate: Any
     ) -> None:
         """Keras 3.3's own tries to sum the replicas' gradients too late, and so does not."""
+        if self._counts_calls:
+            grads = super()._clip_gradients(grads)
+            super()._apply_weight_decay(trainable_variables)
         pairs = list(zip(grads, map(_tf_variable, trainable_variables)))
         tf.__internal__.distribute.interim.maybe_merge_call(
             self._update_all,
@@ -103,7 +118,9 @@ class _Fused(keras.optimizers.Optimizer):
             slots = [slot.value for slot in self._slots[i * count : (i + 1) * count]]
             entries.append(_rules.Entry(variable, slots, gradient, self._multipliers[i]))
         if entries:
-            self._stepper.apply(distribution, entries, self.iterations, learning_rate)
+            calls = self.gradient_accumulation_steps
+            steps = self.iterations // calls if self._counts_calls else self.iterations
+            self._stepper.apply(distribution, entries, steps, learning_rate)
 
     def get_config(self) -> dict[str, Any]:
         # As pairs, because their order matters and JSON tools sort keys.

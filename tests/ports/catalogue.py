@@ -45,12 +45,17 @@ def found_as(**variants):
 
 def entries(*modules):
     found = (importlib.import_module(f"tests.ports.{name}") for name in modules)
-    classes = [value for module in found for value in vars(module).values()]
-    return [cls.entry for cls in classes if isinstance(cls, type) and "entry" in vars(cls)]
+    classes = [
+        cls
+        for m in found
+        for cls in vars(m).values()
+        if getattr(cls, "__module__", None) == m.__name__
+    ]
+    return [cls.entry for cls in classes if "entry" in vars(cls)]
 
 
 def correct():
-    return entries("correct")
+    return entries("correct", "torch_correct")
 
 
 def wrong_formulas():
@@ -58,11 +63,19 @@ def wrong_formulas():
 
 
 def faulty():
-    return entries("wrong_formulas", "wrong_inputs", "wrong_settings", "wrong_state")
+    return entries(
+        "wrong_formulas",
+        "wrong_inputs",
+        "wrong_settings",
+        "wrong_state",
+        "torch_wrong_life",
+        "torch_wrong_inputs",
+        "reported",
+    )
 
 
 def hazardous():
-    return entries("hazardous")
+    return entries("hazardous", "torch_hazardous")
 
 
 def results(port, checks, seed=0):

@@ -45,7 +45,7 @@ class NarrowFirstMoment(KeepsDtypesOnLoad, Torch):
         return super().direction(p, g, state, settings)
 
 
-@found_as(step_count="global")
+@found_as(epsilon_style="paper")
 class FlatBuffer(Torch):
     """A group's slots lie in one buffer, which the group holds with its step count."""
 

@@ -163,3 +163,17 @@ class SlotsOnTheFirstCpu(Adamirror, Keras3):
 @caught_by("on_gpu")
 class SlotsOffTheGpu(SlotsOnTheFirstCpu):
     pass
+
+
+@caught_by("each_option")
+class DebiasingCountsMicroSteps(Adam, Keras3):
+    def update_step(self, gradient, variable, learning_rate):
+        self.update(
+            variable, self.slots_of(variable), gradient, self._iterations + 1, learning_rate
+        )
+
+
+@caught_by("each_option", "clipnorm is ignored")
+class ClippingNotPassedOn(Adam, Keras2):
+    def __init__(self, clipnorm=None, **kwargs):
+        super().__init__(**kwargs)

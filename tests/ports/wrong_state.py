@@ -170,3 +170,24 @@ class MaximumNotSaved(AMSGrad, Legacy):
             with tf.init_scope():
                 untracked[variable.ref()] = tf.Variable(tf.zeros(variable.shape, variable.dtype))
         return super().update(variable, [*slots, untracked[variable.ref()]], g, t, rate)
+
+
+@caught_by("reads_and_writes_are_ordered")
+class UnorderedRefIncrement(RAdam, V1):
+    def _finish(self, update_ops, name_scope):
+        if hasattr(self.count(), "handle"):
+            return super()._finish(update_ops, name_scope)
+        return tf.group(*update_ops, self.count().assign_add(1))
+
+
+@caught_by("reads_and_writes_are_ordered")
+class MovesBeforeItsGradientIsRead(Adam, V1):
+    def _resource_apply_dense(self, grad, var):
+        with tf.control_dependencies([var.assign_add(tf.zeros(var.shape, var.dtype.base_dtype))]):
+            return super()._resource_apply_dense(grad, var)
+
+
+@caught_by("late_steps")
+class UnlistedCountCapped(UntrackedCount, RAdam, V1):
+    def step(self):
+        return tf.minimum(super().step(), 5000)

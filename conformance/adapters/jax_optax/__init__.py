@@ -1,10 +1,11 @@
 """optax, on JAX."""
 
+from ...analysis.life import Action
 from ..api import Api, Framework
 from ..capabilities import Capability, Mode, Role
 
 JIT = Mode("jit", frozenset({Role.USUAL, Role.ORDINARY, Role.DISTINCT, Role.TRACED, Role.FASTEST}))
-EAGER = Mode("eager", frozenset({Role.ORDINARY, Role.UNTRACED}))
+EAGER = Mode("eager", frozenset({Role.ORDINARY, Role.UNTRACED, Role.LIVE}))
 
 API = Api(
     "optax",
@@ -16,4 +17,5 @@ API = Api(
     has=frozenset(
         {Capability.DENSE, Capability.RATE_AS_SCHEDULE, Capability.MULTIPLIERS, Capability.GPU}
     ),
+    actions=(Action.SAVE, Action.LOAD),
 )

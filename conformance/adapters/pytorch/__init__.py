@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from typing import Any
 
+from ...analysis.life import Action
 from ..api import Api, Framework
 from ..capabilities import Capability, Mode, Role
 
@@ -14,14 +15,22 @@ def _complete(built: Any) -> Any:
     return built([torch.nn.Parameter(torch.zeros(2, 2))]) if callable(built) else built
 
 
-_EACH = frozenset({Role.ORDINARY, Role.DISTINCT, Role.UNTRACED})
+_EACH = frozenset({Role.ORDINARY, Role.DISTINCT, Role.UNTRACED, Role.LIVE})
 LOOP = Mode(
     "loop", _EACH | {Role.USUAL, Role.FASTEST}, arguments={"foreach": False, "fused": False}
 )
 FOREACH = Mode("foreach", _EACH, arguments={"foreach": True, "fused": False})
 FUSED = Mode("fused", _EACH, arguments={"foreach": False, "fused": True})
 
-_UNPROMISED = frozenset({Capability.DENSE, Capability.SPARSE, Capability.RATE_AS_TENSOR})
+_UNPROMISED = frozenset(
+    {
+        Capability.DENSE,
+        Capability.SPARSE,
+        Capability.RATE_AS_TENSOR,
+        Capability.LAYOUTS,
+        Capability.COMPLEX,
+    }
+)
 
 API = Api(
     "PyTorch",
@@ -46,6 +55,24 @@ API = Api(
         Capability.MULTIPLIERS,
         Capability.GROUPS,
         Capability.GPU,
+        Capability.BATCHES,
+        Capability.DEFAULT_DTYPE,
+        Capability.CLOSURE,
+        Capability.COMPILE,
+        Capability.LOSS_SCALE,
+        Capability.LIVE_STATE,
     },
     unpromised=_UNPROMISED,
+    actions=(
+        Action.PARTIAL_STEP,
+        Action.SAVE,
+        Action.LOAD,
+        Action.LOAD_INTO_OTHER,
+        Action.ROLL_BACK,
+        Action.COPY,
+        Action.PICKLE,
+        Action.SET,
+        Action.ADD_GROUP,
+        Action.OVERFLOW,
+    ),
 )

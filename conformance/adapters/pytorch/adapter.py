@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import inspect
+import pickle
 from pathlib import Path
-from typing import Any, ContextManager, Sequence
+from typing import Any, Sequence
 
 import numpy as np
 import torch
@@ -13,44 +15,14 @@ import torch
 from optconform.reference import SparseGradient
 from optconform.reference.fields import with_values
 
-from ...analysis.errors import NotRun, SkipKind
+from ...analysis.errors import NotRun, SkipKind, Violation
+from ...analysis.life import Group
 from ...analysis.trial import Gradient, Trial, is_missing
 from .. import base
 from ..calls import calling
 from ..capabilities import Capability
-
-_SCRIPT = """\
-def train(steps{more}):
-    params = [torch.nn.Parameter(torch.tensor(x, dtype=torch.{dtype})) for x in steps[0][0]]
-    optimizer = {optimizer}
-    for weights, gradients in steps:
-        for p, x, g in zip(params, weights, gradients):
-            with torch.no_grad():
-                p.copy_(torch.tensor(x, dtype=p.dtype))
-            if isinstance(g, tuple):
-                p.grad = torch.sparse_coo_tensor([g[0]], g[1], p.shape, dtype=p.dtype)
-            else:
-                p.grad = None if g is None else torch.tensor(g, dtype=p.dtype)
-        optimizer.step()
-    return [p.detach().double().numpy() for p in params]
-"""
-
-
-def _to_float64(tensor: Any) -> np.ndarray:
-    return np.array(torch.as_tensor(tensor).detach().cpu().double().numpy())
-
-
-def _dtype_of(value: Any) -> str:
-    # A subclass of Tensor reports the dtype that it stands for, and not the one that it holds.
-    if hasattr(value, "dequantize") and type(value) not in (torch.Tensor, torch.nn.Parameter):
-        return base.QUANTISED
-    return base.dtype_name(str(torch.as_tensor(value).dtype).rpartition(".")[2])
-
-
-def _uncompiled() -> ContextManager[Any]:
-    """Some ports compile their step for each shape, which would take the suite hours."""
-    set_stance = getattr(getattr(torch, "compiler", None), "set_stance", None)
-    return set_stance("force_eager") if set_stance else contextlib.nullcontext()
+from . import groups, script, stepping, tensors
+from .tensors import to_float64
 
 
 class TorchAdapter(base.Adapter):
@@ -58,103 +30,169 @@ class TorchAdapter(base.Adapter):
         if setup.device and not torch.cuda.is_available():
             raise NotRun(SkipKind.NO_HARDWARE, "PyTorch sees no GPU")
         self._device = "cuda" if setup.device else "cpu"
-        self._parameters = [
-            torch.nn.Parameter(self._tensor(weight.start, getattr(torch, weight.dtype)))
-            for weight in trial.weights
-        ]
         self._build, self._trial, self._setup = build, trial, setup
+        self._dtypes = [getattr(torch, weight.dtype) for weight in trial.weights]
+        starts = map(self._tensor, (weight.start for weight in trial.weights), self._dtypes)
+        self._views = [tensors.as_weight(start, setup.layout) for start in starts]
+        self._parameters = list(map(torch.nn.Parameter, self._views))
+        self._found_keys: groups.GroupKeys | None = None
+        self._steps = 0
         self.renew()
 
+    def _tensor(self, values: np.ndarray, dtype: Any) -> Any:
+        tensor = torch.tensor(values, dtype=dtype, device=self._device)
+        return (
+            torch.view_as_complex(tensor) if self._setup.through is Capability.COMPLEX else tensor
+        )
+
     def renew(self) -> None:
-        trial, setup = self._trial, self._setup
-        native = base.tabulate_schedules(trial, lambda table, step: float(table[int(step)]))
-        schedule, rate = native.get("learning_rate"), base.first_rate(trial)
-        as_tensor = setup.rate is Capability.RATE_AS_TENSOR
-        native["learning_rate"] = torch.tensor(rate) if as_tensor else rate
-        self.optimizer = self._build(self._groups(trial), **native, lr_multiplier=None)
+        setup, rate = self._setup, base.first_rate(self._trial)
+        self.optimizer = self._built(self._groups())
         # A class can take an argument through **kwargs, and then drop it.
         named = inspect.signature(type(self.optimizer).__init__).parameters
         for flag, on in setup.mode.arguments.items():
             if on and flag not in named and not self.optimizer.param_groups[0].get(flag, True):
                 raise NotRun(SkipKind.NOT_OFFERED, flag)
         self._scheduler = None
-        if schedule and setup.rate is Capability.RATE_AS_SCHEDULE:
+        if setup.rate is Capability.RATE_AS_SCHEDULE:
+            schedule, schedulers = self._trial.rule.learning_rate, torch.optim.lr_scheduler
             with calling("`LambdaLR`"):
-                schedulers = torch.optim.lr_scheduler
                 self._scheduler = schedulers.LambdaLR(self.optimizer, lambda t: schedule(t) / rate)
+        self._compiled = (
+            stepping.compiled(self.optimizer) if setup.through is Capability.COMPILE else None
+        )
 
-    def _groups(self, trial: Trial) -> list[Any]:
-        """Parameter groups are this API's per-variable rates."""
-        if not trial.rule.lr_multiplier:
-            return self._parameters
-        rule = with_values(trial.rule, learning_rate=base.first_rate(trial))
+    def _built(self, parameters: list[Any]) -> Any:
+        native = base.tabulate_schedules(self._trial, lambda table, step: float(table[int(step)]))
+        rate, as_tensor = (
+            base.first_rate(self._trial),
+            self._setup.rate is Capability.RATE_AS_TENSOR,
+        )
+        native["learning_rate"] = torch.tensor(rate) if as_tensor else rate
+        with stepping.default_dtype(self._setup.default_dtype):
+            return self._build(parameters, **native, lr_multiplier=None)
+
+    def _groups(self) -> list[Any]:
+        if self._setup.groups:
+            return list(map(self._native_group, self._setup.groups))
+        if not self._trial.rule.lr_multiplier:
+            return list(self._parameters)
+        # Parameter groups are this API's per-variable rates.
+        rule = with_values(self._trial.rule, learning_rate=base.first_rate(self._trial))
         return [
             {"params": [parameter], "lr": rule.for_variable(weight.name).learning_rate}
-            for parameter, weight in zip(self._parameters, trial.weights)
+            for parameter, weight in zip(self._parameters, self._trial.weights)
         ]
 
-    def _tensor(self, values: np.ndarray, dtype: Any) -> Any:
-        return torch.tensor(values, dtype=dtype, device=self._device)
+    def _native_group(self, group: Group) -> dict[str, Any]:
+        entries = self._keys.entries(group.settings) if group.settings else {}
+        return {"params": [self._parameters[i] for i in group.variables], **entries}
+
+    @property
+    def _keys(self) -> groups.GroupKeys:
+        if self._found_keys is None:
+            sample = self._built([torch.nn.Parameter(torch.zeros(2, 2))])
+            self._found_keys = groups.GroupKeys(sample.param_groups[0], self._trial.rule)
+        return self._found_keys
+
+    def settable(self) -> list[str]:
+        return list(self._keys.places)
+
+    def change(self, group: int, name: str, value: Any) -> None:
+        self._keys.assign(self.optimizer.param_groups[group], name, value)
+
+    def set_rate(self, rate: float) -> None:
+        for group in self.optimizer.param_groups:
+            groups.assign(group, "lr", rate)
+
+    def add_group(self, group: Group) -> None:
+        native = self._native_group(group)
+        with calling("`add_param_group`"):
+            self.optimizer.add_param_group(native)
 
     def write(self, values: Sequence[np.ndarray]) -> None:
         with torch.no_grad():
-            for parameter, x in zip(self._parameters, values):
-                parameter.copy_(self._tensor(x, parameter.dtype))
-
-    def step(self, gradients: Sequence[Gradient], update_op: int = 0) -> None:
-        for parameter, gradient in zip(self._parameters, gradients):
-            if isinstance(gradient, SparseGradient):
-                indices = self._tensor(gradient.indices[None], torch.int64)
-                values = self._tensor(gradient.values, parameter.dtype)
-                parameter.grad = torch.sparse_coo_tensor(indices, values, parameter.shape)
-            else:
-                missing = is_missing(gradient)
-                parameter.grad = None if missing else self._tensor(gradient, parameter.dtype)
-        self._given = [parameter.grad for parameter in self._parameters]
-        with _uncompiled(), calling("`step`"):
-            self.optimizer.step()
-            if self._scheduler:
-                self._scheduler.step()
+            for parameter, dtype, x in zip(self._parameters, self._dtypes, values):
+                parameter.copy_(self._tensor(x, dtype))
 
     def read(self) -> list[np.ndarray]:
-        return [_to_float64(parameter) for parameter in self._parameters]
+        if self._setup.layout and not all(map(tensors.has_intact_surroundings, self._views)):
+            raise Violation("a step wrote outside the slice that is its weight")
+        return [to_float64(parameter) for parameter in self._parameters]
+
+    def step(self, gradients: Sequence[Gradient], update_op: int = 0) -> None:
+        self._give(gradients)
+        through, self._steps = self._setup.through, self._steps + 1
+        with stepping.default_dtype(self._setup.default_dtype):
+            if self._compiled:
+                self._compiled()
+            elif through is Capability.CLOSURE:
+                stepping.with_closure(self.optimizer, self._parameters)
+            elif through is Capability.LOSS_SCALE:
+                stepping.through_scaler(self.optimizer, self._parameters, self._steps % 3 == 0)
+            else:
+                stepping.plainly(self.optimizer)
+        if self._scheduler:
+            with calling("`LambdaLR.step`"):
+                self._scheduler.step()
+
+    def _give(self, gradients: Sequence[Gradient]) -> None:
+        for parameter, dtype, gradient in zip(self._parameters, self._dtypes, gradients):
+            if isinstance(gradient, SparseGradient):
+                indices = self._tensor(gradient.indices[None], torch.int64)
+                values = self._tensor(gradient.values, dtype)
+                parameter.grad = torch.sparse_coo_tensor(indices, values, parameter.shape)
+            elif is_missing(gradient):
+                parameter.grad = None
+            else:
+                parameter.grad = tensors.as_gradient(
+                    self._tensor(gradient, dtype), self._setup.layout
+                )
+        self._given = [parameter.grad for parameter in self._parameters]
+
+    def overflow(self) -> None:
+        # Only one element overflows, and the whole step must be skipped.
+        gradients = [np.ones(weight.shape) for weight in self._trial.weights]
+        gradients[1].flat[-1] = np.inf
+        self._give(gradients)
+        stepping.through_scaler(self.optimizer, self._parameters, unscale_first=False)
 
     def last_gradients(self) -> list[np.ndarray]:
         found = []
         for parameter, given in zip(self._parameters, self._given):
-            # A port may release a gradient, or put an equal one in its place.
-            now = parameter.grad
-            g = given if now is None or torch.equal(now.to_dense(), given.to_dense()) else now
-            found.append(_to_float64(g._values() if g.is_sparse else g))
+            if given is not None:
+                # A port may release a gradient, or put an equal one in its place.
+                now = parameter.grad
+                g = given if now is None or torch.equal(now.to_dense(), given.to_dense()) else now
+                found.append(to_float64(g._values() if g.is_sparse else g))
         return found
 
-    def set_rate(self, rate: float) -> None:
-        for group in self.optimizer.param_groups:
-            # As the stock schedulers do.
-            if torch.is_tensor(group["lr"]):
-                group["lr"].fill_(rate)
-            else:
-                group["lr"] = rate
-
     def _entries(self) -> list[tuple[dict[str, Any], str]]:
+        """Each number or tensor in the state, then in the groups and on the optimizer itself."""
         states = [self.optimizer.state.get(parameter, {}) for parameter in self._parameters]
-        numeric = (torch.Tensor, int, float)
+        others = [state for key, state in self.optimizer.state.items() if not torch.is_tensor(key)]
+        holders = [*states, *others, *self.optimizer.param_groups, vars(self.optimizer)]
         return [
-            (state, key) for state in states for key in state if isinstance(state[key], numeric)
+            (holder, key)
+            for holder in holders
+            if isinstance(holder, dict)
+            for key, value in holder.items()
+            if isinstance(value, (torch.Tensor, int, float))
+            and not getattr(value, "is_sparse", False)
         ]
 
     def state(self) -> list[np.ndarray]:
-        return [_to_float64(state[key]) for state, key in self._entries()]
+        return [to_float64(holder[key]) for holder, key in self._entries()]
 
     def state_dtypes(self) -> list[str]:
-        return [_dtype_of(state[key]) for state, key in self._entries()]
+        return [tensors.dtype_of(holder[key]) for holder, key in self._entries()]
 
     def set_state(self, position: int, value: np.ndarray) -> None:
-        state, key = self._entries()[position]
-        if torch.is_tensor(state[key]):
-            state[key].copy_(torch.tensor(value))
+        holder, key = self._entries()[position]
+        if torch.is_tensor(holder[key]):
+            holder[key].copy_(torch.tensor(value))
         else:
-            state[key] = type(state[key])(value)
+            holder[key] = type(holder[key])(value)
 
     def save(self, folder: Path) -> None:
         with calling("`torch.save(state_dict())`"):
@@ -164,12 +202,32 @@ class TorchAdapter(base.Adapter):
         with calling("`load_state_dict`"):
             self.optimizer.load_state_dict(torch.load(folder / "state", weights_only=False))
 
+    def load_from(self, other: base.Adapter) -> None:
+        with calling("`load_state_dict(state_dict())`"):
+            self.optimizer.load_state_dict(other.optimizer.state_dict())
+
+    def duplicate(self, pickled: bool) -> None:
+        original, held = self.optimizer, (self.optimizer, self._parameters)
+        with calling("pickling it" if pickled else "`copy.deepcopy`"):
+            copied = pickle.loads(pickle.dumps(held)) if pickled else copy.deepcopy(held)
+        # The original goes its own way, which must leave the copy alone.
+        self._give([np.full(weight.shape, 5.0) for weight in self._trial.weights])
+        stepping.plainly(original)
+        self.optimizer, self._parameters = copied
+
+    def handles_complex(self) -> bool:
+        classes = type(self.optimizer).__mro__
+        for cls in classes[: classes.index(torch.optim.Optimizer)]:
+            with contextlib.suppress(OSError, TypeError):
+                if "complex" in inspect.getsource(cls) or "view_as_real" in inspect.getsource(cls):
+                    return True
+        return False
+
     def misplaced(self) -> list[str]:
-        tensors = [("a parameter", parameter) for parameter in self._parameters]
-        tensors += [(key, state[key]) for state, key in self._entries() if np.ndim(state[key])]
-        return [f"{name} is on {t.device}" for name, t in tensors if t.device.type != self._device]
+        held = [("a parameter", parameter) for parameter in self._parameters]
+        held += [(key, holder[key]) for holder, key in self._entries() if np.ndim(holder[key])]
+        return [f"{name} is on {t.device}" for name, t in held if t.device.type != self._device]
 
     @classmethod
     def script(cls, optimizer: str, dtype: str, setup: base.Setup) -> tuple[list[str], str]:
-        more = ", **options" * ("**options" in optimizer)
-        return ["import torch"], _SCRIPT.format(optimizer=optimizer, dtype=dtype, more=more)
+        return ["import torch"], script.train(optimizer, dtype)

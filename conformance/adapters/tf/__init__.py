@@ -6,6 +6,7 @@ import importlib
 import re
 from dataclasses import replace
 
+from ...analysis.life import Action
 from ..api import Api, Framework
 from ..capabilities import Capability, Mode, Role
 
@@ -39,7 +40,7 @@ TENSORFLOW = Framework(
 _WRAPPERS = frozenset({Capability.MIRRORED, Capability.LOSS_SCALE})
 EAGER = Mode(
     "eager",
-    frozenset({Role.USUAL, Role.ORDINARY, Role.DISTINCT, Role.UNTRACED}),
+    frozenset({Role.USUAL, Role.ORDINARY, Role.DISTINCT, Role.UNTRACED, Role.LIVE}),
     aliases=("resource",),
 )
 FUNCTION = Mode("function", frozenset({Role.ORDINARY, Role.TRACED}), aliases=("resource", "graph"))
@@ -56,7 +57,7 @@ REF = Mode(
     spelling=("session", "ref"),
     aliases=("graph",),
     needs=(Capability.REF_VARIABLES,),
-    lacks=_WRAPPERS | {Capability.MINIMIZE, Capability.GRAPH_OPS, Capability.GRAPH_ORDER},
+    lacks=_WRAPPERS | {Capability.MINIMIZE, Capability.GRAPH_OPS},
 )
 XLA = Mode("xla", frozenset({Role.XLA}), aliases=("resource",))
 _MODES = (EAGER, FUNCTION, SESSION, REF, XLA)
@@ -85,6 +86,8 @@ _OLDER = {
     Capability.GRAPH_ORDER,
 }
 _KERAS = _SHARED | {Capability.RATE_ASSIGNED, Capability.CONFIG}
+_ACTIONS = (Action.PARTIAL_STEP, Action.SAVE, Action.LOAD, Action.ADD_VARIABLE)
+_KERAS_ACTIONS = (*_ACTIONS, Action.LOAD_THROUGH_CONFIG, Action.SET)
 _NOT_KERAS = {
     Capability.REF_VARIABLES: "Keras optimizers do not take ref variables",
     Capability.TWO_SESSIONS: "a Keras optimizer belongs to one graph",
@@ -101,6 +104,7 @@ APIS = (
         (EAGER, FUNCTION, SESSION, replace(REF, roles=REF.roles | {Role.DISTINCT}), XLA),
         has=_SHARED | _OLDER | {Capability.REF_VARIABLES, Capability.TWO_SESSIONS},
         unpromised=frozenset({Capability.RATE_AS_CALLABLE, Capability.RATE_AS_SCHEDULE}),
+        actions=_ACTIONS,
     ),
     Api(
         "OptimizerV2",
@@ -112,6 +116,7 @@ APIS = (
         has=_KERAS | _OLDER | {Capability.LEGACY},
         cannot=_NOT_KERAS,
         unpromised=frozenset({Capability.LEGACY}),
+        actions=_KERAS_ACTIONS,
         counts_skipped_steps=True,
     ),
     Api(
@@ -127,6 +132,7 @@ APIS = (
             Capability.RATE_AS_VARIABLE: "Keras 2.11+ copies a variable given as the rate",
             Capability.RATE_AS_CALLABLE: "Keras 2.11+ calls a callable rate only once",
         },
+        actions=(*_KERAS_ACTIONS, Action.ROLL_BACK),
         counts_skipped_steps=True,
     ),
     Api(
@@ -142,5 +148,6 @@ APIS = (
             Capability.RATE_AS_TENSOR: "Keras 3 takes no tensor as the rate",
             Capability.RATE_AS_VARIABLE: "Keras 3 takes no tensor as the rate",
         },
+        actions=(*_KERAS_ACTIONS, Action.ROLL_BACK),
     ),
 )

@@ -181,6 +181,9 @@ class TensorFlowAdapter(base.Adapter):
             if is_sparse is True:
                 shape = tf.constant(_shape(variable), self.setup.index)
                 gradient = tf.IndexedSlices(gradient, next(remaining), shape)
+            elif is_sparse is False and self.setup.through is Capability.GRAPH_ORDER:
+                # As in a real model, the gradient is computed from the weight.
+                gradient = gradient + 0 * variable
             elif is_sparse is False and self.setup.through is Capability.MUTABLE_GRADIENTS:
                 # Tensors are immutable, but users who accumulate gradients pass variables.
                 gradient = tf.Variable(gradient, trainable=False)
@@ -203,14 +206,23 @@ class TensorFlowAdapter(base.Adapter):
     def set_rate(self, rate: float) -> None:
         self._assign([self._rate_variable], [rate])
 
+    def _state(self) -> list[Any]:
+        listed = self._listed()
+        known = set(map(id, listed))
+        # Only what runs eagerly is sure to belong to this graph.
+        attributes = [] if isinstance(self.executor, Session) else vars(self.optimizer).values()
+        held = [self._tensor_variable(value) for value in attributes]
+        counters = [v for v in held if isinstance(v, tf.Variable) and not _shape(v)]
+        return listed + [variable for variable in counters if id(variable) not in known]
+
     def state(self) -> list[np.ndarray]:
-        return self._read(self._listed())
+        return self._read(self._state())
 
     def state_dtypes(self) -> list[str]:
-        return [base.dtype_name(variable.dtype.base_dtype.name) for variable in self._listed()]
+        return [base.dtype_name(variable.dtype.base_dtype.name) for variable in self._state()]
 
     def set_state(self, position: int, value: np.ndarray) -> None:
-        self._assign([self._listed()[position]], [value])
+        self._assign([self._state()[position]], [value])
 
     def slots(self, reader: base.SlotReader | None) -> list[list[base.Slot]]:
         if reader is None and not hasattr(self.optimizer, "get_slot_names"):
@@ -231,13 +243,19 @@ class TensorFlowAdapter(base.Adapter):
     def save(self, folder: Path) -> None:
         checkpoint = self._checkpoint()
         with calling("saving a checkpoint"):
-            checkpoint.save(str(folder / "checkpoint"))
+            checkpoint.write(str(folder / "checkpoint"))
+
+    def _create_state(self, gradients: Sequence[Gradient]) -> None:
+        """The older APIs create state in a step, and would restore slots in the weight's dtype."""
+        if not self.builds_first and not all(map(is_missing, gradients)):
+            self.step(gradients)
 
     def restore(self, folder: Path, gradients: Sequence[Gradient]) -> None:
-        # Slots that do not exist yet are restored as they appear, while this object lives.
+        self._create_state(gradients)
+        # State that does not exist yet is restored as it appears, while this object lives.
         self._restoring = self._checkpoint()
         with calling("restoring a checkpoint"):
-            self._restoring.restore(tf.train.latest_checkpoint(str(folder))).expect_partial()
+            self._restoring.restore(str(folder / "checkpoint")).expect_partial()
 
     def misplaced(self) -> list[str]:
         wanted = {w.shape: device for w, device in zip(self.trial.weights, self._devices)}

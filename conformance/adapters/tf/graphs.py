@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 import re
 from typing import Any
@@ -13,6 +14,9 @@ from .modes import Session, cannot
 
 _READS = re.compile(r"ReadVariableOp|ResourceGather")
 _WRITES = re.compile(r"Assign\w*VariableOp|Resource(Scatter|Apply|SparseApply)\w+")
+_REF_VARIABLES = {"Variable", "VariableV2"}
+_REF_WRITES = re.compile(r"(Assign|Scatter|Apply|SparseApply)\w*")
+_ALIASES = {"Identity", "RefIdentity"}
 _IGNORES_VALUES = {"Shape", "Size", "Rank", "ZerosLike", "OnesLike"}
 # These compute nothing, or are removed before kernels are chosen.
 _PLUMBING = re.compile(
@@ -42,24 +46,42 @@ def _as_op(update: Any) -> Any:
 
 
 def unordered_reads(update: Any) -> list[str]:
-    """Resource variables with a read, whose value is used, neither before nor after a write."""
+    """Variables with a read, whose value is used, neither before nor after a write."""
     ops = _ancestors(_as_op(update))
     used = {tensor.op for op in ops if op.type not in _IGNORES_VALUES for tensor in op.inputs}
-    reads = [op for op in ops if _READS.fullmatch(op.type) and op in used]
+    reads, writes = collections.defaultdict(set), collections.defaultdict(set)
+    for op in ops:
+        for tensor in op.inputs:
+            variable = _source(tensor.op)
+            if variable.type == "VarHandleOp":
+                is_read, is_write = (
+                    _READS.fullmatch(op.type) and op in used,
+                    _WRITES.fullmatch(op.type),
+                )
+            elif variable.type in _REF_VARIABLES and op.type not in {*_ALIASES, *_IGNORES_VALUES}:
+                # Reading a ref variable copies nothing, so its value is taken when it is used.
+                is_write = _REF_WRITES.fullmatch(op.type) if tensor.op is variable else None
+                is_read = not is_write
+            else:
+                continue
+            reads[variable].update([op] if is_read else [])
+            writes[variable].update([op] if is_write else [])
     before = functools.lru_cache(maxsize=None)(_ancestors)
     return sorted(
-        {
-            handle.op.name
-            for write in ops
-            if _WRITES.fullmatch(write.type)
-            for handle in write.inputs
-            if handle.op.type == "VarHandleOp"
-            for read in reads
-            if read.inputs[0].op is handle.op
-            and read not in before(write)
-            and write not in before(read)
-        }
+        variable.name
+        for variable in writes
+        if any(
+            read not in before(write) and write not in before(read)
+            for write in writes[variable]
+            for read in reads[variable]
+        )
     )
+
+
+def _source(op: Any) -> Any:
+    while op.type in _ALIASES:
+        op = op.inputs[0].op
+    return op
 
 
 def ops_without_gpu_kernel(update: Any) -> list[str]:

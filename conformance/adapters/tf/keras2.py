@@ -8,6 +8,9 @@ from typing import Any
 
 import tensorflow as tf
 
+from optconform.contract.constructor import plain, spellings_of
+from optconform.reference.fields import hyperparameters_of
+
 from ...analysis.errors import NotRun, SkipKind
 from ..base import Adapter
 from ..calls import PortError, calling
@@ -27,7 +30,7 @@ class KerasAdapter(TensorFlowAdapter):
 
     def _remade(self, optimizer: Any) -> Any:
         if self.setup.through is Capability.CONFIG:
-            config = self._config_of(optimizer)
+            config = self._config_of(self.setup.model or optimizer)
             with calling("`from_config(get_config())`"):
                 return type(optimizer).from_config(config)
         if self.setup.through is Capability.LEGACY:
@@ -64,6 +67,18 @@ class KerasAdapter(TensorFlowAdapter):
             with calling("setting `learning_rate`"):
                 self.optimizer.learning_rate = rate
 
+    def settable(self) -> list[str]:
+        return list(self._attributes())
+
+    def _attributes(self) -> dict[str, str]:
+        """By hyperparameter, the attributes that the API promises can be assigned."""
+        return {"learning_rate": "learning_rate"}
+
+    def change(self, group: int, name: str, value: Any) -> None:
+        attribute = self._attributes()[name]
+        with calling(f"setting `{attribute}`"):
+            setattr(self.optimizer, attribute, value)
+
     def copy_weights_from(self, other: Adapter) -> None:
         with calling("`set_weights(get_weights())`"):
             self.optimizer.set_weights(other.optimizer.get_weights())
@@ -74,7 +89,9 @@ class KerasAdapter(TensorFlowAdapter):
         return int(self._read([iterations])[0])
 
 
-class LegacyAdapter(KerasAdapter):
+class Keras2Adapter(KerasAdapter):
+    builds_first = True
+
     def _with_loss_scale(self) -> Any:
         package = _base_module(self.optimizer).__name__.split(".")[0]
         if package != "tensorflow":
@@ -85,5 +102,14 @@ class LegacyAdapter(KerasAdapter):
         return tf.keras.mixed_precision.experimental.LossScaleOptimizer(self.optimizer, "dynamic")
 
 
-class Keras2Adapter(LegacyAdapter):
-    builds_first = True
+class LegacyAdapter(Keras2Adapter):
+    builds_first = False
+
+    def _attributes(self) -> dict[str, str]:
+        rule = self.trial.rule
+        return {
+            field: name
+            for field in hyperparameters_of(rule)
+            for name in getattr(self.optimizer, "_hyper", ())
+            if spellings_of(field, rule).get(plain(name)) == (field,)
+        }

@@ -62,9 +62,8 @@ class V1Adapter(TensorFlowAdapter):
             )
 
     def restore(self, folder: Path, gradients: Sequence[Gradient]) -> None:
-        # Create the slots first: this API would restore each in its variable's shape and dtype.
-        self.step(gradients)
         if not isinstance(self.executor, Session):
             return super().restore(folder, gradients)
+        self._create_state(gradients)
         with self.executor.scope(), calling("`Saver.restore`"):
             v1.train.Saver().restore(self.executor.session, str(folder / "saver"))

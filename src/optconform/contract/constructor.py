@@ -28,10 +28,7 @@ class Constructor:
         self.match: dict[str, tuple[str, ...]] = {}
         problems = []
         for field, spec in hyperparameters_of(rule).items():
-            spellings = {plain(name): (field,) for name in (field, *spec.aliases)}
-            found = self._first_match(layers, spellings) or self._first_match(
-                layers, _as_tuple(field, rule)
-            )
+            found = self._first_match(layers, spellings_of(field, rule))
             if len(found) == 1:
                 self.match.update(found)
             elif found:
@@ -61,6 +58,8 @@ class Constructor:
         for layer in layers:
             found = [name for name in layer if plain(name) in spellings and name not in self.fixed]
             if found:
+                # An argument for this field alone wins over one that it would share.
+                found = [name for name in found if len(spellings[plain(name)]) == 1] or found
                 return {name: spellings[plain(name)] for name in found}
         return {}
 
@@ -136,8 +135,12 @@ def _signatures(factory: Callable[..., Any]) -> Iterator[dict[str, inspect.Param
             return
 
 
-def _as_tuple(field: str, rule: type[Rule]) -> dict[str, tuple[str, ...]]:
-    """Numbered fields can share one argument in the plural, as beta1 and beta2 do in betas."""
-    stem = field[:-1]
-    family = [name for name in hyperparameters_of(rule) if name[:-1] == stem and name[-1].isdigit()]
-    return {plain(f"{stem}s"): tuple(sorted(family))} if field in family else {}
+def spellings_of(field: str, rule: Any) -> dict[str, tuple[str, ...]]:
+    """From each `plain` name for a hyperparameter to all that an argument so called holds.
+
+    Numbered fields can share one argument in the plural, as beta1 and beta2 do in betas.
+    """
+    specs, stem = hyperparameters_of(rule), field[:-1]
+    family = tuple(sorted(name for name in specs if name[:-1] == stem and name[-1].isdigit()))
+    shared = {plain(f"{stem}s"): family} if field in family and len(family) > 1 else {}
+    return {**shared, **{plain(name): (field,) for name in (field, *specs[field].aliases)}}

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Callable, Mapping
 
 from optconform.reference import Rule
 from optconform.reference.fields import variants_of
+from optconform.reference.options import OPTIONS, with_options
 
 from .constructor import Constructor
 
@@ -57,13 +58,15 @@ class Implementation:
         _require_rule(self.rule)
         if not callable(self.build):
             raise TypeError(f"build must be a function of the hyperparameters, not {self.build!r}")
-        known = variants_of(self.rule)
+        # An option's variants count too, such as the convention of a weight decay.
+        everything = with_options(self.rule(), OPTIONS)
+        known = variants_of(everything)
         for name in self.variants:
             if name not in known:
                 raise ValueError(
                     f"{self.rule.__name__} has no variant {name!r}; it has {', '.join(known)}"
                 )
-        self.rule(**self.variants)
+        replace(everything, **self.variants)
         for name in ("unsupported", "known_failures"):
             reasons = getattr(self, name)
             if not isinstance(reasons, Mapping) or not all(

@@ -1,0 +1,74 @@
+"""Tensors in each memory layout, and their way back to NumPy."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from .. import base
+from ..capabilities import Layout
+
+# Fills a larger array around a slice, where it must stay.
+_GUARD = 7.0
+_FOR_WEIGHTS = {
+    Layout.TRANSPOSED_WEIGHTS: Layout.TRANSPOSED,
+    Layout.TRANSPOSED_GRADIENTS: None,
+    Layout.SLICED_GRADIENTS: None,
+}
+_FOR_GRADIENTS = {
+    Layout.TRANSPOSED_GRADIENTS: Layout.TRANSPOSED,
+    Layout.TRANSPOSED_WEIGHTS: None,
+    Layout.SLICED_WEIGHTS: None,
+}
+
+
+def as_weight(tensor: Any, layout: Layout | None) -> Any:
+    return _laid_out(tensor, layout and _FOR_WEIGHTS.get(layout, layout))
+
+
+def as_gradient(tensor: Any, layout: Layout | None) -> Any:
+    return _laid_out(tensor, layout and _FOR_GRADIENTS.get(layout, layout))
+
+
+def _laid_out(tensor: Any, layout: Layout | None) -> Any:
+    if layout is Layout.TRANSPOSED and tensor.ndim > 1:
+        return tensor.transpose(0, -1).contiguous().transpose(0, -1)
+    if layout is Layout.CHANNELS_LAST and tensor.ndim == 4:
+        return tensor.contiguous(memory_format=torch.channels_last)
+    if layout in (Layout.SLICED_WEIGHTS, Layout.SLICED_GRADIENTS):
+        return torch.stack([tensor, torch.full_like(tensor, _GUARD)], dim=-1)[..., 0]
+    if layout is Layout.OFFSET:
+        guard = tensor.new_full((3,), _GUARD)
+        return torch.cat([guard, tensor.reshape(-1), guard])[3:-3].view(tensor.shape)
+    return tensor
+
+
+def has_intact_surroundings(view: Any) -> bool:
+    """Whether the larger array that `view` is a part of is unchanged outside it."""
+    if view._base is None or view._base.numel() == view.numel():
+        return True
+    guards = int((view._base == _GUARD).sum()) - int((view == _GUARD).sum())
+    return bool(guards == view._base.numel() - view.numel())
+
+
+def to_float64(value: Any) -> np.ndarray:
+    """A complex number becomes a last axis of two."""
+    if not torch.is_tensor(value):
+        return np.array(value, np.float64)
+    tensor = value.detach().cpu()
+    if dtype_of(value) == base.QUANTISED:
+        tensor = tensor.dequantize()
+    return np.array(
+        (torch.view_as_real(tensor) if tensor.is_complex() else tensor).double().numpy()
+    )
+
+
+def dtype_of(value: Any) -> str:
+    if not torch.is_tensor(value):
+        return "float64"
+    # A subclass of Tensor reports the dtype that it stands for, and not the one that it holds.
+    if type(value) not in (torch.Tensor, torch.nn.Parameter):
+        return base.QUANTISED
+    return base.dtype_name(str(value.dtype).rpartition(".")[2])

@@ -1,0 +1,103 @@
+"""Cross options, dtypes, modes and layouts, and find the least of a combination that fails."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, Callable, Iterator
+
+from ..adapters.capabilities import Capability, Layout, Role
+from ..analysis.pairwise import Row, pairwise
+from ..analysis.trial import Path
+from ..ports.conditions import Conditions
+from ..ports.port import Port
+from .case import Case
+from .declaration import FLOATS, MAIN_MODES
+
+
+def each_option(port: Port) -> Iterator[Row]:
+    for option in port.offer.optional:
+        for path in (Path.DENSE, Path.SPARSE) if option.takes_sparse else (Path.DENSE,):
+            for mode in port.api.modes_for([Role.DISTINCT]):
+                yield {"options": [option], "path": path, "mode": mode}
+
+
+def each_layout(port: Port) -> Iterator[Row]:
+    for layout in Layout:
+        for mode in port.api.modes_for([Role.DISTINCT]):
+            yield {"layout": layout, "mode": mode}
+
+
+def plain_and_each_option(port: Port) -> Iterator[Row]:
+    for options in [(), *([option] for option in port.offer.optional)]:
+        for mode in port.api.modes_for([Role.DISTINCT]):
+            yield {"options": options, "mode": mode}
+
+
+def in_pairs(port: Port) -> list[Row]:
+    """A case that is skipped covers nothing, so what the port is known to decline stays out."""
+
+    def runs(dtype: str = FLOATS[0], mode: Any = port.api.usual_mode, *options: Any) -> bool:
+        return not port.obstacle(Conditions(Path.DENSE, dtype, mode, options=options))
+
+    modes = [mode for mode in port.api.modes_for(MAIN_MODES) if runs(FLOATS[0], mode)]
+    mode = next(iter(modes), port.api.usual_mode)
+    options = [option for option in port.offer.optional if runs(FLOATS[0], mode, option)]
+    layouts = list(Layout) if Capability.LAYOUTS in port.api.has else []
+    if not modes or not (options or layouts):
+        return []
+    factors: dict[str, list[Any]] = {
+        "dtype": [dtype for dtype in (*FLOATS, "bfloat16") if runs(dtype, mode)],
+        "mode": modes,
+        "layout": [None, *layouts],
+        **{option.name: [None, option] for option in options},
+    }
+
+    def on(row: Row) -> list[Any]:
+        return [option for option in options if row.get(option.name)]
+
+    def allowed(row: Row) -> bool:
+        rivalries = [option.rivalry for option in on(row) if option.rivalry]
+        return len(set(rivalries)) == len(rivalries)
+
+    def counts(row: Row, *pair: str) -> bool:
+        """16 bits are too blunt to vouch for anything but themselves."""
+        return "dtype" in pair or not row.get("dtype", "").endswith("16")
+
+    rows = [{**row, "options": on(row)} for row in pairwise(factors, allowed, counts)]
+    return [row for row in rows if row["options"] or row["layout"]]
+
+
+def least_that_fails(case: Case, fails: Callable[[Case], bool]) -> Case:
+    """Go back to the usual, one factor at a time, for as long as the case still fails."""
+    port = case.port
+    changes: list[Callable[[Case], Case]] = [
+        lambda c: replace(c, extras=dict.fromkeys(c.extras)),
+        *(_without(option) for option in port.options),
+        lambda c: replace(c, dtype=FLOATS[0]),
+        lambda c: replace(c, mode=port.api.usual_mode),
+    ]
+    for change in changes:
+        simpler = change(case)
+        if simpler.axes != case.axes and not port.obstacle(simpler.conditions) and fails(simpler):
+            case = simpler
+    return case
+
+
+def _without(option: Any) -> Callable[[Case], Case]:
+    return lambda c: replace(c, port=c.port.having([o for o in c.port.options if o is not option]))
+
+
+def in_words(case: Case) -> str:
+    """Such as "with maximize, in float16"."""
+    parts = [f"with {' and '.join(case.own_axes)}"] + [f"in {case.dtype}"] * (
+        case.dtype != FLOATS[0]
+    )
+    if case.mode is not case.port.api.usual_mode:
+        parts.append(f"in the mode {case.mode.name}")
+    return ", ".join(parts)
+
+
+def trigger_of(case: Case) -> str:
+    """A port that is wrong in one layout is wrong in most, for one reason."""
+    layout = ["a layout"] * any(case.extras.values())
+    return " ".join([*map(str, case.port.options), *layout, case.dtype, case.mode.name])

@@ -1,0 +1,111 @@
+"""Play a scenario to a port and to the reference's model of it, and hold the one to the other."""
+
+from __future__ import annotations
+
+import contextlib
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Iterator
+
+import numpy as np
+
+from optconform.reference.fields import with_values
+
+from ..adapters.base import Adapter, Setup
+from ..adapters.capabilities import Capability
+from ..analysis.comparison import Mismatch
+from ..analysis.errors import Violation
+from ..analysis.life import LOADS, STEPS, Action, Event, Group, Life
+from ..analysis.scenarios import Scenario
+from ..analysis.trial import UNLISTED, Recording
+from ..analysis.variants import candidates
+from .case import Case
+
+
+class Player:
+    """Holds the port's present optimizer, and the weights around each step that any has taken."""
+
+    def __init__(self, case: Case, birth: Life) -> None:
+        self._case, self.life = case, birth
+        self._before: list[list[np.ndarray]] = []
+        self._after: list[list[np.ndarray]] = []
+
+    def play(self, scenario: Scenario) -> None:
+        with contextlib.ExitStack() as self._open, tempfile.TemporaryDirectory() as folder:
+            self._folder = Path(folder)
+            self._weights = [weight.start for weight in self.life.material.weights]
+            self._adapter = self._start(self.life)
+            for event in scenario:
+                earlier, self.life = self.life, self.life.after(event)
+                self._perform(event, earlier)
+
+    def _start(self, life: Life, **options: Any) -> Adapter:
+        """A new optimizer, on new variables that hold the present weights."""
+        trial = life.material.starting_at(self._weights)
+        groups = [Group(group.variables) for group in life.groups]
+        settings = life.defaults if life.saves_settings else life.groups[0].settings
+        trial = replace(trial, rule=with_values(trial.rule, **settings))
+        setup = Setup(self._case.mode, groups=groups, **options)
+        self._case.started.append((trial, setup))
+        return self._open.enter_context(self._case.port.start(Recording(trial), setup)).adapter
+
+    def _perform(self, event: Event, earlier: Life) -> None:
+        action, life = event.action, self.life
+        if action in STEPS:
+            self._before.append(self._weights)
+            self._adapter.step(life.steps[-1].gradients)
+            self._weights = self._adapter.read()
+            self._after.append(self._weights)
+            return
+        if action is Action.SAVE or (action in LOADS and earlier.saved is None):
+            self._adapter.save(self._folder)
+        if action in LOADS:
+            self._load(action, earlier)
+        elif action in (Action.COPY, Action.PICKLE):
+            self._adapter.duplicate(pickled=action is Action.PICKLE)
+        elif action is Action.SET:
+            for i, group in enumerate(life.groups):
+                self._adapter.change(i, event.field, group.settings[event.field])
+        elif action is Action.ADD_GROUP and len(life.groups) > len(earlier.groups):
+            own = {n: v for n, v in life.groups[-1].settings.items() if v != life.defaults.get(n)}
+            self._adapter.add_group(replace(life.groups[-1], settings=own))
+        elif action is Action.OVERFLOW:
+            self._adapter.overflow()
+        weights, self._weights = self._weights, self._adapter.read()
+        # Some checkpoints hold the weights too.
+        if action not in LOADS and not all(map(np.array_equal, weights, self._weights)):
+            raise Violation("a weight changed, though no step was taken")
+
+    def _load(self, action: Action, earlier: Life) -> None:
+        if action is Action.LOAD_THROUGH_CONFIG and earlier.groups == self.life.groups:
+            self._adapter = self._start(
+                self.life, through=Capability.CONFIG, model=self._adapter.optimizer
+            )
+        elif action is not Action.ROLL_BACK:
+            self._adapter = self._start(self.life)
+        stepped, gradients = self.life.stepped, self.life.material.steps[0]
+        self._adapter.restore(
+            self._folder, [g if i in stepped else UNLISTED for i, g in enumerate(gradients)]
+        )
+
+    def assert_followed(self, life: Life) -> None:
+        """Correct ports differ on a late group's step count and on β^t, so any one way will do."""
+        mismatches = []
+        for recording, variants in self._readings(life):
+            try:
+                return self._case.assert_followed(recording, **variants)
+            except Mismatch as mismatch:
+                mismatches.append(mismatch)
+        if mismatches:
+            raise mismatches[0]
+
+    def _readings(self, life: Life) -> Iterator[tuple[Recording, dict[str, Any]]]:
+        numbers = [step.number for step in life.steps]
+        before, after = ([weights[i] for i in numbers] for weights in (self._before, self._after))
+        has_late_group = len(life.groups) > 1
+        for own_counts in (False, True)[: bool(numbers) * (1 + has_late_group)]:
+            trial = life.trial(own_counts)
+            choices = candidates(trial.rule, "changes", self._case.port.implementation.variants)
+            for variants in choices if trial.changes else choices[:1]:
+                yield Recording(trial, before, after), variants

@@ -1,0 +1,68 @@
+"""Options such as weight decay and `maximize`, memory layouts, and all of them together."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from optconform.conformance.harness import (
+    UNLISTED,
+    Capability,
+    Case,
+    Group,
+    Layout,
+    check,
+    crossing,
+    other_values,
+)
+
+# Square, oblong, flat, and four axes for channels-last. The last is never given a gradient.
+SHAPES = ((4, 4), (5, 3), (7,), (2, 3, 2, 2), (3, 2))
+
+
+def _assert_right_without_side_effects(case: Case, layout: Layout | None = None) -> None:
+    api = case.port.api
+    trial = case.inputs.trial(SHAPES if layout else SHAPES[1:3] + SHAPES[-1:], case.enough(14))
+    if Capability.MISSING_GRADIENTS in api.has:
+        bystander = len(trial.weights) - 1
+        trial = trial.with_gradients(lambda _, i, g: UNLISTED if i == bystander else g)
+    if case.can_watch_gradients:
+        training = case.start(trial, layout=layout, through=Capability.MUTABLE_GRADIENTS)
+        case.assert_followed(case.assert_gradients_left_alone(training).recording)
+    else:
+        case.assert_follows_reference(trial, layout=layout)
+
+
+@check("the update does not follow the rule", combinations=crossing.each_option)
+def test_each_option(case: Case) -> None:
+    """Each option that the constructor offers has its effect, and no other."""
+    _assert_right_without_side_effects(case)
+
+
+@check("the update does not follow the rule", combinations=crossing.each_layout, layout=())
+def test_layouts(case: Case, layout: Layout | None) -> None:
+    """Weights and gradients may be transposed, sliced or channels-last, alike or not."""
+    _assert_right_without_side_effects(case, layout)
+
+
+@check("the update does not follow the rule", combinations=crossing.in_pairs, layout=())
+def test_combinations(case: Case, layout: Layout | None) -> None:
+    """Every two of the options, dtypes, modes and layouts work together, with no side effect."""
+    _assert_right_without_side_effects(case, layout)
+
+
+@check(
+    "a group's own setting is not used",
+    needs=[Capability.GROUPS],
+    combinations=crossing.plain_and_each_option,
+)
+def test_settings_by_group(case: Case) -> None:
+    """Each hyperparameter and option may differ from one group to the next."""
+    names = case.start(case.inputs.trial(steps=1)).adapter.settable()
+    own = [{name: other_values(case.port.rule, name)[1]} for name in names]
+    # Groups with the usual settings stand first, last and between the others.
+    groups = [settings for each in own for settings in ({}, each)] + [{}]
+    trial = case.inputs.trial([(3, 2)] * len(groups), 9)
+    case.assert_follows_reference(
+        replace(trial, changes=[groups] * len(trial.steps)),
+        groups=[Group((i,), settings) for i, settings in enumerate(groups)],
+    )
