@@ -1,13 +1,16 @@
 """What tox runs in each environment: python -m benchmarks.matrix ENV [pytest's arguments]
 
-With arguments, it runs the installed suite with them. Without, fused must pass strictly, the ports
-in $TARGETS must get their recorded verdicts, and each recorded fault must still reproduce.
+With arguments, it runs the installed suite with them. Without, the ports in $TARGETS must get their
+recorded results, each of their faults must still reproduce, and fused must pass strictly. The one
+argument `recorded` leaves out fused.
 """
 
 from __future__ import annotations
 
+import ast
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -17,6 +20,7 @@ from tests.commands import ROOT
 
 REPORTS = ROOT / ".tox" / "reports"
 RECORD = ROOT / "benchmarks" / "verdicts.json"
+REPRODUCERS = ROOT / "examples" / "reproducers"
 PYTEST = [sys.executable, "-m", "pytest", "-q", "--disable-warnings"]
 
 
@@ -25,25 +29,44 @@ def run_suite(*arguments: str) -> int:
     return subprocess.call([*PYTEST, *suite, "--maxprocesses=4", *arguments])
 
 
-def verdicts(report: dict[str, Any]) -> dict[str, str]:
-    """For each port but fused, one line that is held to the record."""
+def hazards(port: dict[str, Any]) -> list[str]:
+    return [finding["check"] for finding in port["findings"] if finding["level"] == "hazard"]
+
+
+def results(report: dict[str, Any]) -> dict[str, str]:
+    """For each port, one line that is held to the record. A pass that turns into a skip shows."""
     return {
         port["name"]: "; ".join(
-            [port["verdict"], *(f"{name}={value}" for name, value in port["variants"].items())]
+            [
+                port["verdict"],
+                " ".join(f"{name}={value}" for name, value in port["variants"].items()),
+                " ".join(
+                    f"{outcome}={count}" for outcome, count in port["counts"].items() if count
+                ),
+                f"hazards: {' '.join(hazards(port)) or 'none'}",
+            ]
         )
         for port in report["ports"]
-        if port["target"] != "fused"
     }
 
 
-def reproducers(port: dict[str, Any]) -> list[tuple[dict[str, Any], Path]]:
-    """Each fault of a port, with the script that is named after its target and check."""
-    target = port["target"].replace("-", "_")
-    return [
-        (finding, ROOT / "examples" / "reproducers" / f"{target}_{finding['check']}.py")
-        for finding in port["findings"]
-        if finding["level"] == "fault" and target != "fused"
-    ]
+def reproducers(port: dict[str, Any]) -> dict[str, Path | None]:
+    """For the check that leads each fault of a port, the script that shows that fault."""
+    library = re.split("[./]", port["name"])[0].replace("-", "_")
+    scripts = {
+        check: script
+        for script in sorted(REPRODUCERS.glob(f"{library}__*.py"))
+        for check in description(script)[1]
+    }
+    checks = [finding["check"] for finding in port["findings"] if finding["level"] == "fault"]
+    return {check: scripts.get(check) for check in checks}
+
+
+def description(script: Path) -> tuple[str, list[str]]:
+    """A reproducer's docstring says what is wrong, and then which checks find it."""
+    docstring = ast.get_docstring(ast.parse(script.read_text("utf-8"))) or ""
+    what, _, checks = docstring.partition("Found by:")
+    return " ".join(what.split()), checks.replace(",", " ").split()
 
 
 def differences(found: dict[str, str], recorded: dict[str, str]) -> list[str]:
@@ -55,11 +78,12 @@ def differences(found: dict[str, str], recorded: dict[str, str]) -> list[str]:
 
 
 def problems_with(report: dict[str, Any], recorded: dict[str, str]) -> list[str]:
-    problems = differences(verdicts(report), recorded)
+    problems, scripts = differences(results(report), recorded), set()
     for port in report["ports"]:
-        if port["target"] == "fused" and (port["verdict"] != "conforms" or port["findings"]):
-            problems.append(f"{port['name']} does not pass strictly")
-    for script in sorted({path for port in report["ports"] for _, path in reproducers(port)}):
+        for check, script in reproducers(port).items():
+            scripts.add(script)
+            problems += [f"{port['name']}: the fault in {check} has no reproducer"] * (not script)
+    for script in sorted(filter(None, scripts)):
         shown = subprocess.run([sys.executable, str(script)], capture_output=True, text=True)
         print(f"{script.name}: {shown.stdout.strip()}")
         if not shown.stdout.startswith("reproduced"):
@@ -67,25 +91,30 @@ def problems_with(report: dict[str, Any], recorded: dict[str, str]) -> list[str]
     return problems
 
 
-def main(environment: str, *arguments: str) -> int:
-    if arguments:
-        return run_suite(*arguments)
-    targets = os.environ["TARGETS"].split() + ["fused"] * environment.startswith("tf")
+def check_recorded(environment: str) -> int:
     report = REPORTS / f"{environment}.json"
     REPORTS.mkdir(parents=True, exist_ok=True)
-    if report.exists():
-        report.unlink()
-    status = run_suite(*(f"--impl={target}" for target in targets), f"--impl-json={report}")
+    targets = [f"--impl={target}" for target in os.environ["TARGETS"].split()]
+    status = run_suite(*targets, f"--impl-json={report}")
     # 1 is the verdict on a faulty port, and is judged below.
     if status not in (0, 1):
         return status
     recorded = json.loads(RECORD.read_text("utf-8")).get(environment, {})
     problems = problems_with(json.loads(report.read_text("utf-8")), recorded)
-    print("\n".join(problems) or "Every verdict is as recorded.")
-    if not environment.startswith("tf"):
-        tests = ["--noconftest", str(ROOT / "tests" / f"test_{environment}.py")]
-        return subprocess.call([*PYTEST, *tests]) or bool(problems)
+    print("\n".join(problems) or "Every result is as recorded.")
     return bool(problems)
+
+
+def main(environment: str, *arguments: str) -> int:
+    if arguments and arguments != ("recorded",):
+        return run_suite(*arguments)
+    statuses = [check_recorded(environment)]
+    tests = ROOT / "tests" / f"test_{environment}.py"
+    if tests.exists():
+        statuses.append(subprocess.call([*PYTEST, "--noconftest", str(tests)]))
+    if environment.startswith("tf") and not arguments:
+        statuses.append(run_suite("--impl=fused", "--impl-strict"))
+    return max(statuses)
 
 
 if __name__ == "__main__":

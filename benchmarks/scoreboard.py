@@ -20,17 +20,14 @@ def title(report: dict[str, Any]) -> str:
     versions = report["environment"]
     if "tensorflow" in versions:
         return "TF " + versions["tensorflow"].rpartition(".")[0]
-    return next(name for name in versions if name in ("torch", "optax"))
-
-
-def hazards(port: dict[str, Any]) -> list[str]:
-    return [finding["check"] for finding in port["findings"] if finding["level"] == "hazard"]
+    name = next(name for name in versions if name in ("torch", "optax"))
+    return f"{name} {'.'.join(versions[name].split('.')[:2])}"
 
 
 def cell(port: dict[str, Any] | None) -> str:
     if port is None:
         return ""
-    count = len(hazards(port))
+    count = len(matrix.hazards(port))
     verdict = {"conforms": "ok", "does not conform": "**fault**"}.get(port["verdict"])
     return (verdict or port["verdict"]) + f" ({count})" * bool(count)
 
@@ -52,11 +49,8 @@ def gather(results: Results, texts: Any) -> str:
 
 
 def faults(port: dict[str, Any]) -> Iterator[str]:
-    for finding, script in matrix.reproducers(port):
-        what = finding["cause"] or finding["headline"]
-        if finding["traceback"]:
-            what = f"raises {finding['detail'].partition(':')[0]} ({', '.join(finding['axes'])})"
-        yield f"[{what}](../{script.relative_to(matrix.ROOT).as_posix()})"
+    for script in filter(None, matrix.reproducers(port).values()):
+        yield f"[{matrix.description(script)[0]}](../{script.relative_to(matrix.ROOT).as_posix()})"
 
 
 def render(reports: dict[str, dict[str, Any]]) -> str:
@@ -86,7 +80,7 @@ def sections(reports: dict[str, dict[str, Any]], ports: dict[str, Results]) -> I
         [
             name,
             gather(own, lambda port: [phrase("", port["variants"])]),
-            gather(own, hazards),
+            gather(own, matrix.hazards),
         ]
         for name, own in ports.items()
     ]
@@ -116,7 +110,7 @@ def main() -> None:
             raise SystemExit(f"{environment} did not finish; run: tox -e {environment}")
     introduction = PAGE.read_text("utf-8").partition(MARK)[0]
     PAGE.write_text(f"{introduction}{MARK}\n\n{render(reports)}", "utf-8")
-    verdicts = {environment: matrix.verdicts(report) for environment, report in reports.items()}
+    verdicts = {environment: matrix.results(report) for environment, report in reports.items()}
     matrix.RECORD.write_text(json.dumps(verdicts, indent=2) + "\n", "utf-8")
 
 

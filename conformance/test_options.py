@@ -32,19 +32,19 @@ def _assert_right_without_side_effects(case: Case, layout: Layout | None = None)
         case.assert_follows_reference(trial, layout=layout)
 
 
-@check("the update does not follow the rule", combinations=crossing.each_option)
+@check("a step goes wrong", combinations=crossing.each_option)
 def test_each_option(case: Case) -> None:
     """Each option that the constructor offers has its effect, and no other."""
     _assert_right_without_side_effects(case)
 
 
-@check("the update does not follow the rule", combinations=crossing.each_layout, layout=())
+@check("a step goes wrong", combinations=crossing.each_layout, layout=())
 def test_layouts(case: Case, layout: Layout | None) -> None:
     """Weights and gradients may be transposed, sliced or channels-last, alike or not."""
     _assert_right_without_side_effects(case, layout)
 
 
-@check("the update does not follow the rule", combinations=crossing.in_pairs, layout=())
+@check("a step goes wrong", combinations=crossing.in_pairs, layout=())
 def test_combinations(case: Case, layout: Layout | None) -> None:
     """Every two of the options, dtypes, modes and layouts work together, with no side effect."""
     _assert_right_without_side_effects(case, layout)

@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 from optconform import reference
+from optconform.conformance.ports.targets import Selection, load_ports
 from tests import commands
+from tests.verdicts import outcomes
 
 jax = pytest.importorskip("jax")
 optax = pytest.importorskip("optax")
@@ -34,7 +36,13 @@ def test_the_reference_agrees_with_optax_in_float64(rule, name, options):
 
 def test_nesterov_momentum_is_named_without_tensorflow(tmp_path):
     (tmp_path / "tensorflow.py").write_text("raise SystemExit('TensorFlow was imported')")
-    arguments = ["optconform", "check", "optax:optimistic_adam_v2", "--script=bug.py"]
+    arguments = [
+        "optconform",
+        "check",
+        "optax:optimistic_adam_v2",
+        "--rule=adamirror",
+        "--script=bug.py",
+    ]
     result = commands.run([*arguments, "-k", "dense_updates"], tmp_path, PYTHONPATH=str(tmp_path))
     assert (result.returncode, result.text.count("Nesterov")) == (1, 1), result.text
     assert commands.run(["bug"], tmp_path).stderr.splitlines()[-1].startswith("AssertionError")
@@ -44,3 +52,13 @@ def test_identify_finds_that_its_amsgrad_is_not_tensorflows(tmp_path):
     result = commands.run(["optconform", "identify", "optax:amsgrad"], tmp_path)
     assert result.returncode == 0, result.text
     assert "AMSGrad, epsilon paper, maximum debiased" in result.stdout
+
+
+def test_an_option_that_is_on_by_default_is_part_of_what_is_identified():
+    (port,) = load_ports(["optax:nadam"], Selection())
+    assert (port.rule_name, port.rule.nesterov) == ("adam", True)
+
+
+def test_a_narrow_first_moment_conforms():
+    (port,) = load_ports(["optax:adam"], Selection("adam", ["mu_dtype=bfloat16"]))
+    assert outcomes(port, "dense_updates", "default_settings", "long_run") == {"passed"}

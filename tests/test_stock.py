@@ -10,7 +10,7 @@ from tests.verdicts import outcomes
 
 
 def test_keras_fails_on_repeated_indices_for_as_long_as_its_bug_stands(run, capsys):
-    runpy.run_path(ROOT / "examples/reproducers/keras_repeated_indices.py")
+    runpy.run_path(ROOT / "examples/reproducers/keras__repeated_rows.py")
     has_bug = capsys.readouterr().out.startswith("reproduced")
     cases = "dense_updates or repeated_indices or xla"
     result = run("optconform", "check", "keras.optimizers:Adam", "--rule=adam", "-n0", "-k", cases)

@@ -1,11 +1,13 @@
-"""PyTorch's optimizers. tox's torch environment runs this; elsewhere it is skipped."""
+"""PyTorch's optimizers. tox's torch environment runs this too, on the pinned version."""
 
+import runpy
 import subprocess
 import sys
 from unittest import mock
 
 import numpy as np
 import pytest
+import torch
 
 from optconform import Implementation, reference
 from optconform.conformance.adapters.base import Setup
@@ -16,8 +18,7 @@ from optconform.conformance.ports.port import Port
 from optconform.conformance.ports.targets import Selection, load_ports
 from tests import commands
 from tests.ports import catalogue
-
-torch = pytest.importorskip("torch")
+from tests.verdicts import judged, outcomes
 
 
 @pytest.mark.parametrize(
@@ -53,7 +54,10 @@ def test_a_mode_takes_the_path_that_it_names(mode, kernel):
 
 def test_commands_work_without_tensorflow(tmp_path):
     (tmp_path / "tensorflow.py").write_text("raise SystemExit('TensorFlow was imported')")
-    for command in (["identify"], ["check", "--rule=radam"]):
+    for command in (
+        ["identify"],
+        ["check", "--rule=radam", "-n0", "-k", "updates or event_sequences"],
+    ):
         arguments = ["optconform", command[0], "torch.optim:RAdam", *command[1:]]
         result = commands.run(arguments, tmp_path, PYTHONPATH=str(tmp_path))
         assert result.returncode == 0, result.text
@@ -61,8 +65,14 @@ def test_commands_work_without_tensorflow(tmp_path):
 
 
 def test_a_wrong_port_gets_a_script(tmp_path):
-    options = ["--rule=adam", "--arg=maximize=True", "--script=bug.py", "-k", "dense_updates"]
-    result = commands.run(["optconform", "check", "torch.optim:Adam", *options], tmp_path)
+    options = ["--rule=adam", "--script=bug.py", "-n0", "-k", "dense_updates"]
+    (tmp_path / "port.py").write_text(
+        "import torch\n"
+        "class Climbs(torch.optim.Adam):\n"
+        "    def __init__(self, params, lr, betas, eps):\n"
+        "        super().__init__(params, lr, betas, eps, maximize=True)\n"
+    )
+    result = commands.run(["optconform", "check", "port.py:Climbs", *options], tmp_path)
     assert (result.returncode, result.text.count("wrong sign")) == (1, 1), result.text
     shown = subprocess.run([sys.executable, "bug.py"], cwd=tmp_path, capture_output=True, text=True)
     assert shown.stderr.splitlines()[-1].startswith("AssertionError")
@@ -77,3 +87,20 @@ def test_a_port_may_release_its_gradients():
     port = Port(Implementation.from_class(Releasing, reference.Adam), "port")
     results = [result for _, result in catalogue.results(port, ["gradients_are_left_alone"])]
     assert {result.outcome for result in results} == {Outcome.PASSED, Outcome.SKIPPED}
+
+
+def test_an_option_that_the_user_fixed_is_part_of_the_rule():
+    (port,) = load_ports(
+        ["torch.optim:Adam"], Selection("adam", ["weight_decay=0.1", "maximize=True"])
+    )
+    assert outcomes(port, "dense_updates", "each_hyperparameter") == {"passed"}
+    assert port.variants.describe(port.rule)["decay"] == "l2"
+
+
+def test_fused_adamw_fails_on_layouts_for_as_long_as_its_bug_stands(capsys):
+    runpy.run_path(commands.ROOT / "examples/reproducers/torch__fused_layout.py")
+    has_bug = capsys.readouterr().out.startswith("reproduced")
+    (port,) = load_ports(["torch.optim:AdamW"], Selection())
+    report = judged(port, "layouts", "resume_in_another_layout")
+    assert {case.mode for case in report.cases if case.problem} == ({"fused"} if has_bug else set())
+    assert list(report.port.untried) == ["capturable", "differentiable"]

@@ -29,6 +29,7 @@ jobs:
           - { env: tf222, python: "3.14" }
           - { env: torch, python: "3.11" }
           - { env: optax, python: "3.11" }
+          - { env: libraries, python: "3.11" }
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5

@@ -13,6 +13,7 @@ from optconform.reference import Rule
 from optconform.reference.precision import Precision
 
 from ..adapters.base import QUANTISED, Setup
+from ..adapters.calls import PortError
 from ..adapters.capabilities import Capability, Layout, Mode, Role
 from ..analysis.comparison import Mismatch, PrecisionOf, agrees, require_agreement
 from ..analysis.errors import BlindCase, NotRun, SkipKind, Violation
@@ -152,7 +153,12 @@ class Case:
         with contextlib.suppress(BlindCase):
             require_agreement(recording, rule, lambda _: loose)
 
-    def is_careful(self, recording: Recording) -> bool:
+    def is_careful(self, trial: Trial) -> bool:
+        try:
+            recording = self.start(trial).finish()
+        except PortError:
+            # The hazard checks report that.
+            return False
         rule = self.port.variants.rule_for(recording.trial)
         return agrees(
             recording, rule, functools.partial(self.port.precision, allowed=Precision.careful)

@@ -114,16 +114,16 @@ class WidensTheStateAfterTheLoad(Torch):
 class DecaysOnEveryMicroStep(Adam, Keras3):
     """github.com/keras-team/keras/issues/19990"""
 
-    def apply(self, grads, variables):
+    def apply(self, grads, trainable_variables):
         calls = self.gradient_accumulation_steps
         if calls and self.weight_decay:
             extra = keras.ops.cast((self._iterations + 1) % calls != 0, "float32")
-            for variable in variables:
+            for variable in trainable_variables:
                 share = keras.ops.cast(
                     extra * self.learning_rate * self.weight_decay, variable.dtype
                 )
                 variable.assign_sub(share * variable)
-        return super().apply(grads, variables)
+        return super().apply(grads, trainable_variables)
 
 
 @caught_by("each_option")

@@ -27,7 +27,8 @@ class GroupKeys:
                 value = group[key] if index is None else group[key][index]
                 if isinstance(getattr(rule, field), float) and value == getattr(rule, field):
                     self.places[field] = key, index
-        flags = [option.name for option in options_in(rule) if group.get(option.name) is True]
+        names = [option.name for option in options_in(rule)]
+        flags = [name for name in names if isinstance(group.get(name), bool)]
         self.places.update({name: (name, None) for name in flags})
 
     def entries(self, settings: Mapping[str, Any]) -> dict[str, Any]:
