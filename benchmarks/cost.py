@@ -21,7 +21,7 @@ V1_ADAM = "tensorflow.compat.v1.train:AdamOptimizer"
 JOBS = [
     ("`identify`", 3, ["-m", "optconform", "identify", V1_ADAM]),
     ("One rule of one port: v1 Adam", 12, ["-m", "optconform", "check", "v1", "--rule=adam"]),
-    ("All of `fused`, strict, `-n 2`", 60, [*SUITE, "--impl=fused", "--impl-strict"]),
+    ("All of `fused`, strict, `-n 2`", 45, [*SUITE, "--impl=fused", "--impl-strict"]),
 ]
 
 

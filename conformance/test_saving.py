@@ -17,6 +17,7 @@ from optconform.conformance.harness import (
     Layout,
     Path,
     Recording,
+    Role,
     Training,
     check,
     life,
@@ -99,7 +100,10 @@ def test_config_round_trip(case: Case) -> None:
 
 
 @check(
-    "set_weights before the first step goes wrong", paths=[Path.DENSE], needs=[Capability.LEGACY]
+    "set_weights before the first step goes wrong",
+    paths=[Path.DENSE],
+    modes=[Role.UNTRACED],
+    needs=[Capability.LEGACY],
 )
 def test_legacy_set_weights(case: Case) -> None:
     """An unused optimizer of a legacy API takes the weights of another, and starts as usual."""

@@ -28,7 +28,7 @@ RANKS = [(), (0,), (3, 0), (1, 1), (5, 5), (3, 515)]
 RANKS += [(2, 3, 4), (3, 1, 2, 2), (2, 1, 2, 1, 3), (2, 2, 1, 3, 2, 2)]
 
 
-@check("some sizes or ranks go wrong", modes=[Role.LIVE, Role.TRACED])
+@check("some sizes or ranks go wrong", modes=[Role.USUAL, Role.LIVE, Role.TRACED])
 def test_sizes_and_ranks(case: Case) -> None:
     """Scalars, empty variables, odd lengths and high ranks all follow the rule, in one call."""
     case.assert_follows_reference(case.inputs.trial(SIZES + RANKS, 8))
@@ -50,7 +50,7 @@ def test_large_variables(case: Case) -> None:
     case.assert_followed(recording.folded(trial, np.max))
 
 
-@check("a long list of variables goes wrong", paths=[Path.DENSE], modes=[Role.LIVE])
+@check("a long list of variables goes wrong", paths=[Path.DENSE], modes=[Role.USUAL, Role.LIVE])
 def test_many_variables(case: Case) -> None:
     """Each of 260 variables of one shape has its own state, and all share one step count."""
     case.assert_follows_reference(case.inputs.trial([(2,)] * 260, 2))
@@ -60,7 +60,7 @@ def test_many_variables(case: Case) -> None:
     "a kernel goes wrong on its full blocks or at their borders",
     paths=[Path.DENSE],
     dtypes=[*FLOATS, "bfloat16"],
-    modes=[Role.LIVE],
+    modes=[Role.USUAL, Role.LIVE],
 )
 def test_vector_blocks(case: Case) -> None:
     """Lengths that fill whole vectors, blocks and chunks follow the rule in every dtype."""
@@ -73,7 +73,7 @@ def test_vector_blocks(case: Case) -> None:
 @check(
     "an odd variable's place in the list goes wrong",
     paths=[Path.DENSE],
-    modes=[Role.LIVE],
+    modes=[Role.USUAL, Role.LIVE],
     odd=lambda port: (
         ["empty", "scalar"] + ["gradientless"] * (Capability.MISSING_GRADIENTS in port.api.has)
     ),

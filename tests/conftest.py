@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 
 from optconform.conformance.adapters.tf import modes
@@ -5,6 +7,11 @@ from tests import commands
 
 # Two logical CPUs can be had only before any test has run an op.
 modes.prepare()
+
+
+def pytest_collection_finish():
+    # The frameworks are millions of objects, which every full collection would walk again.
+    gc.freeze()
 
 
 @pytest.fixture

@@ -5,36 +5,46 @@ import json
 import pytest
 
 from benchmarks import matrix, scoreboard
+from tests.ports.catalogue import CHECKS
 
-RECORDED = {"v1/adam": "conforms; sparse=dense"}
+RECORDED = {"v1/adam": "conforms; sparse=dense; passed=1; hazards: none"}
 
 
-def port(target="v1", verdict="conforms", sparse="dense", hazards=()):
+def port(target="v1", verdict="conforms", sparse="dense", hazards=(), passed=1):
     return {
         "name": f"{target}/adam",
         "target": target,
         "verdict": verdict,
         "variants": {"sparse": sparse},
-        "counts": {"passed": 1, "failed": 0},
+        "counts": {"passed": passed, "failed": 0},
         "findings": [{"level": "hazard", "check": check} for check in hazards],
     }
 
 
 def test_recorded_verdicts_raise_no_problem():
-    assert matrix.problems_with({"ports": [port(), port("fused")]}, RECORDED) == []
+    assert matrix.problems_with({"ports": [port()]}, RECORDED) == []
 
 
 @pytest.mark.parametrize(
     ("ports", "recorded"),
     [
         ([port(verdict="does not conform")], RECORDED),
-        ([port()], {"v1/adam": "does not conform; sparse=dense"}),
+        ([port()], {"v1/adam": "does not conform; sparse=dense; passed=1; hazards: none"}),
         ([port(sparse="lazy")], RECORDED),
         ([], RECORDED),
         ([port()], {}),
-        ([port("fused", hazards=["xla"])], {}),
+        ([port(hazards=["xla"])], RECORDED),
+        ([port(passed=0)], RECORDED),
     ],
-    ids=["broken", "mended", "other variant", "missing", "unrecorded", "fused has a hazard"],
+    ids=[
+        "broken",
+        "mended",
+        "other variant",
+        "missing",
+        "unrecorded",
+        "new hazard",
+        "fewer passes",
+    ],
 )
 def test_any_difference_is_a_problem(ports, recorded):
     assert len(matrix.problems_with({"ports": ports}, recorded)) == 1
@@ -43,7 +53,7 @@ def test_any_difference_is_a_problem(ports, recorded):
 def test_a_fault_without_a_reproducer_is_a_problem():
     faulty = {**port(), "findings": [{"level": "fault", "check": "slots"}]}
     (problem,) = matrix.problems_with({"ports": [faulty]}, RECORDED)
-    assert "v1_slots.py does not reproduce" in problem
+    assert "the fault in slots has no reproducer" in problem
 
 
 def test_reports_merge_into_a_row_for_each_port():
@@ -65,3 +75,9 @@ def test_the_page_has_every_recorded_port():
     for verdicts in json.loads(matrix.RECORD.read_text("utf-8")).values():
         assert verdicts
         assert all(f"| {name} |" in page for name in verdicts)
+
+
+@pytest.mark.parametrize("script", sorted(matrix.REPRODUCERS.glob("*.py")), ids=lambda s: s.stem)
+def test_a_reproducer_stands_alone_and_names_its_checks(script):
+    assert "optconform" not in script.read_text("utf-8")
+    assert set() < set(matrix.description(script)[1]) <= set(CHECKS)

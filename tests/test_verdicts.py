@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 import tensorflow as tf
@@ -225,6 +226,8 @@ def test_identify_takes_a_graph_only_port_and_check_says_what_to_decline():
     assert _describe(port) == (["port: Adam, epsilon paper, sparse dense"], True)
     text = terminal.render(report_on(port, "dense_updates", "iterations"), 100)
     assert "decline them with --unsupported eager --unsupported function" in text
+    declined = replace(port.implementation, unsupported=dict.fromkeys(["eager", "function"], "no"))
+    assert outcomes(Port(declined, "port"), "late_steps") == {"passed"}
 
 
 def test_identify_tries_repeated_indices():

@@ -14,6 +14,8 @@ jobs:
             3.7
             3.12
       - run: .ci/run
+        env:
+          PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu
 
   tox:
     runs-on: ubuntu-22.04

@@ -77,6 +77,16 @@ class Api:
         first = replace(modes[0], roles=modes[0].roles | self.usual_mode.roles)
         return replace(self, modes=(first, *modes[1:]))
 
+    def led_by(self, mode: Mode) -> Api:
+        """With another usual mode, for a port that declines this API's own."""
+        if mode is self.usual_mode:
+            return self
+        usual = {Role.USUAL}
+        modes = [
+            replace(m, roles=m.roles | usual if m is mode else m.roles - usual) for m in self.modes
+        ]
+        return replace(self, modes=tuple(modes))
+
     def knows(self, mode: Mode, needs: Iterable[Capability]) -> bool:
         """Whether a case with these needs means anything in this API and mode."""
         return all(

@@ -7,7 +7,7 @@ import copy
 import itertools
 import platform
 from dataclasses import replace
-from typing import Any, Callable, Iterator, Sequence, TypeVar
+from typing import Any, Callable, Iterator, Mapping, Sequence, TypeVar
 
 from optconform import Implementation
 from optconform.reference import Rule
@@ -15,6 +15,7 @@ from optconform.reference.fields import hyperparameters_of, variants_of, with_va
 from optconform.reference.options import OPTIONS, Option, options_in, with_options
 from optconform.reference.precision import Precision
 
+from ..adapters.api import Api
 from ..adapters.base import Setup
 from ..adapters.calls import PortError
 from ..adapters.capabilities import Capability, Mode, Role
@@ -51,7 +52,7 @@ class Port:
         self.name = f"{name}/{self.rule_name}"
         rule = self._pinned(probe_rule(implementation.rule))
         self.builder = Builder(implementation, rule, self.name)
-        self.api = self.builder.api
+        self.api = _without_declined_lead(self.builder.api, implementation.unsupported)
         self.offer = Offer(self.builder, implementation.rule)
         offered = set(self.builder.reads)
         if Capability.GROUPS in self.api.has:
@@ -235,3 +236,10 @@ class Port:
                     yield found
             if worked:
                 return
+
+
+def _without_declined_lead(api: Api, unsupported: Mapping[str, str]) -> Api:
+    """Most checks run in one mode, so a port that declines it gets them in the next."""
+    modes = api.modes_for([Role.USUAL, Role.ORDINARY])
+    taken = [mode for mode in modes if not {*mode.axes, *mode.aliases} & set(unsupported)]
+    return api.led_by(taken[0]) if taken else api

@@ -1,4 +1,7 @@
-"""tf.contrib's PowerSign has no sparse update for resource variables."""
+"""tf.contrib's PowerSign has no sparse update for resource variables.
+
+Found by: sparse_updates
+"""
 
 import tensorflow as tf
 

@@ -1,4 +1,7 @@
-"""Keras 3's Adam, and so AMSGrad and AdamW, square repeated rows before they sum them."""
+"""Keras 3's Adam, and so AMSGrad and AdamW, square repeated rows before they sum them.
+
+Found by: repeated_indices
+"""
 
 import keras
 import tensorflow as tf

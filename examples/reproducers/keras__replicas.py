@@ -1,4 +1,7 @@
-"""Early Keras 3 does not sum the replicas' gradients, so each replica takes a step of its own."""
+"""Early Keras 3 does not sum the replicas' gradients, so each replica takes a step of its own.
+
+Found by: mirrored_strategy
+"""
 
 import keras
 import tensorflow as tf

@@ -1,4 +1,7 @@
-"""keras-radam's v1 optimizer mixes its float32 step count with weights of any other dtype."""
+"""keras-radam's v1 optimizer mixes its float32 step count with weights of any other dtype.
+
+Found by: dense_updates
+"""
 
 import tensorflow.compat.v1 as tf
 from keras_radam.training import RAdamOptimizer

@@ -1,0 +1,67 @@
+"""The parts of scenarios and of crossing that need no optimizer."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+from optconform import reference
+from optconform.conformance.analysis import scenarios
+from optconform.conformance.analysis.life import STEP, Action, Event
+from optconform.conformance.analysis.pairwise import pairwise
+from optconform.reference.options import OPTIONS, with_options
+
+LOAD, COPY, SET_RATE = Event(Action.LOAD), Event(Action.COPY), Event(Action.SET, "learning_rate")
+EVENTS = [STEP, LOAD, COPY, SET_RATE]
+
+
+def test_every_ordered_pair_comes_before_the_first_step_and_after_it():
+    played = [s for first in EVENTS for s in scenarios.pairs_from(first, EVENTS, quiet_steps=0)]
+    pairs = set(itertools.product(EVENTS, EVENTS))
+    assert {scenario[:2] for scenario in played} == pairs
+    assert {scenario[3:5] for scenario in played if scenario[2] == STEP} == pairs
+
+
+def test_a_seed_gives_the_same_scenario_everywhere():
+    drawn = scenarios.drawn(EVENTS, "0 0", length=8, quiet_steps=0)
+    assert " ".join(map(str, drawn)) == "copy copy step step copy step step load step step"
+
+
+def test_a_failure_shrinks_to_a_sentence():
+    def fails(scenario):
+        return LOAD in scenario and SET_RATE in scenario[scenario.index(LOAD) : -1]
+
+    shortest = scenarios.shrunk((STEP, COPY, LOAD, STEP, COPY, SET_RATE, LOAD, STEP), fails)
+    assert scenarios.in_words(shortest) == "after load, set rate"
+
+
+def test_a_few_rows_hold_every_pair_that_is_allowed():
+    factors = {"a": range(4), "b": range(3), "c": range(8), "d": (0, 1), "e": (0, 1)}
+    rows = pairwise(factors, allowed=lambda row: not (row.get("d") and row.get("e")))
+    for first, second in itertools.combinations(factors, 2):
+        wanted = set(itertools.product(factors[first], factors[second]))
+        wanted -= {(1, 1)} if first == "d" else set()
+        assert {(row[first], row[second]) for row in rows} == wanted
+    assert len(rows) < 40
+
+
+class Descent(reference.Rule):
+    def update(self, x, g, t):
+        return (x - self.learning_rate * g,)
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        (["maximize"], [4, -3]),
+        (["weight_decay"], [-2.25, 4.75]),
+        (["clipvalue"], [0.625, 1.375]),
+        (["clipnorm"], [0.25, 2]),
+        (["gradient_accumulation_steps"], [1, 1]),
+        (["maximize", "clipvalue", "weight_decay"], [1.125, 0.375]),
+    ],
+)
+def test_options_compose_with_a_users_rule(names, expected):
+    rule = with_options(Descent(learning_rate=1.0), [o for o in OPTIONS if o.name in names])
+    x, _ = rule.step(np.ones(2), np.array([3.0, -4.0]), rule.init(np.ones(2)))
+    assert x == pytest.approx(expected)
