@@ -57,6 +57,7 @@ def test_combinations(case: Case, layout: Layout | None) -> None:
 )
 def test_settings_by_group(case: Case) -> None:
     """Each hyperparameter and option may differ from one group to the next."""
+    case.builds_on("multipliers", "lr_multiplier")
     names = case.start(case.inputs.trial(steps=1)).adapter.settable()
     own = [{name: other_values(case.port.rule, name)[1]} for name in names]
     # Groups with the usual settings stand first, last and between the others.

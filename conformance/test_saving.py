@@ -50,6 +50,7 @@ def _resumed(case: Case, stopped: Training, **options: Any) -> Recording:
 )
 def test_resume_in_other_dtypes(case: Case) -> None:
     """A load keeps the state as it was, even where that is wider than the weights."""
+    case.builds_on("checkpoint_resume")
     case.assert_followed(
         _resumed(case, case.start(case.inputs.trial(steps=case.enough(11))).advance(7))
     )
@@ -69,6 +70,7 @@ def test_resume_in_other_dtypes(case: Case) -> None:
 )
 def test_resume_in_another_layout(case: Case, loaded_as: Layout | None) -> None:
     """State that was saved beside weights of one memory layout serves weights of another."""
+    case.builds_on("checkpoint_resume")
     trial = case.inputs.trial([(4, 4), (2, 3, 2, 2)], 10)
     stopped = case.start(trial, layout=None if loaded_as else Layout.TRANSPOSED).advance(7)
     case.assert_followed(_resumed(case, stopped, layout=loaded_as))

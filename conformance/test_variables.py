@@ -64,6 +64,7 @@ def test_many_variables(case: Case) -> None:
 )
 def test_vector_blocks(case: Case) -> None:
     """Lengths that fill whole vectors, blocks and chunks follow the rule in every dtype."""
+    case.builds_on("large_variables")
     trial = case.inputs.trial([(16,)] * 6, case.enough(7), zeroed_share=1)
     recording = case.start(trial.tiled(1, 4, 16, 256, 4096, 4097)).finish()
     case.assert_followed(recording.folded(trial, np.min))
@@ -80,6 +81,9 @@ def test_vector_blocks(case: Case) -> None:
 )
 def test_list_positions(case: Case, odd: str) -> None:
     """An empty, scalar or gradient-less variable may stand at any place in the list."""
+    case.builds_on(
+        *["missing_gradients", "missing"] if odd == "gradientless" else ["sizes_and_ranks"]
+    )
     api = case.port.api
     # Every other place is odd. Then only one is: the last of a batch of any usual size.
     length = 131 if Capability.BATCHES in api.has else 39

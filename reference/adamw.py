@@ -19,4 +19,4 @@ class AdamW(WeightDecay, Adam):
         "weight_decouple": True,
     }
 
-    decay: str = variant("scaled", "unscaled")
+    decay_style: str = variant("scaled", "unscaled")

@@ -17,7 +17,7 @@ from .sparse import SparseGradient
 class WeightDecay(Rule):
     """Shrink the weight by λ, the `weight_decay`. Put it before a rule among a class's bases.
 
-    `decay` is "scaled" for x −= lr·λ·x, "unscaled" for x −= λ·x, or "l2" for g += λ·x.
+    `decay_style` is "scaled" for x −= lr·λ·x, "unscaled" for x −= λ·x, or "l2" for g += λ·x.
     Under a sparse gradient, `decayed_rows` is "updated" for the rows that the update itself moves,
     "named" for those that the gradient names, or "all".
     """
@@ -27,7 +27,7 @@ class WeightDecay(Rule):
     weight_decay: Value = hyperparameter(
         0.01, probes=(0.25, 0.03125), aliases=["wd", "weight_decay_rate"]
     )
-    decay: str = variant("scaled", "unscaled", "l2")
+    decay_style: str = variant("scaled", "unscaled", "l2")
     decayed_weight: str = variant(
         "old", departures={"updated": "the decay is applied to the weight after its update"}
     )
@@ -42,7 +42,7 @@ class WeightDecay(Rule):
         if self.decayed_rows == "named":
             return super(WeightDecay, with_values(self, _decays=named)).step(x, gradient, state)
         moved, new = super().step(x, gradient, state)
-        if self.sparse != "dense" and self.decay != "l2":
+        if self.sparse != "dense" and self.decay_style != "l2":
             moved = np.where(named, moved, self._at(state.step, x)._decayed(x))
         return moved, new
 
@@ -51,7 +51,7 @@ class WeightDecay(Rule):
         return (np.where(self._moves(t), moved, x) if self.held_weights == "stay" else moved, *new)
 
     def _with_decay(self, x: Value, g: Value, t: int, *slots: Value) -> tuple[Value, ...]:
-        if self.decay == "l2":
+        if self.decay_style == "l2":
             return super().update(x, g + self._on_rows(self.weight_decay * x, 0.0), t, *slots)
         if self.decayed_weight == "old":
             return super().update(self._decayed(x), g, t, *slots)
@@ -60,7 +60,7 @@ class WeightDecay(Rule):
 
     def _decayed(self, x: Value) -> Value:
         share = self.weight_decay
-        if self.decay == "scaled":
+        if self.decay_style == "scaled":
             share = self.learning_rate * share
         return self._on_rows((1 - share) * x, x)
 

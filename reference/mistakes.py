@@ -161,7 +161,7 @@ class CoupledDecay(Mistake):
     of = AdamW
 
     def update(self, x: Value, g: Value, t: int, *slots: Value) -> Value:
-        return super(CoupledDecay, with_values(self, decay="l2")).update(x, g, t, *slots)
+        return super(CoupledDecay, with_values(self, decay_style="l2")).update(x, g, t, *slots)
 
 
 class NoMaximum(Mistake):

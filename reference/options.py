@@ -15,7 +15,7 @@ from .bound import Value
 from .decay import WeightDecay
 from .fields import hyperparameter, hyperparameters_of, variant, with_values
 from .moments import AdamFamily
-from .rule import Rule
+from .rule import Rule, State, _shape
 
 
 @dataclass(frozen=True)
@@ -137,6 +137,11 @@ class Option:
     suits: Callable[[type[Rule]], bool] = lambda rule: True
 
     @property
+    def fields(self) -> list[str]:
+        inherited = self.mixin.__mro__[1]
+        return [f.name for f in dataclasses.fields(self.mixin) if not hasattr(inherited, f.name)]
+
+    @property
     def spellings(self) -> tuple[str, ...]:
         spec = hyperparameters_of(self.mixin).get(self.name)
         return (self.name, *(spec.aliases if spec else ()))
@@ -156,7 +161,7 @@ OPTIONS = (
     Option(
         "gradient_accumulation_steps",
         Accumulation,
-        ("total",),
+        ("accumulated_gradient",),
         takes_sparse=False,
         suits_any_event=False,
     ),
@@ -168,7 +173,7 @@ OPTIONS = (
     Option(
         "amsgrad",
         Maximum,
-        ("w",),
+        ("largest_second_moment",),
         suits=lambda rule: _is_adam_like(rule) and not issubclass(rule, Adamirror),
     ),
     NESTEROV,
@@ -177,8 +182,12 @@ OPTIONS = (
 
 
 def options_for(rule: type[Rule]) -> list[Option]:
-    """Those that suit it, and that it does not have already."""
-    return [option for option in OPTIONS if option.suits(rule) and not hasattr(rule, option.name)]
+    """Those that suit it, unless it has a meaning of its own for one of their names."""
+
+    def is_free(option: Option) -> bool:
+        return not any(hasattr(rule, name) for name in (option.name, *option.fields))
+
+    return [option for option in OPTIONS if option.suits(rule) and is_free(option)]
 
 
 def options_in(rule: Rule) -> tuple[Option, ...]:
@@ -205,7 +214,18 @@ def _composed(rule: type[Rule], options: tuple[Option, ...]) -> type[Rule]:
     # A mixin inherits Rule's fields, and must not undo what the rule made of them.
     fields = [(f.name, f.type, _copy_of(f)) for f in dataclasses.fields(rule)]
     elementwise = all(part.elementwise for part in (rule, *mixins))
-    namespace = {"slots": slots, "elementwise": elementwise, "_plain": rule, "_options": options}
+
+    def init(self: Rule, x: Value) -> State:
+        own, zeros = rule.init(self, x), _like(np.zeros(_shape(x)), x)
+        return State(own.step, {name: own.slots.get(name, zeros) for name in slots})
+
+    namespace = {
+        "init": init,
+        "slots": slots,
+        "elementwise": elementwise,
+        "_plain": rule,
+        "_options": options,
+    }
     return dataclasses.make_dataclass(
         rule.__name__, fields, bases=(*mixins, rule), namespace=namespace, frozen=True
     )

@@ -117,7 +117,7 @@ def in_fifty_digits(rule, x, gradients):
         m, v = m + (g - m) * (1 - b1), v + (g**2 - v) * (1 - b2)
         u = m / c1 / (mpmath.sqrt(v / c2) + shift)
         if name == "AdamW":
-            u += rule.weight_decay * x / (1 if rule.decay == "scaled" else lr)
+            u += rule.weight_decay * x / (1 if rule.decay_style == "scaled" else lr)
         elif name == "AMSGrad":
             w = max(w, v / c2 if rule.maximum == "debiased" else v)
             u = {

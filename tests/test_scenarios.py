@@ -1,6 +1,7 @@
 """The parts of scenarios and of crossing that need no optimizer."""
 
 import itertools
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -65,3 +66,23 @@ def test_options_compose_with_a_users_rule(names, expected):
     rule = with_options(Descent(learning_rate=1.0), [o for o in OPTIONS if o.name in names])
     x, _ = rule.step(np.ones(2), np.array([3.0, -4.0]), rule.init(np.ones(2)))
     assert x == pytest.approx(expected)
+
+
+def test_a_users_rule_keeps_its_own_names_and_first_slots_under_options():
+    @dataclass(frozen=True)
+    class Fading(reference.Rule):
+        slots = ("total",)
+        decay: float = 0.5
+
+        def initial_slots(self, shape):
+            return (np.ones(shape),)
+
+        def update(self, x, g, t, total):
+            return x - total * g, self.decay * total
+
+    names = ("weight_decay", "gradient_accumulation_steps")
+    rule = with_options(Fading(learning_rate=1.0), [o for o in OPTIONS if o.name in names])
+    x, state = 4.0, rule.init(4.0)
+    for gradient in (1.0, 3.0):
+        x, state = rule.step(x, gradient, state)
+    assert (x, state.slots["total"]) == (1, 0.5)

@@ -94,7 +94,7 @@ def test_an_option_that_the_user_fixed_is_part_of_the_rule():
         ["torch.optim:Adam"], Selection("adam", ["weight_decay=0.1", "maximize=True"])
     )
     assert outcomes(port, "dense_updates", "each_hyperparameter") == {"passed"}
-    assert port.variants.describe(port.rule)["decay"] == "l2"
+    assert port.variants.describe(port.rule)["decay_style"] == "l2"
 
 
 def test_fused_adamw_fails_on_layouts_for_as_long_as_its_bug_stands(capsys):

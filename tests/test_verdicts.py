@@ -55,7 +55,7 @@ class Noisy(Torch):
 
 def test_decay_that_the_rate_does_not_scale_is_a_usual_variant():
     report = judged(port_of(Unscaled, reference.AdamW), *PLAIN)
-    assert (report.verdict.value, report.variants["decay"]) == ("conforms", "unscaled")
+    assert (report.verdict.value, report.variants["decay_style"]) == ("conforms", "unscaled")
 
 
 def test_decay_of_only_the_named_rows_is_a_usual_variant():

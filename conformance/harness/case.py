@@ -102,6 +102,16 @@ class Case:
         del self.inputs, self.started, self.narrowing, self._trainings
         self._closing.close()
 
+    def builds_on(self, *words: str) -> None:
+        """Skip if the port declines, or is known to fail, the plainer cases with these words."""
+        plainer, port = replace(self.conditions, labels=words), self.port.implementation
+        reasons = {**port.unsupported, **port.known_failures}
+        why = plainer.reason_in(
+            {k: why for k, why in reasons.items() if set(k.split()) & set(words)}
+        )
+        if why:
+            raise NotRun(SkipKind.DECLINED, why)
+
     def enough(self, steps: int) -> int:
         """In bfloat16, RAdam's early steps have bounds too wide to vouch for a short run."""
         return max(steps, 20) if self.dtype == "bfloat16" else steps

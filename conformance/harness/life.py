@@ -24,6 +24,16 @@ from .playing import Player
 
 _COPIES = (Action.COPY, Action.PICKLE)
 _MOST_STEPS = 40
+# The words by which a port can have declined an event, or declared it a known failure.
+_PLAINER_CASES = {
+    Action.PARTIAL_STEP: ("missing_gradients", "missing"),
+    Action.ADD_VARIABLE: ("changing_variable_lists", "missing"),
+    Action.ADD_GROUP: ("multipliers", "lr_multiplier", "groups"),
+    Action.SET: ("changing_rate", "assigned"),
+    Action.OVERFLOW: ("loss_scaling", "loss_scale"),
+    **dict.fromkeys([Action.SAVE, *LOADS], ("checkpoint_resume",)),
+    Action.LOAD_THROUGH_CONFIG: ("checkpoint_resume", "config_round_trip", "config"),
+}
 
 
 def events_of(port: Port) -> list[Event]:
@@ -89,6 +99,7 @@ def _alone(case: Case, event: Event) -> Scenario:
 
 
 def _require_offered(case: Case, birth: Life, event: Event) -> None:
+    case.builds_on(*_PLAINER_CASES.get(event.action, ()))
     if event.action is Action.SET and event.field not in birth.settable:
         raise NotRun(SkipKind.NOT_OFFERED, f"changing {event.field} on a running optimizer")
     if event.action is Action.ROLL_BACK and case.port.storage(case.dtype).remembers_weights:

@@ -48,7 +48,11 @@ class Folder:
         if spec is None or (name not in self._names and _is_library(name)):
             return None
         # A plain folder is a package only if nothing else has its name.
-        others = [finder for finder in sys.meta_path if finder is not self]
+        others = [
+            finder
+            for finder in sys.meta_path
+            if finder is not self and hasattr(finder, "find_spec")
+        ]
         if not spec.has_location and any(finder.find_spec(name, None) for finder in others):
             return None
         self._names.add(name)
