@@ -17,6 +17,7 @@ import numpy as np
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 from optconform.conformance.adapters.base import Setup
+from optconform.conformance.adapters.capabilities import Capability
 from optconform.conformance.analysis import settings
 from optconform.conformance.analysis.results import Outcome
 from optconform.conformance.analysis.trial import Trial, Weight
@@ -43,7 +44,9 @@ def usual_test_rejects(port: Port) -> bool:
         ]
         dense = [FORMATS[dtype].round(np.full(2, size)) for size in (0.1, 0.01)]
         rule = dataclasses.replace(port.rule, **settings.defaults(port.rule))
-        for gradients in (dense, [SparseGradient(np.arange(2), g) for g in dense]):
+        sparse = [SparseGradient(np.arange(2), g) for g in dense]
+        optional = Capability.SPARSE in port.api.unpromised
+        for gradients in [dense] if optional else [dense, sparse]:
             trial = Trial(rule, weights, [gradients] * 3)
             try:
                 after = port.record(trial, Setup(port.api.usual_mode)).after

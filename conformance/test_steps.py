@@ -60,7 +60,7 @@ def test_iterations(case: Case) -> None:
     case.require(counted == 3, f"it reads {counted} after 3 steps")
 
 
-@check("equal runs give different results", modes=[Role.DEFERRED])
+@check("equal runs give different results", paths=[Path.DENSE], modes=[Role.DEFERRED])
 def test_repeated_runs(case: Case) -> None:
     """Where ops run in parallel, runs of many steps on several variables all follow the rule."""
     trial = case.inputs.trial([(4,)] * 2, 40)

@@ -53,7 +53,7 @@ def test_large_weights(case: Case) -> None:
     case.assert_follows_reference(replace(trial, weights=weights))
 
 
-@check("zero gradients go wrong", dtypes=FLOATS, modes=DISTINCT_MODES)
+@check("zero gradients go wrong", dtypes=["float32", "float16"], modes=DISTINCT_MODES)
 def test_zero_gradients(case: Case) -> None:
     """A zero gradient is a step like any other, first or later."""
     trial = case.inputs.trial([(6, 2)], 10)

@@ -44,7 +44,11 @@ class Mistake(_AnyRule):
     @classmethod
     def made_in(cls, rule: Rule, names: Sequence[str]) -> Rule:
         """`rule` with this mistake, for variables of these names."""
-        mistaken: Rule = object.__new__(type(cls.__name__, (cls, type(rule)), {}))
+        plain = getattr(rule, "_plain", type(rule))
+        kind = type(cls.__name__, (cls, plain), {})
+        # A mistake lies in the rule itself, below its options.
+        kind = kind if plain is type(rule) else type(cls.__name__, (type(rule), kind), {})
+        mistaken: Rule = object.__new__(kind)
         vars(mistaken).update(vars(rule), _names=tuple(names))
         return mistaken
 

@@ -103,7 +103,15 @@ class ClipGlobalNorm(Rule):
 class Accumulation(Rule):
     """One update, from the mean gradient, for each `gradient_accumulation_steps` calls."""
 
+    _given: ClassVar[Sequence[Value]]
+
     gradient_accumulation_steps: int = hyperparameter(1, probes=(2,))
+
+    def in_step(self, gradients: Sequence[Value], earlier: Sequence[Any]) -> Any:
+        calls = self.gradient_accumulation_steps
+        pending = [was._given for was in earlier[len(earlier) - len(earlier) % calls :]]
+        means = [sum(parts) / calls for parts in zip(*pending, gradients)]
+        return with_values(super().in_step(means, earlier), _given=gradients)
 
     def update(self, x: Value, g: Value, t: int, *slots: Value) -> tuple[Value, ...]:
         (*own, total), calls = slots, self.gradient_accumulation_steps

@@ -98,7 +98,7 @@ def test_a_threshold_within_rounding_accepts_either_side():
     assert 0.9 < abs(rectified - warming_up.value) < warming_up.bound
 
 
-@pytest.mark.parametrize("formula", [np.sum, np.arctan, lambda x: bool(x / 3 > 1 / 3)])
+@pytest.mark.parametrize("formula", [np.cumsum, np.arctan, lambda x: bool(x / 3 > 1 / 3)])
 def test_a_formula_without_a_bound_is_refused(formula):
     with pytest.raises(TypeError, match=r"np\."):
         formula(Bounded.exact(1.0, Precision.conforming("float32")))
@@ -118,3 +118,12 @@ def test_the_logarithm_of_a_base_may_be_a_float32_scalar():
     start = Bounded.exact(0.0, Precision.conforming("float64"))
     x, _ = final(reference.PowerSign(learning_rate=1.0, base=2.0), start, [1.0])
     assert 0 < abs(-np.exp(float(np.log(np.float32(2)))) - x.value) < x.bound < 1e-5
+
+
+@seeded
+@given(gradient_runs)
+def test_a_sum_in_any_order_stays_inside_its_bound(terms):
+    expected = np.sum(Bounded.exact(terms, Precision.conforming("float16")))
+    for ordered in (np.sort(terms, axis=None), terms.ravel()):
+        total = np.cumsum(ordered.astype(np.float16))[-1]
+        assert abs(float(total) - expected.value) <= expected.bound

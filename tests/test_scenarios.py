@@ -10,6 +10,7 @@ from optconform import reference
 from optconform.conformance.analysis import scenarios
 from optconform.conformance.analysis.life import STEP, Action, Event
 from optconform.conformance.analysis.pairwise import pairwise
+from optconform.reference.mistakes import MISTAKES
 from optconform.reference.options import OPTIONS, with_options
 
 LOAD, COPY, SET_RATE = Event(Action.LOAD), Event(Action.COPY), Event(Action.SET, "learning_rate")
@@ -86,3 +87,14 @@ def test_a_users_rule_keeps_its_own_names_and_first_slots_under_options():
     for gradient in (1.0, 3.0):
         x, state = rule.step(x, gradient, state)
     assert (x, state.slots["total"]) == (1, 0.5)
+
+
+def test_a_mistake_is_made_below_the_options():
+    rule = with_options(reference.AMSGrad(), OPTIONS)
+    for mistake in MISTAKES:
+        if isinstance(rule, mistake.of):
+            mistaken = mistake.made_in(rule, ["x"])
+            x, state = 1.0, mistaken.init(1.0)
+            for gradient in (1.0, 2.0):
+                x, state = mistaken.step(x, gradient, state)
+            assert np.isfinite(x)

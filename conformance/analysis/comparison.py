@@ -105,7 +105,7 @@ def compare(
             now = with_values(own_rule, **trial.changes[step][first]) if trial.changes else own_rule
             told = now.in_step(whole, earlier[batch])
             end, states[batch] = told.step(start, None if is_missing(g) else g, state)
-            earlier[batch] += [now] * (states[batch].step - state.step)
+            earlier[batch] += [told] * (states[batch].step - state.step)
             got = _flat([after[i] for i in variables])
             yield Comparison(
                 step, variables, dtype, *map(np.ravel, (start.value, got, end.value, end.bound))

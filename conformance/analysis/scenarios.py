@@ -22,7 +22,7 @@ def pairs_from(first: Event, events: Sequence[Event], quiet_steps: int) -> Itera
 def drawn(events: Sequence[Event], seed: str, length: int, quiet_steps: int) -> Scenario:
     """About every other event is a step. RandomState's streams are the same in every NumPy."""
     random = np.random.RandomState(zlib.crc32(seed.encode()))
-    picks = random.randint(2 * len(events), size=length)
+    picks = random.randint(2 * len(events) or 1, size=length)
     return (*(events[i] if i < len(events) else STEP for i in picks), *[STEP] * (2 + quiet_steps))
 
 

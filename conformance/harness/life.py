@@ -37,9 +37,9 @@ _PLAINER_CASES = {
 
 
 def events_of(port: Port) -> list[Event]:
-    """Every event that the port's API has, whether or not this port takes it."""
+    """The events of the port's API, whether it takes them or not. Steps stand between any two."""
     numbers = [n for n in hyperparameters_of(port.rule) if isinstance(getattr(port.rule, n), float)]
-    events = [STEP]
+    events = []
     for action in port.api.actions:
         fields = numbers if action is Action.SET else [""]
         events += [Event(action, field) for field in fields]
@@ -136,7 +136,7 @@ def _sound_events(case: Case, birth: Life) -> list[Event]:
         inputs = case.port.inputs(case.dtype, case.path, f"{case.seed} events")
         shapes = [weight.shape for weight in birth.material.weights]
         birth = replace(birth, material=inputs.trial(shapes, _MOST_STEPS, zeroed_share=0))
-        case.port.known[key] = [STEP, *filter(is_sound, events_of(case.port)[1:])]
+        case.port.known[key] = list(filter(is_sound, events_of(case.port)))
     events: list[Event] = case.port.known[key]
     return events
 
