@@ -32,3 +32,16 @@ def test_a_kernels_error_is_told_by_its_message(name):
         with pytest.raises(tf.errors.OpError) as raised:
             step(float("nan"))
     assert "a bad value" in blame.one_line(raised.value)
+
+
+def test_what_an_update_made_before_it_raised_can_be_read():
+    made = []
+
+    def update():
+        made.append(v1.Variable(3.0))
+        raise NotImplementedError
+
+    with contextlib.closing(Session(soft_placement=True)) as mode:
+        with pytest.raises(NotImplementedError):
+            mode.compile(update, [])
+        assert mode.read(made) == [3]

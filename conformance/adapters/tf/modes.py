@@ -117,11 +117,14 @@ class Session:
         return scope
 
     def compile(self, update: Callable[..., Any], specs: Sequence[Any]) -> Callable[..., Any]:
-        with self.scope():
-            placeholders = [v1.placeholder(spec.dtype, spec.shape) for spec in specs]
-            op = update(*placeholders)
+        try:
+            with self.scope():
+                placeholders = [v1.placeholder(spec.dtype, spec.shape) for spec in specs]
+                op = update(*placeholders)
+        finally:
+            # An update that raised may have made slots, which are read to see what it changed.
+            self.initialize()
         self.updates.append(op)
-        self.initialize()
 
         def run(*arrays: np.ndarray) -> None:
             metadata = v1.RunMetadata() if self._options else None
