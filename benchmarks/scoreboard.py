@@ -104,14 +104,16 @@ def main() -> None:
     for environment in recorded:
         path = matrix.REPORTS / f"{environment}.json"
         if not path.exists():
-            raise SystemExit(f"there is no report of {environment}; run: tox -e {environment}")
+            continue
         reports[environment] = json.loads(path.read_text("utf-8"))
         if not reports[environment]["complete"]:
             raise SystemExit(f"{environment} did not finish; run: tox -e {environment}")
     introduction = PAGE.read_text("utf-8").partition(MARK)[0]
-    PAGE.write_text(f"{introduction}{MARK}\n\n{render(reports)}", "utf-8")
+    missing = ", ".join(f"`{name}`" for name in recorded if name not in reports)
+    note = f"Not run on the present checks, and so red until they are recorded: {missing}.\n\n"
+    PAGE.write_text(f"{introduction}{MARK}\n\n{note * bool(missing)}{render(reports)}", "utf-8")
     verdicts = {environment: matrix.results(report) for environment, report in reports.items()}
-    matrix.RECORD.write_text(json.dumps(verdicts, indent=2) + "\n", "utf-8")
+    matrix.RECORD.write_text(json.dumps({**recorded, **verdicts}, indent=2) + "\n", "utf-8")
 
 
 if __name__ == "__main__":

@@ -56,6 +56,7 @@ def test_a_faulty_port_fails_its_check(entry):
 RAISING = {
     "AssumesEveryRow",
     "CountKeptFromTheFirstGraph",
+    "EmptyStateLoadsAsAPlainDict",
     "Int32Only",
     "MinimizeNeedsATensor",
     "NeedsARank",
