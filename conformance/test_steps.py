@@ -19,7 +19,7 @@ from optconform.conformance.harness import (
 def test_long_run(case: Case) -> None:
     """At the usual settings, each of 1,100 dense or 300 sparse steps follows the rule."""
     steps = 1100 if case.path is Path.DENSE else 300
-    trial = case.inputs.trial([(4, 2)], steps, **settings.defaults(case.port.rule))
+    trial = case.inputs.trial([(4, 2)], steps, zeroed_share=0, **settings.defaults(case.port.rule))
     case.assert_follows_reference(trial)
 
 

@@ -31,20 +31,20 @@ RANKS += [(2, 3, 4), (3, 1, 2, 2), (2, 1, 2, 1, 3), (2, 2, 1, 3, 2, 2)]
 @check("some sizes or ranks go wrong", modes=[Role.USUAL, Role.LIVE, Role.TRACED])
 def test_sizes_and_ranks(case: Case) -> None:
     """Scalars, empty variables, odd lengths and high ranks all follow the rule, in one call."""
-    case.assert_follows_reference(case.inputs.trial(SIZES + RANKS, 8))
+    case.assert_follows_reference(case.inputs.trial(SIZES + RANKS, case.few_steps))
 
 
 @check("some sizes go wrong in one dtype", dtypes=["float16", "float64"])
 def test_sizes_in_other_dtypes(case: Case) -> None:
     """Odd lengths also follow the rule in float16 and float64, whose vectors have other widths."""
-    case.assert_follows_reference(case.inputs.trial(SIZES, 8))
+    case.assert_follows_reference(case.inputs.trial(SIZES, case.few_steps))
 
 
 @check("large variables go wrong", modes=DISTINCT_MODES)
 def test_large_variables(case: Case) -> None:
     """Every one of a million elements follows the rule."""
     # The rows repeat with a prime period, so that the reference needs to run on only one.
-    trial = case.inputs.trial([(251, 5)], 7, zeroed_share=1)
+    trial = case.inputs.trial([(251, 5)], case.few_steps, zeroed_share=1)
     recording = case.start(trial.tiled(839)).finish()
     case.assert_followed(recording.folded(trial, np.min))
     case.assert_followed(recording.folded(trial, np.max))
@@ -65,7 +65,7 @@ def test_many_variables(case: Case) -> None:
 def test_vector_blocks(case: Case) -> None:
     """Lengths that fill whole vectors, blocks and chunks follow the rule in every dtype."""
     case.builds_on("large_variables")
-    trial = case.inputs.trial([(16,)] * 6, case.enough(7), zeroed_share=1)
+    trial = case.inputs.trial([(16,)] * 6, case.few_steps, zeroed_share=1)
     recording = case.start(trial.tiled(1, 4, 16, 256, 4096, 4097)).finish()
     case.assert_followed(recording.folded(trial, np.min))
     case.assert_followed(recording.folded(trial, np.max))
@@ -86,8 +86,8 @@ def test_list_positions(case: Case, odd: str) -> None:
     )
     api = case.port.api
     # Every other place is odd. Then only one is: the last of a batch of any usual size.
-    length = 131 if Capability.BATCHES in api.has else 39
-    lists = [(length, range(first, length, 2)) for first in (0, 1)]
+    lengths = (131, 131) if Capability.BATCHES in api.has else (3, 39)
+    lists = [(length, range(first, length, 2)) for first, length in enumerate(lengths)]
     sizes = BATCH_SIZES if Capability.BATCHES in api.has else ()
     lists += [(size + more, range(size - 1, size)) for size in sizes for more in (0, 1)]
     for count, places in lists:

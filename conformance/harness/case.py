@@ -112,9 +112,14 @@ class Case:
         if why:
             raise NotRun(SkipKind.DECLINED, why)
 
+    @property
+    def few_steps(self) -> int:
+        """For a check of where a step lands, and not of its formula: each slot is used again."""
+        return self.enough(3 + self.port.rule.quiet_steps)
+
     def enough(self, steps: int) -> int:
         """In bfloat16, RAdam's early steps have bounds too wide to vouch for a short run."""
-        return max(steps, 20) if self.dtype == "bfloat16" else steps
+        return max(steps, 4 * self.port.rule.quiet_steps) if self.dtype == "bfloat16" else steps
 
     def allows(self, dtype: str) -> bool:
         """Whether the port would take this case in another dtype."""

@@ -49,8 +49,6 @@ def _run(case: Case, with_script: bool) -> Problem | NotRun | None:
         return NotRun(SkipKind.OTHER_FAULT, "the port does not run in bfloat16")
     with case:
         try:
-            if check.hazard:
-                _require_conformance(case)
             check.function(case, **case.extras)
         except NotRun as skip:
             return skip
@@ -77,7 +75,7 @@ def _ending(case: Case, error: Violation | PortError, with_script: bool) -> Prob
     refused = _refusal(case, error)
     remedy = case.check.hazard or (case.check.hazard_if_raises if raised else None)
     if refused or remedy:
-        return refused or _hazard(case, error, str(remedy))
+        return refused or _unless_conforming(case) or _hazard(case, error, str(remedy))
     problem = _fault(case, error)
     if case.check.combinations:
         least = crossing.least_that_fails(case, _fails)
@@ -144,14 +142,18 @@ def _has_case_like(control: Case) -> bool:
     return control.dtype in check.dtypes and control.mode in control.port.api.modes_for(check.modes)
 
 
-def _require_conformance(case: Case) -> None:
+def _unless_conforming(case: Case) -> NotRun | None:
     """A wrong formula would otherwise show again as every hazard."""
     usual = {name: getattr(case.port.rule, name) for name in case.conditions.hyperparameters}
     try:
-        case.assert_follows_reference(case.inputs.trial(**usual))
+        if case.check.hazard:
+            case.assert_follows_reference(case.inputs.trial(**usual))
     except (Violation, PortError) as error:
         refused = _refusal(case, error)
-        raise (refused if isinstance(refused, NotRun) else _hidden_by_fault()) from error
+        return refused if isinstance(refused, NotRun) else _hidden_by_fault()
+    except NotRun as skip:
+        return skip
+    return None
 
 
 def _hidden_by_fault() -> NotRun:

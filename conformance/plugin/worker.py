@@ -52,6 +52,8 @@ class Worker:
         )
         # A framework is millions of objects, which every full collection would walk again.
         gc.freeze()
+        # Tracing makes so many objects that collecting at the usual pace costs a tenth of a run.
+        gc.set_threshold(50_000)
 
     def parametrize(self, metafunc: pytest.Metafunc, check: Check) -> None:
         cases = [
