@@ -18,7 +18,6 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 from optconform.conformance.adapters.base import Setup
 from optconform.conformance.adapters.capabilities import Capability
-from optconform.conformance.analysis import settings
 from optconform.conformance.analysis.results import Outcome
 from optconform.conformance.analysis.trial import Trial, Weight
 from optconform.conformance.ports.port import Port
@@ -43,7 +42,7 @@ def usual_test_rejects(port: Port) -> bool:
             for i, start in enumerate([[1.0, 2.0], [3.0, 4.0]])
         ]
         dense = [FORMATS[dtype].round(np.full(2, size)) for size in (0.1, 0.01)]
-        rule = dataclasses.replace(port.rule, **settings.defaults(port.rule))
+        rule = dataclasses.replace(port.rule, **port.defaults)
         sparse = [SparseGradient(np.arange(2), g) for g in dense]
         optional = Capability.SPARSE in port.api.unpromised
         for gradients in [dense] if optional else [dense, sparse]:

@@ -21,7 +21,7 @@ NARROW = ("float16", "bfloat16")
 
 
 def _assert_careful_at_defaults(case: Case, exponents: tuple[float, float]) -> None:
-    trial = case.inputs.trial(steps=12, exponents=exponents, **settings.defaults(case.port.rule))
+    trial = case.inputs.trial(steps=12, exponents=exponents, **case.port.defaults)
     case.assert_careful(case.start(trial).finish())
 
 

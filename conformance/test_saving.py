@@ -55,7 +55,7 @@ def test_resume_in_other_dtypes(case: Case) -> None:
         _resumed(case, case.start(case.inputs.trial(steps=case.enough(11))).advance(7))
     )
     # The squares of these gradients vanish in float16.
-    usual = {**settings.defaults(case.port.rule), "learning_rate": 0.5}
+    usual = {**case.port.defaults, "learning_rate": 0.5}
     small = case.inputs.trial(steps=12, exponents=(-12, -9), **usual)
     if case.is_careful(small):
         case.assert_careful(_resumed(case, case.start(small).advance(8)))

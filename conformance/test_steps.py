@@ -11,7 +11,6 @@ from optconform.conformance.harness import (
     Role,
     check,
     clocks,
-    settings,
 )
 
 
@@ -19,14 +18,14 @@ from optconform.conformance.harness import (
 def test_long_run(case: Case) -> None:
     """At the usual settings, each of 1,100 dense or 300 sparse steps follows the rule."""
     steps = 1100 if case.path is Path.DENSE else 300
-    trial = case.inputs.trial([(4, 2)], steps, zeroed_share=0, **settings.defaults(case.port.rule))
+    trial = case.inputs.trial([(4, 2)], steps, zeroed_share=0, **case.port.defaults)
     case.assert_follows_reference(trial)
 
 
 @check("the step count stalls or wraps", paths=[Path.DENSE], modes=[Role.FASTEST])
 def test_thousands_of_steps(case: Case) -> None:
     """The count goes on past 2,048, where float16 stops counting."""
-    trial = case.inputs.trial([(8,)], 8, **settings.defaults(case.port.rule))
+    trial = case.inputs.trial([(8,)], 8, **case.port.defaults)
     case.assert_followed(clocks.after_idling(case, trial, 2200).finish())
 
 
@@ -34,7 +33,7 @@ def test_thousands_of_steps(case: Case) -> None:
 def test_late_steps(case: Case) -> None:
     """With its counters set forward to step 70,000, the port follows the rule."""
     # Only the usual, long memories still tell step 70,000 from step 5,000.
-    trial = case.inputs.trial(steps=6, **settings.defaults(case.port.rule))
+    trial = case.inputs.trial(steps=6, **case.port.defaults)
     case.assert_followed(clocks.after_fast_forward(case, trial, 70_000).finish())
 
 

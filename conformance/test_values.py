@@ -15,7 +15,6 @@ from optconform.conformance.harness import (
     Path,
     Told,
     check,
-    settings,
 )
 
 
@@ -34,7 +33,7 @@ def test_free_running_weights(case: Case) -> None:
 )
 def test_default_settings(case: Case) -> None:
     """The usual hyperparameters work, down to gradients smaller than the usual epsilon."""
-    trial = case.inputs.trial(steps=40, exponents=(-34, 8), **settings.defaults(case.port.rule))
+    trial = case.inputs.trial(steps=40, exponents=(-34, 8), **case.port.defaults)
     case.assert_follows_reference(trial)
 
 

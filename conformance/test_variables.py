@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from optconform.conformance.harness import (
     DISTINCT_MODES,
     FLOATS,
@@ -19,11 +17,13 @@ from optconform.conformance.harness import (
     check,
     life,
     settings,
+    takes,
 )
 
 # Around the widths of vector registers, and some that leave a tail after any block size.
 SIZES = [(n,) for n in (1, 2, 3, 7, 8, 9, 17, 33, 64, 129, 1031, 4099)]
 BATCH_SIZES = (2, 3, 4, 8, 16, 24, 30, 32, 36, 48, 50, 64, 100, 110, 128)
+ODD_SHAPES = {"empty": (0,), "scalar": ()}
 RANKS = [(), (0,), (3, 0), (1, 1), (5, 5), (3, 515)]
 RANKS += [(2, 3, 4), (3, 1, 2, 2), (2, 1, 2, 1, 3), (2, 2, 1, 3, 2, 2)]
 
@@ -42,12 +42,9 @@ def test_sizes_in_other_dtypes(case: Case) -> None:
 
 @check("large variables go wrong", modes=DISTINCT_MODES)
 def test_large_variables(case: Case) -> None:
-    """Every one of a million elements follows the rule."""
-    # The rows repeat with a prime period, so that the reference needs to run on only one.
-    trial = case.inputs.trial([(251, 5)], case.few_steps, zeroed_share=1)
-    recording = case.start(trial.tiled(839)).finish()
-    case.assert_followed(recording.folded(trial, np.min))
-    case.assert_followed(recording.folded(trial, np.max))
+    """Each of a million elements follows the rule, or of 70,000 if it is over a whole tensor."""
+    # A prime period meets every border of a block at another place.
+    case.assert_follows_at_length((251, 5), 839)
 
 
 @check("a long list of variables goes wrong", paths=[Path.DENSE], modes=[Role.USUAL, Role.LIVE])
@@ -65,10 +62,7 @@ def test_many_variables(case: Case) -> None:
 def test_vector_blocks(case: Case) -> None:
     """Lengths that fill whole vectors, blocks and chunks follow the rule in every dtype."""
     case.builds_on("large_variables")
-    trial = case.inputs.trial([(16,)] * 6, case.few_steps, zeroed_share=1)
-    recording = case.start(trial.tiled(1, 4, 16, 256, 4096, 4097)).finish()
-    case.assert_followed(recording.folded(trial, np.min))
-    case.assert_followed(recording.folded(trial, np.max))
+    case.assert_follows_at_length((16,), 1, 4, 16, 256, 4096, 4097)
 
 
 @check(
@@ -76,7 +70,8 @@ def test_vector_blocks(case: Case) -> None:
     paths=[Path.DENSE],
     modes=[Role.USUAL, Role.LIVE],
     odd=lambda port: (
-        ["empty", "scalar"] + ["gradientless"] * (Capability.MISSING_GRADIENTS in port.api.has)
+        [name for name, shape in ODD_SHAPES.items() if takes(port.rule, shape)]
+        + ["gradientless"] * (Capability.MISSING_GRADIENTS in port.api.has)
     ),
 )
 def test_list_positions(case: Case, odd: str) -> None:
@@ -91,7 +86,7 @@ def test_list_positions(case: Case, odd: str) -> None:
     sizes = BATCH_SIZES if Capability.BATCHES in api.has else ()
     lists += [(size + more, range(size - 1, size)) for size in sizes for more in (0, 1)]
     for count, places in lists:
-        shape = {"empty": (0,), "scalar": ()}.get(odd, (2,))
+        shape = ODD_SHAPES.get(odd, (2,))
         trial = case.inputs.trial(
             [shape if i in places else (2,) for i in range(count)], 2, zeroed_share=0
         )

@@ -28,5 +28,10 @@ IMPLEMENTATIONS = [
         ),
         "contrib.PowerSign",
     ),
+    Implementation(
+        reference.AddSign,
+        lambda h: opt.AddSignOptimizer(h.learning_rate, h.alpha, h.beta, _sign_decay(h.sign_decay)),
+        "contrib.AddSign",
+    ),
     Implementation.from_class(opt.LazyAdamOptimizer, reference.Adam, name="contrib.LazyAdam"),
 ]

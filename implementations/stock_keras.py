@@ -2,6 +2,6 @@
 
 import tensorflow as tf
 
-from ._keras_classes import keras_optimizers
+from ._stock import namesakes
 
-IMPLEMENTATIONS = keras_optimizers(tf.keras.optimizers, "keras")
+IMPLEMENTATIONS = namesakes(tf.keras.optimizers, "keras")

@@ -3,17 +3,17 @@
 from optconform import Implementation, reference
 
 from ._requirements import needs
+from ._stock import namesakes
 
 with needs("optax"):
     import optax
+    import optax.contrib
 
 IMPLEMENTATIONS = [
-    Implementation.from_class(optax.adam, reference.Adam),
-    Implementation.from_class(optax.amsgrad, reference.AMSGrad),
-    Implementation.from_class(optax.radam, reference.RAdam),
+    *namesakes(optax),
     # Nesterov momentum is on by default, and is no part of the rule.
     Implementation.from_class(
         optax.optimistic_adam_v2, reference.Adamirror, arguments={"nesterov": False}
     ),
-    Implementation.from_class(optax.adamw, reference.AdamW),
+    Implementation.from_class(optax.contrib.muon, reference.Muon),
 ]

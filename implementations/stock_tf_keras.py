@@ -1,12 +1,12 @@
 """Keras 2 as the package tf-keras, with its legacy classes."""
 
-from ._keras_classes import keras_optimizers
 from ._requirements import needs
+from ._stock import namesakes
 
 with needs("tf-keras"):
     from tf_keras import optimizers
 
 IMPLEMENTATIONS = [
-    *keras_optimizers(optimizers, "tf-keras"),
-    *keras_optimizers(optimizers.legacy, "tf-keras.legacy"),
+    *namesakes(optimizers, "tf-keras"),
+    *namesakes(optimizers.legacy, "tf-keras.legacy"),
 ]

@@ -1,7 +1,18 @@
-"""TensorFlow's own `tf.compat.v1.train.AdamOptimizer`."""
+"""TensorFlow's own optimizers in `tf.compat.v1.train`."""
 
 import tensorflow as tf
 
 from optconform import Implementation, reference
 
-IMPLEMENTATIONS = [Implementation.from_class(tf.compat.v1.train.AdamOptimizer, reference.Adam)]
+_train = tf.compat.v1.train
+
+IMPLEMENTATIONS = [
+    Implementation.from_class(_train.AdamOptimizer, reference.Adam),
+    Implementation.from_class(_train.MomentumOptimizer, reference.SGD),
+    Implementation.from_class(
+        _train.GradientDescentOptimizer, reference.SGD, name="v1.GradientDescent"
+    ),
+    Implementation.from_class(_train.RMSPropOptimizer, reference.RMSprop),
+    Implementation.from_class(_train.AdagradOptimizer, reference.Adagrad),
+    Implementation.from_class(_train.AdadeltaOptimizer, reference.Adadelta),
+]

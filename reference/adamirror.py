@@ -1,4 +1,4 @@
-"""Adamirror, or optimistic Adam (arXiv 1711.00141)."""
+"""Adamirror, or optimistic Adam."""
 
 from __future__ import annotations
 
@@ -11,16 +11,23 @@ from .moments import AdamFamily
 
 @dataclass(frozen=True)
 class Adamirror(AdamFamily):
-    """Take Adam's step u twice, and take back the one before.
+    """Take Adam's step twice, and take back the one before. It damps the cycles of GAN training.
 
-    `previous` is "own" (the last u as it was) or "rescaled" (the last moments, debiased for this
-    step). `first_step` takes back nothing ("zero") or its own u ("repeat").
+        u = m/(1 − β1^t) / (√(v/(1 − β2^t)) + ε)
+        x = x − lr · (2·u − u′), where u′ is the previous u
 
-    A port can store its own last u or derive it from the last moments. The two differ only for
-    a row or variable that sat out a step, so `after_gap` is "stored" or "derived".
+    Attributes:
+        previous: u′ is the last u as it was ("own"), or comes from the last moments debiased for
+            this step ("rescaled").
+        first_step: It takes back nothing ("zero"), or its own u ("repeat").
+        after_gap: A port keeps its last u ("stored") or works it out from the last moments
+            ("derived"). The two differ only for a row or variable that sat out a step.
+
+    Daskalakis and others, "Training GANs with Optimism", https://arxiv.org/abs/1711.00141
     """
 
     slots = ("m", "v", "u")
+    foreign_options = ("nesterov",)
 
     previous: str = variant("own", "rescaled")
     first_step: str = variant("zero", "repeat")

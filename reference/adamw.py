@@ -1,4 +1,4 @@
-"""AdamW (arXiv 1711.05101)."""
+"""AdamW."""
 
 from __future__ import annotations
 
@@ -6,17 +6,24 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Mapping
 
 from .adam import Adam
-from .decay import WeightDecay
+from .decay import DECOUPLING, WeightDecay
 from .fields import variant
 
 
 @dataclass(frozen=True)
 class AdamW(WeightDecay, Adam):
-    """Adam with a weight decay that bypasses the moments."""
+    """Adam with a weight decay that bypasses the moments, and so shrinks all weights alike.
 
-    switches: ClassVar[Mapping[str, Any]] = {
-        "decoupled_weight_decay": True,
-        "weight_decouple": True,
-    }
+        x = x − lr · (Adam's step + λ·x)
+
+    Attributes:
+        weight_decay: λ.
+        decay_style: PyTorch, Keras and optax multiply λ by the rate ("scaled"). TensorFlow Addons
+            and `tf.contrib` do not ("unscaled").
+
+    Loshchilov and Hutter, "Decoupled Weight Decay Regularization", https://arxiv.org/abs/1711.05101
+    """
+
+    switches: ClassVar[Mapping[str, Any]] = DECOUPLING
 
     decay_style: str = variant("scaled", "unscaled")

@@ -1,4 +1,4 @@
-"""AMSGrad (arXiv 1904.09237)."""
+"""AMSGrad."""
 
 from __future__ import annotations
 
@@ -44,10 +44,16 @@ class Maximum(AdamFamily):
 
 @dataclass(frozen=True)
 class AMSGrad(Maximum, Adam):
-    """Adam with the largest second moment so far, w, in place of the current one.
+    """Adam with the largest second moment so far, so that no element's rate ever grows back.
 
-    `maximum` is "raw" (debias after the maximum), "debiased" (before it) or "uncorrected"
-    (never, as in the paper).
+        w = max(w, v)
+        x = x − lr · m/(1 − β1^t) / (√(w/(1 − β2^t)) + ε)
+
+    Attributes:
+        maximum: PyTorch and Keras debias after the maximum ("raw"), and optax before it
+            ("debiased"). The paper never does ("uncorrected").
+
+    Reddi, Kale and Kumar, "On the Convergence of Adam and Beyond", https://arxiv.org/abs/1904.09237
     """
 
     slots = ("m", "v", "w")

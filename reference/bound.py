@@ -6,21 +6,29 @@ operands and adds one rounding of its own.
 
 from __future__ import annotations
 
+import functools
 from typing import Any, Callable
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
+from . import reductions
 from .precision import Format, Precision
-
-# A port may order its arithmetic otherwise than the rule does. This is the only allowance made.
-REORDERING_FACTOR = 2.0
-
-# Sums and products of numbers this short are exact in every format and in every order.
-_EXACT_DIGITS = 5
+from .propagation import PROPAGATION, REORDERING_FACTOR, ROUNDING, rounding
 
 # A float, an array or a `Bounded`: formulas do not know which.
 Value = Any
+
+
+class NoBound(TypeError):
+    """A rule does something whose rounding error is not known."""
+
+    def __init__(self, what: str) -> None:
+        names = sorted({f.__name__ for f in (*PROPAGATION, *_FUNCTIONS, np.matmul)})
+        super().__init__(
+            f"no error bound is known for {what}. A rule changes nothing in place, and may use "
+            f"NumPy's {', '.join(names)}. Wrap an iteration in `reference.sampled`."
+        )
 
 
 class Bounded(NDArrayOperatorsMixin):
@@ -67,124 +75,150 @@ class Bounded(NDArrayOperatorsMixin):
         bound = REORDERING_FACTOR * np.maximum(self.error, storing)
         return np.where(np.isnan(bound), np.inf, bound)
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return np.shape(self.value)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return int(np.size(self.value))
+
+    @property
+    def T(self) -> Bounded:
+        return self._rearranged(np.transpose)
+
+    def reshape(self, *shape: Any) -> Bounded:
+        return self._rearranged(lambda array: array.reshape(*shape))
+
+    def __getitem__(self, index: Any) -> Bounded:
+        return self._rearranged(lambda array: array[index])
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("sum", "mean", "max", "min", "clip", "ravel"):
+            return functools.partial(getattr(np, name), self)
+        if name.startswith("_") or not hasattr(np.ndarray, name):
+            raise AttributeError(name)
+        raise NoBound(f"an array's .{name}")
+
     def __bool__(self) -> bool:
         if np.any(self.error):
             raise TypeError("rounding can decide this condition either way: use np.where, not if")
         return bool(self.value)
 
+    def __float__(self) -> float:
+        raise NoBound("float() and the module math, which drop the error")
+
+    def __array__(self, *_: Any, **__: Any) -> np.ndarray:
+        raise NoBound("a conversion to a plain array, which drops the error")
+
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
-        if method != "__call__" or options or ufunc not in _PROPAGATION:
-            raise TypeError(
-                f"no error bound is known for np.{ufunc.__name__} used this way. A rule works "
-                "element by element, not in place, with np.where and "
-                + ", ".join(sorted(known.__name__ for known in _PROPAGATION))
-            )
+        if method != "__call__" or options:
+            raise NoBound(f"np.{ufunc.__name__} used this way")
+        if ufunc is np.matmul:
+            (a, da), (b, db) = map(spread, operands)
+            product = reductions.matrix_product(a, b, da, db, self.precision.elements)
+            return Bounded(*product, self.precision)
+        if ufunc not in PROPAGATION:
+            raise NoBound(f"np.{ufunc.__name__}")
         values, errors = zip(*map(_split, operands))
         result = ufunc(*values)
-        error = _PROPAGATION[ufunc](result, *values, *errors)
-        if ufunc in _ROUNDING:
+        error, is_scalar = PROPAGATION[ufunc](result, *values, *errors), _all_scalar(operands)
+        if ufunc in ROUNDING:
             # A power can go through the logarithm of its base, which is then a scalar too.
-            decided_by = operands[:1] if ufunc is np.power else operands
-            format = self.precision.scalars if _all_scalar(decided_by) else self.precision.elements
-            error = error + _rounding(ufunc, values, result, error, format)
-        return Bounded(result * 1.0, error, self.precision, _all_scalar(operands))
+            narrow = _all_scalar(operands[:1]) if ufunc is np.power else is_scalar
+            format = self.precision.scalars if narrow else self.precision.elements
+            error = error + rounding(ufunc, values, result, error, format)
+        else:
+            result = result * 1.0
+        return Bounded(result, error, self.precision, is_scalar)
 
     def __array_function__(self, function: Any, types: Any, operands: Any, options: Any) -> Any:
-        if function is np.sum:
-            return self._sum(*operands[1:], **options)
-        if function is not np.where:
-            raise TypeError(f"no error bound is known for np.{function.__name__}")
-        (test, doubt), (a, a_error), (b, b_error) = map(_split, operands)
-        either_side = np.abs(a - b) + np.maximum(a_error, b_error)
-        error = np.where(doubt, either_side, np.where(test, a_error, b_error))
-        return Bounded(np.where(test, a, b), error, self.precision, _all_scalar(operands))
+        if function not in _FUNCTIONS:
+            raise NoBound(f"{function.__module__.replace('numpy', 'np')}.{function.__name__}")
+        return _FUNCTIONS[function](*operands, **options)
 
-    def _sum(self, axis: Any = None, keepdims: bool = False) -> Bounded:
-        """The terms may be added in any order."""
-        value, format = np.sum(self.value, axis, keepdims=keepdims), self.precision.elements
-        sizes, errors = (
-            np.sum(np.broadcast_to(terms, np.shape(self.value)), axis, keepdims=keepdims)
-            for terms in (np.abs(self.value), self.error)
-        )
-        additions = max(np.size(self.value) // max(np.size(value), 1) - 1, 0)
-        return Bounded(value, errors + additions * format.error(sizes + errors), self.precision)
+    def _rearranged(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Bounded:
+        value, error = (function(array, *args, **kwargs) for array in spread(self))
+        return Bounded(value, error, self.precision, self.is_scalar)
 
 
-def _rounding(
-    ufunc: np.ufunc, values: Any, result: Value, inherited: Value, format: Format
-) -> Value:
-    size = np.abs(result)
-    rounding = format.unit * size + format.floor
-    if ufunc is np.power:
-        # Ports multiply step by step, or go through exp and log.
-        steps = np.abs(values[1]) + 2 * np.abs(np.log(size + format.floor))
-        rounding = rounding + steps * format.unit * size
-    elif not np.all(inherited):
-        short = np.frexp(result)[0] * 2**_EXACT_DIGITS % 1 == 0
-        in_range = (size >= format.smallest_normal) | (size == 0)
-        rounding = np.where((inherited == 0) & short & in_range, 0.0, rounding)
-    overflows = size + inherited > format.largest
-    return np.where(overflows, np.inf, rounding) if overflows.any() else rounding
+def scalar_like(x: Value, number: float, within: float = 0.0) -> Value:
+    """A constant that a port rounds as it does its hyperparameters, or has only `within` this."""
+    if not isinstance(x, Bounded):
+        return np.float64(number)
+    scalar = Bounded.scalar(number, x.precision)
+    return Bounded(scalar.value, scalar.error + within, x.precision, is_scalar=True)
 
 
-def _all_scalar(operands: Any) -> bool:
-    return all(getattr(operand, "is_scalar", True) for operand in operands)
+def spread(operand: Value) -> tuple[np.ndarray, np.ndarray]:
+    """The value, and an error of the same shape."""
+    value, error = _split(operand)
+    return np.asarray(value), np.broadcast_to(error, np.shape(value))
 
 
 def _split(operand: Value) -> tuple[Value, Value]:
     return (operand.value, operand.error) if isinstance(operand, Bounded) else (operand, 0.0)
 
 
-def _quotient(result: Value, a: Value, b: Value, da: Value, db: Value) -> Value:
-    return (da + np.abs(result) * db) / np.maximum(np.abs(b) - db, 0)
+def _all_scalar(operands: Any) -> bool:
+    return not [x for x in operands if isinstance(x, Bounded) and not x.is_scalar]
 
 
-def _root(result: Value, a: Value, da: Value) -> Value:
-    return np.fmin(da / (result + np.sqrt(np.maximum(a - da, 0))), np.sqrt(da))
+def _where(*operands: Value) -> Bounded:
+    (test, doubt), (a, a_error), (b, b_error) = map(_split, operands)
+    either_side = np.abs(a - b) + np.maximum(a_error, b_error)
+    error = np.where(doubt, either_side, np.where(test, a_error, b_error))
+    precision = next(x.precision for x in operands if isinstance(x, Bounded))
+    return Bounded(np.where(test, a, b), error, precision, _all_scalar(operands))
 
 
-def _logarithm(result: Value, a: Value, da: Value) -> Value:
-    return -np.log1p(-np.minimum(da / np.abs(a), 1))
+def _reduction(reduce: Callable[..., tuple[Value, Value]]) -> Callable[..., Bounded]:
+    def reduced(a: Bounded, axis: Any = None, keepdims: bool = False) -> Bounded:
+        value, error = reduce(*spread(a), a.precision.elements, axis=axis, keepdims=keepdims)
+        return Bounded(value, error, a.precision)
+
+    return reduced
 
 
-def _power(result: Value, a: Value, b: Value, da: Value, db: Value) -> Value:
-    in_exponent = (np.abs(b) + db) * _logarithm(None, a, da) + np.abs(np.log(np.abs(a))) * db
-    return np.where(np.abs(a) > da, np.abs(result) * np.expm1(in_exponent), (2 * da) ** b)
+def _mean(a: Bounded, axis: Any = None, keepdims: bool = False) -> Value:
+    total: Value = np.sum(a, axis=axis, keepdims=keepdims)  # type: ignore[call-overload]
+    return total / (a.size // max(total.size, 1))
 
 
-def _in_doubt(distance: Value, error: Value) -> Value:
-    """Whether rounding can carry a value across a discontinuity `distance` away."""
-    return 1.0 * ~((error == 0) | (np.abs(distance) > REORDERING_FACTOR * error))
+def _norm(a: Bounded, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Value:
+    if ord not in (None, "fro") and (ord != 2 or (a.ndim > 1 and not isinstance(axis, int))):
+        raise NoBound(f"np.linalg.norm with ord={ord!r}")
+    return np.sqrt(np.sum(a * a, axis=axis, keepdims=keepdims))
 
 
-def _comparison(result: Value, a: Value, b: Value, da: Value, db: Value) -> Value:
-    return _in_doubt(a - b, da + db)
+def _clip(a: Value, a_min: Value = None, a_max: Value = None) -> Value:
+    a = a if a_min is None else np.maximum(a, a_min)
+    return a if a_max is None else np.minimum(a, a_max)
 
 
-# Each entry takes the result, the operands, then the operands' errors.
-_ROUNDING: dict[np.ufunc, Callable[..., Value]] = {
-    np.add: lambda result, a, b, da, db: da + db,
-    np.subtract: lambda result, a, b, da, db: da + db,
-    np.multiply: lambda result, a, b, da, db: np.abs(a) * db + (np.abs(b) + db) * da,
-    np.true_divide: _quotient,
-    np.square: lambda result, a, da: (2 * np.abs(a) + da) * da,
-    np.sqrt: _root,
-    np.power: _power,
-    np.exp: lambda result, a, da: result * np.expm1(da),
-    np.log: _logarithm,
-    np.cos: lambda result, a, da: da,
-    np.tanh: lambda result, a, da: da,
-}
-_PROPAGATION: dict[np.ufunc, Callable[..., Value]] = {
-    **_ROUNDING,
-    np.negative: lambda result, a, da: da,
-    np.absolute: lambda result, a, da: da,
-    np.maximum: lambda result, a, b, da, db: np.maximum(da, db),
-    np.minimum: lambda result, a, b, da, db: np.maximum(da, db),
-    np.remainder: lambda result, a, b, da, db: da + np.abs(a // b) * db,
-    np.sign: lambda result, a, da: 2 * _in_doubt(a, da),
-    np.greater: _comparison,
-    np.greater_equal: _comparison,
-    np.less: _comparison,
-    np.less_equal: _comparison,
+def _rearranging(function: Callable[..., Any]) -> Callable[..., Bounded]:
+    return lambda a, *args, **kwargs: a._rearranged(function, *args, **kwargs)
+
+
+def _of_shape_alone(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda a, *args: function(a.value, *args)
+
+
+_FUNCTIONS: dict[Any, Callable[..., Any]] = {
+    np.where: _where,
+    np.clip: _clip,
+    np.sum: _reduction(reductions.total),
+    np.mean: _mean,
+    np.linalg.norm: _norm,
+    np.outer: lambda a, b: np.reshape(a, (-1, 1)) * np.reshape(b, (1, -1)),
+    **{f: _reduction(reductions.extreme(f)) for f in (np.max, np.min, np.amax, np.amin)},
+    **{f: _of_shape_alone(f) for f in (np.shape, np.ndim, np.size, np.zeros_like, np.ones_like)},
+    **{
+        f: _rearranging(f)
+        for f in (np.transpose, np.swapaxes, np.reshape, np.ravel, np.expand_dims, np.broadcast_to)
+    },
 }

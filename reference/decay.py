@@ -3,14 +3,25 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from .bound import Value
-from .fields import hyperparameter, quiet_variant, variant, with_values
+from .fields import hyperparameter, variant, with_values
 from .rule import Rule, State, _shape
 from .sparse import SparseGradient
+
+ALIASES = ("wd", "weight_decay_rate")
+# The constructor arguments by which classes choose a decay that bypasses the slots.
+DECOUPLING = {"decoupled_weight_decay": True, "weight_decouple": True}
+
+
+def weight_decay(default: float) -> Any:
+    """For a rule whose paper has the decay in its formula. A port need not offer it."""
+    return hyperparameter(
+        default, probes=(0.25, 0.03125, 0.0), aliases=ALIASES, optional=True, absent=0.0
+    )
 
 
 @dataclass(frozen=True)
@@ -24,16 +35,14 @@ class WeightDecay(Rule):
 
     _decays: ClassVar[Value] = True
 
-    weight_decay: Value = hyperparameter(
-        0.01, probes=(0.25, 0.03125), aliases=["wd", "weight_decay_rate"]
-    )
+    weight_decay: Value = hyperparameter(0.01, probes=(0.25, 0.03125), aliases=ALIASES)
     decay_style: str = variant("scaled", "unscaled", "l2")
     decayed_weight: str = variant(
         "old", departures={"updated": "the decay is applied to the weight after its update"}
     )
-    decayed_rows: str = quiet_variant("updated", "named", "all", shown_by=["sparse"])
+    decayed_rows: str = variant("updated", "named", "all", shown_by=["sparse"], is_quiet=True)
     # RAdam can hold its weights while it warms up, and some ports hold the decay with them.
-    held_weights: str = quiet_variant("decay", "stay")
+    held_weights: str = variant("decay", "stay", is_quiet=True)
 
     def step(self, x: Value, gradient: Value, state: State) -> tuple[Value, State]:
         if not isinstance(gradient, SparseGradient) or self.decayed_rows == "updated":

@@ -11,12 +11,26 @@ from typing import Any, Mapping, Sequence, TypeVar
 T = TypeVar("T")
 
 
+# Stands for a hyperparameter's own default.
+DEFAULT: Any = object()
+
+
 @dataclass(frozen=True)
 class Hyperparameter:
     probes: tuple[Any, ...]
     aliases: tuple[str, ...] = ()
     optional: bool = False
     below: float = math.inf
+    absent: Any = DEFAULT
+    is_initial: bool = False
+
+
+@dataclass(frozen=True)
+class OwnOption:
+    on: Any
+    aliases: tuple[str, ...]
+    needs: str | None
+    rivalry: str | None
 
 
 @dataclass(frozen=True)
@@ -26,6 +40,12 @@ class Variant:
     departures: Mapping[Any, str]
     # Reports name it only if it is not the first choice.
     is_quiet: bool = False
+    # The hyperparameters, with their values, at which alone it shows.
+    shown_at: tuple[tuple[str, Any], ...] = ()
+    needs: str | None = None
+
+    def matters_in(self, rule: Any) -> bool:
+        return self.needs is None or bool(getattr(rule, self.needs))
 
 
 def hyperparameter(
@@ -35,50 +55,79 @@ def hyperparameter(
     aliases: Sequence[str] = (),
     optional: bool = False,
     below: float = math.inf,
+    absent: Any = DEFAULT,
+    is_initial: bool = False,
 ) -> Any:
     """Declare a setting that the user of an optimizer chooses, from 0 up to `below`.
 
     Most checks use the first of `probes`, and one tries the others. Choose values that every
     dtype holds exactly and that make the setting matter. `aliases` are its other names in
-    constructors. A port need not offer an `optional` one.
+    constructors. A port need not offer an `optional` one, and is then held to the value `absent`,
+    or else to the default. One that `is_initial` only says how the slots start.
     """
-    spec = Hyperparameter(tuple(probes), tuple(aliases), optional, below)
+    spec = Hyperparameter(tuple(probes), tuple(aliases), optional, below, absent, is_initial)
     return dataclasses.field(default=default, metadata={"optconform": spec})
 
 
+def option(
+    off: Any,
+    *,
+    on: Any,
+    aliases: Sequence[str] = (),
+    needs: str | None = None,
+    rivalry: str | None = None,
+) -> Any:
+    """Declare a setting that is `off` in most checks, and tried `on` where a port offers it.
+
+    It means nothing unless the hyperparameter that it `needs` is above zero. Of several options
+    with one `rivalry`, only one is on at a time.
+    """
+    spec = OwnOption(on, tuple(aliases), needs, rivalry)
+    return dataclasses.field(default=off, metadata={"optconform": spec})
+
+
 def variant(
-    *choices: Any, shown_by: Sequence[str] = ("dense",), departures: Mapping[Any, str] | None = None
+    *choices: Any,
+    shown_by: Sequence[str] = ("dense",),
+    departures: Mapping[Any, str] | None = None,
+    shown_at: Mapping[str, Any] | None = None,
+    needs: str | None = None,
+    is_quiet: bool = False,
 ) -> Any:
     """Declare a point on which correct ports differ. The first choice is the default.
 
     `shown_by` names the inputs that tell the choices apart: "dense", "sparse" or "gaps".
+    `shown_at` gives hyperparameters to identify it at, if the usual ones hide it. It is not looked
+    for while the field that it `needs` is zero or off.
     `departures` are more choices, each with a sentence, that some ports make on purpose and others
     by mistake. One of those is a fault unless the port declares it.
+    Reports name one that `is_quiet` only where a port has another choice than the first.
     """
-    spec = Variant(
-        choices, tuple(shown_by), departures or {}, len(choices) == 1 or "gaps" in shown_by
-    )
-    return dataclasses.field(default=choices[0], metadata={"optconform": spec})
-
-
-def quiet_variant(*choices: Any, shown_by: Sequence[str] = ("dense",)) -> Any:
-    """A variant so rare that reports name it only where a port has it."""
-    spec = Variant(choices, tuple(shown_by), {}, is_quiet=True)
+    is_quiet = is_quiet or len(choices) == 1 or "gaps" in shown_by
+    at = tuple((shown_at or {}).items())
+    spec = Variant(choices, tuple(shown_by), departures or {}, is_quiet, at, needs)
     return dataclasses.field(default=choices[0], metadata={"optconform": spec})
 
 
 def hyperparameters_of(rule: Any) -> dict[str, Hyperparameter]:
-    """A field with a plain number as its default counts too, and is probed near that number."""
+    """With each option that is on and a number, and each plain field that has a float default."""
     found = {}
     for field in dataclasses.fields(rule):
-        spec = field.metadata.get("optconform")
+        spec, value = field.metadata.get("optconform"), getattr(rule, field.name, None)
         if isinstance(spec, Hyperparameter):
             found[field.name] = spec
+        elif isinstance(spec, OwnOption) and isinstance(value, float) and value:
+            found[field.name] = Hyperparameter((spec.on, spec.on / 2), spec.aliases)
         elif spec is None and isinstance(field.default, float):
             mantissa, exponent = math.frexp(field.default or 0.25)
             short = math.ldexp(math.trunc(mantissa * 8) / 8, exponent)
             found[field.name] = Hyperparameter((short, short * 0.75))
     return found
+
+
+def own_options_of(rule: Any) -> dict[str, OwnOption]:
+    specs = {field.name: field.metadata.get("optconform") for field in dataclasses.fields(rule)}
+    return {name: spec for name, spec in specs.items() if isinstance(spec, OwnOption)}
 
 
 def variants_of(rule: Any) -> dict[str, Variant]:

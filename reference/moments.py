@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Sequence
 import numpy as np
 
 from .bound import Value
-from .fields import hyperparameter, quiet_variant, variant, with_values
+from .fields import hyperparameter, variant, with_values
 from .rule import Rule
 
 
@@ -35,7 +35,7 @@ class AdamFamily(Rule):
     debiasing: str = variant("both", departures={"none": "the moments are not debiased"})
 
     # Once a beta was changed, β^t is "current" for a power of today's, or the "product" of all.
-    powers: str = quiet_variant("current", "product", shown_by=["changes"])
+    powers: str = variant("current", "product", shown_by=["changes"], is_quiet=True)
 
     _ratios: ClassVar[tuple[float, float] | None] = None
 

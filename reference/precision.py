@@ -17,28 +17,26 @@ class Format:
     max_exponent: int
     flushes_to_zero: bool
 
-    @property
-    def unit(self) -> float:
-        """The relative error of one rounding, here and in the float64 reference."""
-        return 2.0**-self.digits + 2.0**-53
+    smallest_normal: float = field(init=False, repr=False)
+    largest: float = field(init=False, repr=False)
+    # The relative error of one rounding, here and in the float64 reference.
+    unit: float = field(init=False, repr=False)
+    # The absolute error of one underflow.
+    floor: float = field(init=False, repr=False)
 
-    @property
-    def smallest_normal(self) -> float:
-        return 2.0**self.min_exponent
-
-    @property
-    def floor(self) -> float:
-        """The absolute error of one underflow."""
-        return self.smallest_normal * (1 if self.flushes_to_zero else 2.0 ** (1 - self.digits))
+    def __post_init__(self) -> None:
+        smallest, last_place = 2.0**self.min_exponent, 2.0 ** (1 - self.digits)
+        vars(self).update(
+            smallest_normal=smallest,
+            largest=(2 - last_place) * 2.0**self.max_exponent,
+            unit=2.0**-self.digits + 2.0**-53,
+            floor=smallest * (1 if self.flushes_to_zero else last_place),
+        )
 
     def error(self, values: np.ndarray) -> np.ndarray:
         """The most that storing these values in this format can change them."""
         size = np.abs(values)
         return np.where(size > self.largest, np.inf, self.unit * size + self.floor)
-
-    @property
-    def largest(self) -> float:
-        return (2 - 2.0 ** (1 - self.digits)) * 2.0**self.max_exponent
 
     def round(self, values: np.ndarray | float) -> np.ndarray:
         """The nearest numbers of this format, as float64. NumPy has no bfloat16 to cast to."""

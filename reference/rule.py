@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Mapping, Sequence, TypeVar
 
 import numpy as np
 
-from .bound import Bounded, Value
+from .bound import Bounded, Value, scalar_like
 from .fields import hyperparameter, variant, variants_of, with_values
 from .sparse import SparseGradient
 
@@ -35,12 +35,20 @@ class Rule:
     """
 
     slots: ClassVar[tuple[str, ...]] = ()
+    # Those of the slots that are single numbers, and fall to zero with the step count alone.
+    clocks: ClassVar[tuple[str, ...]] = ()
     # False if one element's update reads others, or if a slot has not the weight's shape.
     elementwise: ClassVar[bool] = True
+    # The number of axes that a weight must have, if the rule does not take all.
+    rank: ClassVar[int | None] = None
     # With its usual probes, so many first steps do not yet show all of its slots.
     quiet_steps: ClassVar[int] = 0
     # Constructor arguments that select this rule, in a class that offers several.
     switches: ClassVar[Mapping[str, Any]] = {}
+    # Numbers that its constructors usually take, and that are no hyperparameters here.
+    spare: ClassVar[tuple[str, ...]] = ()
+    # Options that turn it into another rule, so that a port must not have them on by default.
+    foreign_options: ClassVar[tuple[str, ...]] = ()
 
     learning_rate: Value = learning_rate(0.001)
     lr_multiplier: Mapping[str, float] | None = hyperparameter(
@@ -72,17 +80,21 @@ class Rule:
 
     def init(self, x: Value) -> State:
         """The state before the first step."""
-        slots = self.initial_slots(_shape(x))
+        slots = dict(zip(self.slots, self.initial_slots(_shape(x))))
         if isinstance(x, Bounded):
-            slots = tuple(Bounded.stored(slot, x.precision) for slot in slots)
-        return State(0, dict(zip(self.slots, slots)))
+            for name, slot in slots.items():
+                held = Bounded.scalar if name in self.clocks else Bounded.stored
+                slots[name] = held(slot, x.precision)
+        return State(0, slots)
 
     def step(self, x: Value, gradient: Value, state: State) -> tuple[Value, State]:
         """One update in float64, from a dense gradient, a `SparseGradient`, or None."""
         if gradient is None:
-            return x, State(state.step + (self.step_count == "global"), state.slots)
+            return x, self._sitting_out(x, state) if self.step_count == "global" else state
         if not isinstance(x, Bounded):
             x = np.asarray(x, dtype=np.float64)
+        if self.rank not in (None, len(_shape(x))):
+            raise ValueError(f"{type(self).__name__} needs {self.rank} axes, not {_shape(x)}")
         old = [state.slots[name] for name in self.slots]
         if isinstance(x, Bounded) and x.precision.slots:
             # Once for storing it, and once for a product that is taken in its format.
@@ -115,6 +127,15 @@ class Rule:
         """This rule, told of all variables' gradients and of its own settings on earlier steps."""
         return self
 
+    def _sitting_out(self, x: Value, state: State) -> State:
+        """Time passes for a variable without a gradient."""
+        ticked = self.step(x, np.zeros(_shape(x)), state)[1].slots if self.clocks else {}
+        return State(state.step + 1, {**state.slots, **{n: ticked[n] for n in self.clocks}})
+
+    def narrowest_dtype(self) -> str | None:
+        """A dtype in which the rule lets a port compute, whatever its weights are."""
+        return None
+
     def _moves(self, t: int) -> Value:
         """Whether step `t` changes the weights at all."""
         return True
@@ -123,13 +144,7 @@ class Rule:
         """This rule with schedules evaluated, and its numbers bounded if `x` is."""
 
         def lift(number: Value) -> Value:
-            if isinstance(number, Bounded):
-                return number
-            return (
-                Bounded.scalar(number, x.precision)
-                if isinstance(x, Bounded)
-                else np.float64(number)
-            )
+            return number if isinstance(number, Bounded) else scalar_like(x, number)
 
         values = {}
         for name, value in vars(self).items():

@@ -20,6 +20,8 @@ class Framework:
     module: str
     # The name under which its users import that module, if it is another.
     alias: str | None = None
+    # Variants that follow from how its users lay out their models.
+    conventions: Mapping[str, Any] = field(default_factory=dict)
     # Readies the process, before the framework runs its first op.
     prepare: Callable[[], None] = lambda: None
     # A scope for ports that cannot be constructed outside a graph.

@@ -11,10 +11,11 @@ import numpy as np
 from optconform.reference import Rule, SparseGradient, State
 from optconform.reference.bound import Bounded
 from optconform.reference.fields import with_values
-from optconform.reference.precision import Precision
+from optconform.reference.precision import FORMATS, Precision
 
 from .errors import BlindCase, Violation
-from .trial import Gradient, Recording, Trial, is_missing
+from .rules import is_elementwise, shape_for
+from .trial import Gradient, Recording, Trial, is_missing, zeros_like
 
 PrecisionOf = Callable[[str], Precision]
 
@@ -86,7 +87,8 @@ def compare(
 ) -> Iterator[Comparison]:
     """The reference keeps its own state, but starts each step from the port's weights."""
     trial = recording.trial
-    batches = _batches(trial, rule)
+    joins = is_elementwise(trial.rule) and rule.elementwise
+    batches = _batches(trial, rule, joins)
     states: dict[int, State] = {}
     earlier: dict[int, list[Rule]] = collections.defaultdict(list)
     for step, (before, after) in enumerate(zip(recording.before, recording.after)):
@@ -94,14 +96,14 @@ def compare(
         whole = [g for g in gradients if isinstance(g, np.ndarray)]
         for batch, (own_rule, variables) in enumerate(batches):
             first, dtype = variables[0], trial.weights[variables[0]].dtype
-            x = _flat([before[i] for i in variables]) if rule.elementwise else before[first]
+            x = _flat([before[i] for i in variables]) if joins else before[first]
             start = Bounded.exact(x, precision(dtype))
             if start.precision.hides_weight:
                 start = start.rounded(start.precision.weight)
+            g = _joined(trial, gradients, variables) if joins else gradients[first]
             state = states.get(batch)
             if state is None or step == trial.late_starts.get(first):
-                state, earlier[batch] = _first_state(trial, own_rule, start), []
-            g = _joined(trial, gradients, variables) if rule.elementwise else gradients[first]
+                state, earlier[batch] = _first_state(trial, own_rule, start, g), []
             now = with_values(own_rule, **trial.changes[step][first]) if trial.changes else own_rule
             told = now.in_step(whole, earlier[batch])
             end, states[batch] = told.step(start, None if is_missing(g) else g, state)
@@ -112,23 +114,26 @@ def compare(
             )
 
 
-def _first_state(trial: Trial, rule: Rule, like: Bounded) -> State:
-    """The state after the trial's idle steps."""
+def _first_state(trial: Trial, rule: Rule, like: Bounded, gradient: Gradient) -> State:
+    """The state after the trial's idle steps, whose gradients are its first ones as zeros."""
     x = Bounded.exact(0 * like.value, like.precision)
     state = rule.init(x if trial.idle_steps else like)
     # Most rules' slots rest, which spares the reference thousands of steps.
-    for _ in range(0 if not trial.idle_steps or rests(rule) else trial.idle_steps):
-        x, state = rule.step(x, 0 * like.value, state)
-    return State(trial.earlier_steps, state.slots)
+    if trial.idle_steps and (rule.clocks or not rests(rule)):
+        for _ in range(trial.idle_steps):
+            _, state = rule.step(x, zeros_like(gradient), state)
+    run_out = {name: 0 * state.slots[name] for name in rule.clocks if trial.skipped_steps}
+    return State(trial.earlier_steps, {**state.slots, **run_out})
 
 
 def rests(rule: Rule) -> bool:
-    """Whether zero weights and zero gradients leave the slots as they start."""
-    x = np.zeros((2, 2))
+    """Whether zero weights and zero gradients leave the slots as they start, but for clocks."""
+    x = np.zeros(shape_for(rule, (2, 2)))
     first = state = rule.init(x)
     for _ in range(3):
-        x, state = rule.step(x, 0 * x, state)
-    return all(np.array_equal(first.slots[name], state.slots[name]) for name in rule.slots)
+        _, state = rule.step(x, x, state)
+    slots = [name for name in rule.slots if name not in rule.clocks]
+    return all(np.all(first.slots[name] == state.slots[name]) for name in slots)
 
 
 def require_agreement(
@@ -139,9 +144,9 @@ def require_agreement(
     for comparison in compare(recording, rule, precision):
         if comparison.outside.any():
             raise Mismatch(recording, rule, precision, comparison)
-        must_see = _MUST_SEE.get(
-            int(precision(comparison.dtype).fewest_digits), _MUST_SEE_OTHERWISE
-        )
+        own = FORMATS[rule.narrowest_dtype() or comparison.dtype].digits
+        digits = min(int(precision(comparison.dtype).fewest_digits), own)
+        must_see = _MUST_SEE.get(digits, _MUST_SEE_OTHERWISE)
         with np.errstate(invalid="ignore"):
             move = np.abs(comparison.expected - comparison.before)
             if move.any():
@@ -174,14 +179,14 @@ def distance(recording: Recording, rule: Rule) -> float:
     return float(np.mean(_flat(differences)))
 
 
-def _batches(trial: Trial, rule: Rule) -> list[tuple[Rule, list[int]]]:
+def _batches(trial: Trial, rule: Rule, joins: bool) -> list[tuple[Rule, list[int]]]:
     """Under an element-wise rule, variables that are treated alike can go as one."""
     batches: dict[object, tuple[Rule, list[int]]] = {}
     for i, weight in enumerate(trial.weights):
         own_rule = rule.for_variable(weight.name)
         gaps = tuple(is_missing(step[i]) for step in trial.steps)
         changes = repr([step[i] for step in trial.changes]), trial.late_starts.get(i)
-        key = (weight.dtype, gaps, changes) if own_rule is rule and rule.elementwise else i
+        key = (weight.dtype, gaps, changes) if own_rule is rule and joins else i
         batches.setdefault(key, (own_rule, []))[1].append(i)
     return list(batches.values())
 

@@ -10,9 +10,9 @@ from typing import Any, Callable, Sequence
 import numpy as np
 
 from optconform.reference import Rule, SparseGradient
-from optconform.reference.fields import hyperparameters_of
 from optconform.reference.precision import FORMATS
 
+from .rules import is_elementwise, shape_for
 from .trial import Gradient, Path, Trial, Weight
 
 # For checks in which it can matter which variable is first, or that rows are single numbers.
@@ -20,11 +20,6 @@ TWO_SHAPES = ((8, 4), (7,))
 
 # What a sparse gradient names, in turn. With "repeats", each names some rows several times.
 _ROW_PATTERNS = ("some", "most", "one", "some", "none", "most", "all", "some")
-
-
-def probe_rule(rule: type[Rule]) -> Rule:
-    """The rule with the hyperparameters that most checks use."""
-    return rule(**{name: spec.probes[0] for name, spec in hyperparameters_of(rule).items()})
 
 
 class Inputs:
@@ -70,7 +65,7 @@ class Inputs:
         if self.path is not Path.DENSE:
             shapes = [shape for shape in shapes if shape and shape[0]]
         weights, columns = [], []
-        for i, shape in enumerate(shapes):
+        for i, shape in enumerate(shape_for(self.rule, shape) for shape in shapes):
             name = names[i] if names else f"layer_{i}/kernel"
             weight = self._weight(name, dtypes[i] if dtypes else self.dtype, shape, zeroed_share)
             sizes = 2 ** self._random.permutation(np.linspace(*exponents, weight.start.size))
@@ -88,6 +83,9 @@ class Inputs:
     def extreme_exponents(self) -> tuple[float, float]:
         """From near underflow to just short of where a square overflows."""
         format = FORMATS[self.dtype]
+        if not is_elementwise(self.rule):
+            # One sum or product of squares that leaves the range hides a whole tensor.
+            return format.min_exponent / 4, format.max_exponent / 4 - 1
         return format.min_exponent * 0.9, format.max_exponent / 2 - 2
 
     def cancelling(self) -> Trial:

@@ -43,9 +43,23 @@ def plain_and_scheduled(rule: Rule) -> list[Setting | None]:
     return [None, *schedules(rule)[:1]]
 
 
-def defaults(rule: Rule) -> dict[str, Any]:
-    stock = type(rule)()
-    return {name: getattr(stock, name) for name in hyperparameters_of(rule)}
+def defaults(rule: Rule, but: Sequence[str] = ()) -> dict[str, Any]:
+    """Without the options that are on, and the hyperparameters that have no usual value."""
+    stock = {name: getattr(type(rule)(), name) for name in hyperparameters_of(type(rule))}
+    return {name: value for name, value in stock.items() if value is not None and name not in but}
+
+
+def changeable(rule: Rule) -> list[str]:
+    """The numbers that mean something when they are changed on a running optimizer."""
+    specs = hyperparameters_of(rule).items()
+    return [n for n, spec in specs if isinstance(getattr(rule, n), float) and not spec.is_initial]
+
+
+def switched_off(rule: Rule) -> list[Setting]:
+    """Where a hyperparameter is optional, ports tend to have other code for its being zero."""
+    specs = hyperparameters_of(rule)
+    zeros = [setting for setting in other_numbers(rule) if setting.value == 0]
+    return [s for s in zeros if specs[s.field].optional and not specs[s.field].is_initial]
 
 
 def long_memories(rule: Rule) -> list[Setting]:

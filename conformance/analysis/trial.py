@@ -28,6 +28,12 @@ def is_missing(gradient: Gradient) -> bool:
     return gradient is None or gradient is UNLISTED
 
 
+def zeros_like(gradient: Gradient) -> Gradient:
+    if isinstance(gradient, SparseGradient):
+        return SparseGradient(gradient.indices, 0 * gradient.values)
+    return 0 * gradient
+
+
 @dataclass(frozen=True)
 class Weight:
     """A variable. Its `zeroed` elements are set to 0 before each step, to expose the update."""

@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 from typing import Any, Callable, Iterable, Iterator, Mapping, Sequence
 
 from optconform.reference import Rule
-from optconform.reference.fields import variants_of
+from optconform.reference.fields import Variant, variants_of
 from optconform.reference.precision import Precision
 
 from .comparison import Mismatch, PrecisionOf, agrees, contradicts, distance
 from .diagnosis import Cause, diagnose
 from .inputs import Inputs
+from .rules import is_elementwise
 from .trial import Recording, Trial
 
 
@@ -26,11 +27,31 @@ class Fit:
     distance: float = 0.0
 
 
+def _kinds_of(spec: Variant) -> tuple[str, ...]:
+    """A variant that shows only at some setting is a kind of its own, such as "dense at ..."."""
+    return (f"{spec.shown_by[0]} at {spec.shown_at}",) if spec.shown_at else spec.shown_by
+
+
+def shown_at(rule: Rule, kind: str) -> dict[str, Any] | None:
+    """The settings at which to probe for this kind. None if there is no point in it."""
+    specs = [spec for spec in variants_of(rule).values() if kind in _kinds_of(spec)]
+    if not any(spec.shown_at for spec in specs):
+        return {}
+    return next((dict(spec.shown_at) for spec in specs if spec.matters_in(rule)), None)
+
+
+def kinds_in(rule: Rule, shows: Sequence[str]) -> list[str]:
+    """The kinds of variant that such inputs depend on. Each is identified after those before it."""
+    own = [_kinds_of(spec)[0] for spec in variants_of(rule).values() if spec.shown_at]
+    kinds = [kind for shown in shows for kind in (shown, *own) if kind.split()[0] == shown]
+    return list(dict.fromkeys(kinds))
+
+
 def candidates(rule: Rule, kind: str, pinned: Mapping[str, Any]) -> list[dict[str, Any]]:
     choices = {
         name: [pinned[name]] if name in pinned else spec.choices
         for name, spec in variants_of(rule).items()
-        if kind in spec.shown_by
+        if kind in _kinds_of(spec) and (spec.shown_at or spec.matters_in(rule))
     }
     return [dict(zip(choices, values)) for values in itertools.product(*choices.values())]
 
@@ -99,8 +120,8 @@ class Variants:
         return min(nearest, key=lambda found: found.distance)
 
     def _candidates(self, recording: Recording, kind: str) -> Iterator[tuple[dict[str, Any], Rule]]:
-        earlier = [shown for shown in recording.trial.shows if kind not in (shown, "dense")]
-        rule = self._apply(recording.trial.rule, earlier)
+        kinds = kinds_in(recording.trial.rule, recording.trial.shows)
+        rule = self._apply(recording.trial.rule, list(itertools.takewhile(kind.__ne__, kinds)))
         for choice in candidates(rule, kind, self._settled(kind)):
             yield choice, replace(rule, **choice)
 
@@ -118,7 +139,7 @@ class Variants:
 
     def rule_for(self, trial: Trial) -> Rule:
         """The rule that a trial is held to."""
-        return self._apply(trial.rule, trial.shows)
+        return self._apply(trial.rule, kinds_in(trial.rule, trial.shows))
 
     def _apply(self, rule: Rule, kinds: list[str]) -> Rule:
         found = {name: v for fit in map(self.fit, kinds) if fit for name, v in fit.variants.items()}
@@ -151,6 +172,8 @@ def probe_trial(inputs: Inputs, kind: str) -> Trial:
     if kind in ("sparse", "repeats"):
         return inputs.trial([(8, 2)], 12, row_patterns=["some", "most"])
     if kind == "dense":
-        return inputs.trial([(8, 2)], 12, row_patterns=["all"])
+        # Tall, wide, square, flat and deep, where the shape can matter.
+        more = [] if is_elementwise(inputs.rule) else [(3, 5), (4, 4), (5,), (3, 2, 4)]
+        return inputs.trial([(8, 2), *more], 12, row_patterns=["all"])
     trial = inputs.trial([(4, 2), (4, 2)], 9, row_patterns=["all"])
     return trial.with_gradients(lambda t, i, g: None if i == 1 and t in (2, 3) else g)

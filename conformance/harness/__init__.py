@@ -8,6 +8,7 @@ from ..analysis import settings
 from ..analysis.comparison import Mismatch
 from ..analysis.inputs import TWO_SHAPES
 from ..analysis.life import STEP, Action, Event, Group, other_values
+from ..analysis.rules import takes
 from ..analysis.trial import UNLISTED, Path, Recording
 from ..ports.training import Training
 from . import clocks, crossing, life
@@ -45,4 +46,5 @@ __all__ = [
     "life",
     "other_values",
     "settings",
+    "takes",
 ]

@@ -19,6 +19,7 @@ from ..analysis.comparison import Mismatch, PrecisionOf, agrees, require_agreeme
 from ..analysis.errors import BlindCase, NotRun, SkipKind, Violation
 from ..analysis.inputs import Inputs
 from ..analysis.results import CaseResult, Problem
+from ..analysis.rules import is_elementwise
 from ..analysis.settings import Setting
 from ..analysis.storage import Storage
 from ..analysis.trial import Path, Recording, Trial, is_missing
@@ -27,6 +28,8 @@ from ..ports.port import Port
 from ..ports.training import Training
 from .declaration import Check
 
+# Under a rule over a whole tensor. The bound of a longer sum would be too wide.
+_MOST_ELEMENTS = 70_000
 # Any float64 case can end in this hazard.
 NARROW_FLOAT64 = Problem(
     "float64 weights get float32 accuracy",
@@ -138,6 +141,19 @@ class Case:
         self.assert_followed(training.finish())
         return training
 
+    def assert_follows_at_length(self, shape: tuple[int, ...], *copies: int) -> None:
+        """On variables that each have so many `copies` of the rows of this shape."""
+        if not is_elementwise(self.port.rule):
+            most = _MOST_ELEMENTS // int(np.prod(shape))
+            shapes = [(shape[0] * min(count, most), *shape[1:]) for count in copies]
+            self.assert_follows_reference(self.inputs.trial(shapes, self.few_steps))
+            return
+        # The rows repeat, so that the reference needs to run on only one copy.
+        trial = self.inputs.trial([shape] * len(copies), self.few_steps, zeroed_share=1)
+        recording = self.start(trial.tiled(*copies)).finish()
+        self.assert_followed(recording.folded(trial, np.min))
+        self.assert_followed(recording.folded(trial, np.max))
+
     def assert_followed(self, recording: Recording, **variants: Any) -> None:
         """`variants` override those that the port was found to have."""
         rule = replace(self.port.variants.rule_for(recording.trial), **variants)
@@ -192,15 +208,21 @@ class Case:
                 ) from mismatch
             raise
         except BlindCase as blind:
-            storages = [self.port.storage(weight.dtype) for weight in recording.trial.weights]
-            if self.check.combinations and self.port.options and self.dtype.endswith("16"):
-                raise NotRun(
-                    SkipKind.SUITE, "see a wrong step in 16 bits under these options"
-                ) from blind
-            if self.check.is_basic or all(storage == Storage() for storage in storages):
+            why = self._why_blunt(recording.trial)
+            if self.check.is_basic or not why:
                 raise
-            why = "see a wrong step here, as the port keeps narrow slots or its own weights"
-            raise NotRun(SkipKind.SUITE, why) from blind
+            raise NotRun(SkipKind.SUITE, f"see a wrong step {why}") from blind
+
+    def _why_blunt(self, trial: Trial) -> str | None:
+        """A bound that is too wide for any other reason is an error of the suite."""
+        is_narrow = any(weight.dtype.endswith("16") for weight in trial.weights)
+        if is_narrow and self.check.combinations and self.port.options:
+            return "in 16 bits under these options"
+        if any(self.port.storage(weight.dtype) != Storage() for weight in trial.weights):
+            return "here, as the port keeps narrow slots or its own weights"
+        if is_narrow and not is_elementwise(trial.rule):
+            return "in 16 bits here, where the errors of a whole tensor add up"
+        return None
 
     @property
     def can_watch_gradients(self) -> bool:

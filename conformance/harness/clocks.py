@@ -6,11 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from optconform.reference import SparseGradient
-
 from ..analysis.comparison import rests
 from ..analysis.errors import NotRun, SkipKind, Violation
-from ..analysis.trial import Trial
+from ..analysis.trial import Trial, zeros_like
 from ..ports.training import Training
 from .case import Case
 
@@ -29,7 +27,7 @@ def after_fast_forward(case: Case, trial: Trial, steps: int) -> Training:
     """Start a trial with the counters and powers set to what they are after `steps` steps."""
     skipped = steps - _WATCHED_STEPS
     training = _start(case, replace(trial, skipped_steps=skipped), _WATCHED_STEPS)
-    clocks = _watch(training)
+    clocks = _watch(case, training)
     if not clocks:
         raise NotRun(SkipKind.SUITE, "fast-forward a port that shows no step count")
     for position, (first, second, third) in clocks.items():
@@ -49,7 +47,7 @@ def after_fast_forward(case: Case, trial: Trial, steps: int) -> Training:
 
 def readings(case: Case, trial: Trial) -> list[float]:
     """What the counters and powers read after three steps."""
-    clocks = _watch(_start(case, trial, _WATCHED_STEPS))
+    clocks = _watch(case, _start(case, trial, _WATCHED_STEPS))
     if not clocks:
         raise NotRun(SkipKind.SUITE, "watch a port that shows no step count")
     return sorted({float(x) for values in clocks.values() for x in np.ravel(values[-1])})
@@ -61,22 +59,19 @@ def _start(case: Case, trial: Trial, idle_steps: int) -> Training:
 
 
 def _idle(training: Training, steps: int) -> None:
-    zeros = [
-        SparseGradient(g.indices, 0 * g.values) if isinstance(g, SparseGradient) else 0 * g
-        for g in training.recording.trial.steps[0]
-    ]
+    zeros = list(map(zeros_like, training.recording.trial.steps[0]))
     for _ in range(steps):
         training.adapter.step(zeros)
 
 
-def _watch(training: Training) -> dict[int, list[np.ndarray]]:
+def _watch(case: Case, training: Training) -> dict[int, list[np.ndarray]]:
     """Idle, and give the values of each clock by its position in the state."""
     states = []
     for _ in range(_WATCHED_STEPS):
         _idle(training, 1)
         states.append(training.adapter.state())
     # Where the rule's own slots move while it idles, only a single number can be a clock.
-    slots_rest = rests(training.recording.trial.rule)
+    slots_rest = rests(case.port.variants.rule_for(training.recording.trial))
     return {
         position: list(values)
         for position, values in enumerate(zip(*states))

@@ -7,6 +7,7 @@ from typing import Any, Callable, Iterator
 
 from ..adapters.capabilities import Capability, Layout, Role
 from ..analysis.pairwise import Row, pairwise
+from ..analysis.settings import switched_off
 from ..analysis.trial import Path
 from ..ports.conditions import Conditions
 from ..ports.port import Port
@@ -43,13 +44,15 @@ def in_pairs(port: Port) -> list[Row]:
     mode = next(iter(modes), port.api.usual_mode)
     options = [option for option in port.offer.optional if runs(FLOATS[0], mode, option)]
     layouts = list(Layout) if Capability.LAYOUTS in port.api.has else []
-    if not modes or not (options or layouts):
+    zeros = [s for s in switched_off(port.rule) if s.field not in port.not_offered]
+    if not modes or not (options or layouts or zeros):
         return []
     factors: dict[str, list[Any]] = {
         "dtype": [dtype for dtype in (*FLOATS, "bfloat16") if runs(dtype, mode)],
         "mode": modes,
         "layout": [None, *layouts],
         **{option.name: [None, option] for option in options},
+        **({"setting": [None, *zeros]} if zeros else {}),
     }
 
     def on(row: Row) -> list[Any]:
@@ -57,14 +60,16 @@ def in_pairs(port: Port) -> list[Row]:
 
     def allowed(row: Row) -> bool:
         rivalries = [option.rivalry for option in on(row) if option.rivalry]
-        return len(set(rivalries)) == len(rivalries)
+        needs = [option.needs for option in (*on(row), *port.offer.standing)]
+        is_undone = row.get("setting") and row["setting"].field in needs
+        return len(set(rivalries)) == len(rivalries) and not is_undone
 
     def counts(row: Row, *pair: str) -> bool:
         """16 bits are too blunt to vouch for anything but themselves."""
         return "dtype" in pair or not row.get("dtype", "").endswith("16")
 
     rows = [{**row, "options": on(row)} for row in pairwise(factors, allowed, counts)]
-    return [row for row in rows if row["options"] or row["layout"]]
+    return [row for row in rows if row["options"] or row["layout"] or row.get("setting")]
 
 
 def least_that_fails(case: Case, fails: Callable[[Case], bool]) -> Case:
@@ -72,6 +77,7 @@ def least_that_fails(case: Case, fails: Callable[[Case], bool]) -> Case:
     port = case.port
     changes: list[Callable[[Case], Case]] = [
         lambda c: replace(c, extras=dict.fromkeys(c.extras)),
+        lambda c: replace(c, setting=None),
         *(_without(option) for option in port.options),
         lambda c: replace(c, dtype=FLOATS[0]),
         lambda c: replace(c, mode=port.api.usual_mode),
@@ -100,4 +106,6 @@ def in_words(case: Case) -> str:
 def trigger_of(case: Case) -> str:
     """A port that is wrong in one layout is wrong in most, for one reason."""
     layout = ["a layout"] * any(case.extras.values())
-    return " ".join([*map(str, case.port.options), *layout, case.dtype, case.mode.name])
+    return " ".join(
+        [*map(str, (case.setting, *case.port.options)), *layout, case.dtype, case.mode.name]
+    )

@@ -7,8 +7,6 @@ import functools
 from dataclasses import replace
 from typing import Any, Iterable, Iterator
 
-from optconform.reference.fields import hyperparameters_of
-
 from ..adapters.calls import PortError
 from ..adapters.capabilities import Capability, Role
 from ..analysis import scenarios
@@ -16,6 +14,7 @@ from ..analysis.comparison import Mismatch
 from ..analysis.errors import BlindCase, NotRun, SkipKind, Violation
 from ..analysis.life import FIRST_VARIABLES, LOADS, MOST_VARIABLES, STEP, STEPS, Action, Event, Life
 from ..analysis.scenarios import Scenario
+from ..analysis.settings import changeable
 from ..ports import blame
 from ..ports.port import Port
 from .case import Case
@@ -38,7 +37,7 @@ _PLAINER_CASES = {
 
 def events_of(port: Port) -> list[Event]:
     """The events of the port's API, whether it takes them or not. Steps stand between any two."""
-    numbers = [n for n in hyperparameters_of(port.rule) if isinstance(getattr(port.rule, n), float)]
+    numbers = [name for name in changeable(port.rule) if name not in port.not_offered]
     events = []
     for action in port.api.actions:
         fields = numbers if action is Action.SET else [""]
@@ -48,7 +47,8 @@ def events_of(port: Port) -> list[Event]:
 
 def long_lives(port: Port) -> Iterator[dict[str, Any]]:
     """Without options, and with all that go together. The first also in a traced function."""
-    together = [option for option in port.offer.optional if option.suits_any_event]
+    suitable = [option for option in port.offer.optional if option.suits_any_event]
+    together = list({option.rivalry or option: option for option in suitable}.values())
     for mode in port.api.modes_for([Role.LIVE, Role.TRACED]):
         yield {"mode": mode}
         if together and Role.LIVE in mode.roles:

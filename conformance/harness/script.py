@@ -105,7 +105,7 @@ def _render(
     call = constructor_call(
         port,
         trial.rule,
-        {**port.option_arguments(trial.rule), **({} if by_options else chosen)},
+        {**port.offer.arguments(trial.rule), **({} if by_options else chosen)},
         by_options,
     )
     if call is None:

@@ -24,7 +24,7 @@ def _repeated(metavar: str, help: str) -> dict[str, Any]:
 OPTIONS: dict[str, dict[str, Any]] = {
     "rule": {
         "metavar": "RULE",
-        "help": "adam, amsgrad, radam, powersign, adamirror, adamw or file.py:YourRule",
+        "help": "a rule's name, such as adam, adamw, sgd or muon, or file.py:YourRule",
     },
     "arg": _repeated("NAME=VALUE", "a fixed argument for a bare class's constructor"),
     "variant": _repeated("NAME=VALUE", "enforce a variant, such as epsilon_style=hat"),

@@ -1,48 +1,75 @@
-"""Find the options that a port's constructor offers, and the arguments that no case will try."""
+"""Find what a port's constructor offers of a rule, and the arguments that no case will try."""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Iterable
 
-from optconform.contract.constructor import plain
+from optconform.contract.constructor import is_on, plain
 from optconform.reference import Rule
-from optconform.reference.options import Option, options_for
+from optconform.reference.fields import DEFAULT, hyperparameters_of
+from optconform.reference.options import Option, options_for, options_in
 
+from ..adapters.capabilities import Capability
 from .builder import Builder
 
 
 class Offer:
-    """`arguments` names each option's argument. The `standing` ones are on in every case."""
+    """The `standing` options are on in every case, and the `optional` ones in some."""
 
     def __init__(self, builder: Builder, rule: type[Rule]) -> None:
         self._builder = builder
-        self.arguments: dict[Option, str] = {}
+        offered = {*builder.reads, *["lr_multiplier"] * (Capability.GROUPS in builder.api.has)}
+        # The optional hyperparameters that cannot be set, with the values that they then have.
+        self.absent = {
+            name: self._value_without(name, rule)
+            for name, spec in hyperparameters_of(rule).items()
+            if spec.optional and name not in offered
+        }
+        self._arguments: dict[Option, str] = {}
         self.standing: list[Option] = []
         self.optional: list[Option] = []
         for option in options_for(rule):
-            spellings = set(map(plain, option.spellings))
-            name = next((name for name in builder.parameters if plain(name) in spellings), None)
-            if name is None:
-                continue
-            self.arguments[option] = name
-            if name not in builder.given:
-                self.optional.append(option)
-            elif is_on(builder.given[name]):
-                self.standing.append(option)
+            if self.absent.get(option.needs or "", True):
+                self._place(option)
         rivalries = {option.rivalry for option in self.standing} - {None}
         self.optional = [option for option in self.optional if option.rivalry not in rivalries]
+
+    def _argument(self, spellings: Iterable[str]) -> str | None:
+        names = set(map(plain, spellings))
+        return next((name for name in self._builder.parameters if plain(name) in names), None)
+
+    def _value_without(self, field: str, rule: type[Rule]) -> Any:
+        builder, spec = self._builder, hyperparameters_of(rule)[field]
+        name = self._argument((field, *spec.aliases))
+        value = name and builder.given.get(name, builder.parameters[name].default)
+        if isinstance(value, (int, float)):
+            return value
+        return getattr(rule(), field) if spec.absent is DEFAULT else spec.absent
+
+    def _place(self, option: Option) -> None:
+        builder, name = self._builder, self._argument(option.spellings)
+        if not option.mixin and option.name in builder.reads:
+            # The port's own `build` hands it on.
+            self.optional.append(option)
+        elif name and (name not in builder.given or is_on(builder.given[name])):
+            self._arguments[option] = name
+            (self.standing if name in builder.given else self.optional).append(option)
+
+    def arguments(self, rule: Rule) -> dict[str, Any]:
+        """A rule's own options are passed even when they are off, whatever a class's default."""
+        return {
+            name: getattr(rule, option.name)
+            for option, name in self._arguments.items()
+            if not option.mixin or option in options_in(rule)
+        }
 
     @property
     def untried(self) -> list[str]:
         builder = self._builder
-        tried = {*builder.given, *map(self.arguments.get, self.optional), "params", "name"}
+        tried = {*builder.given, *map(self._arguments.get, self.optional), "params", "name"}
         tried.update(name for mode in builder.api.modes for name in mode.arguments)
         return [
             name
             for name, p in builder.parameters.items()
             if name not in tried and p.default is not p.empty
         ]
-
-
-def is_on(value: Any) -> bool:
-    return isinstance(value, (bool, int, float)) and bool(value)

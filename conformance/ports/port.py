@@ -11,7 +11,7 @@ from typing import Any, Callable, Iterator, Mapping, Sequence, TypeVar
 
 from optconform import Implementation
 from optconform.reference import Rule
-from optconform.reference.fields import hyperparameters_of, variants_of, with_values
+from optconform.reference.fields import variants_of, with_values
 from optconform.reference.options import OPTIONS, Option, options_in, with_options
 from optconform.reference.precision import Precision
 
@@ -19,13 +19,15 @@ from ..adapters.api import Api
 from ..adapters.base import Setup
 from ..adapters.calls import PortError
 from ..adapters.capabilities import Capability, Mode, Role
+from ..analysis import settings
 from ..analysis.comparison import PrecisionOf
 from ..analysis.errors import NotRun, SkipKind, Violation
-from ..analysis.inputs import Inputs, probe_rule
+from ..analysis.inputs import Inputs
 from ..analysis.results import PortSummary
+from ..analysis.rules import probe_rule, require_judgeable
 from ..analysis.storage import Storage, storage_from, twin_trials
 from ..analysis.trial import Path, Recording, Trial
-from ..analysis.variants import Variants, probe_trial
+from ..analysis.variants import Variants, probe_trial, shown_at
 from .builder import Builder
 from .conditions import Conditions
 from .folders import folder_of
@@ -34,6 +36,11 @@ from .registry import version_of
 from .training import Training
 
 T = TypeVar("T")
+_CHANGING_RATES = (
+    Capability.RATE_ASSIGNED,
+    Capability.RATE_AS_VARIABLE,
+    Capability.RATE_AS_SCHEDULE,
+)
 
 
 class Port:
@@ -50,17 +57,15 @@ class Port:
         self._folder = folder_of(target)
         self.rule_name = implementation.rule.__name__.lower()
         self.name = f"{name}/{self.rule_name}"
+        require_judgeable(implementation.rule)
+        self._declared = dict(implementation.variants)
         rule = self._pinned(probe_rule(implementation.rule))
         self.builder = Builder(implementation, rule, self.name)
         self.api = _without_declined_lead(self.builder.api, implementation.unsupported)
+        self._declared = {**self.api.framework.conventions, **self._declared}
         self.offer = Offer(self.builder, implementation.rule)
-        offered = set(self.builder.reads)
-        if Capability.GROUPS in self.api.has:
-            offered.add("lr_multiplier")
-        optional = [name for name, spec in hyperparameters_of(rule).items() if spec.optional]
-        self.not_offered = [name for name in optional if name not in offered]
-        defaults = implementation.rule()
-        rule = replace(rule, **{name: getattr(defaults, name) for name in self.not_offered})
+        self.not_offered = list(self.offer.absent)
+        rule = with_values(rule, **self.offer.absent)
         self.rule = self._pinned(with_options(rule, self.offer.standing))
         # The options that are on here, beyond the standing ones.
         self.options: tuple[Option, ...] = ()
@@ -77,7 +82,7 @@ class Port:
         }
 
     def _pins(self, rule: Rule) -> dict[str, Any]:
-        return {n: v for n, v in self.implementation.variants.items() if n in variants_of(rule)}
+        return {n: v for n, v in self._declared.items() if n in variants_of(rule)}
 
     def _pinned(self, rule: Rule) -> Rule:
         return replace(rule, **self._pins(rule))
@@ -94,6 +99,11 @@ class Port:
             parents = [plain.variants, *singles]
             port.variants = Variants(port.probes, self._pins(rule), port.precision, parents, rule)
         return self._with_options[key]
+
+    @property
+    def defaults(self) -> dict[str, Any]:
+        """The usual values of the hyperparameters that it offers."""
+        return settings.defaults(self.rule, but=self.not_offered)
 
     @property
     def summary(self) -> PortSummary:
@@ -132,11 +142,6 @@ class Port:
     def is_chosen_by_arguments(self, mode: Mode) -> bool:
         return mode is not self.api.usual_mode and any(mode.arguments.values())
 
-    def option_arguments(self, rule: Rule) -> dict[str, Any]:
-        return {
-            self.offer.arguments[option]: getattr(rule, option.name) for option in options_in(rule)
-        }
-
     def mode_arguments(self, setup: Setup) -> dict[str, Any]:
         offered = self.builder.parameters
         return {name: value for name, value in setup.mode.arguments.items() if name in offered}
@@ -145,7 +150,7 @@ class Port:
     def start(self, recording: Recording, setup: Setup) -> Iterator[Training]:
         def build(*parameters: Any, **native: Any) -> Any:
             h = with_values(recording.trial.rule, **native)
-            arguments = {**self.mode_arguments(setup), **self.option_arguments(h)}
+            arguments = {**self.mode_arguments(setup), **self.offer.arguments(h)}
             return self.builder.build(h, arguments, *parameters)
 
         if self._folder:
@@ -162,8 +167,8 @@ class Port:
         with self.start(Recording(trial), setup) as training:
             return training.finish()
 
-    def inputs(self, dtype: str, path: Path, seed: str, **settings: Any) -> Inputs:
-        rule = replace(self.rule, **settings)
+    def inputs(self, dtype: str, path: Path, seed: str, **changes: Any) -> Inputs:
+        rule = replace(self.rule, **changes)
         return Inputs(rule, dtype, path, seed, lambda each: self.storage(each).remembers_weights)
 
     def precision(self, dtype: str, allowed: PrecisionOf = Precision.conforming) -> Precision:
@@ -206,13 +211,19 @@ class Port:
     def probes(self, kind: str) -> Iterator[Recording]:
         """Recordings that show this kind of variant, or "repeats"."""
 
-        def record(conditions: Conditions) -> Recording:
-            inputs = self.inputs(conditions.dtype, conditions.path, "probe")
-            return self.record(probe_trial(inputs, kind), Setup(conditions.mode))
+        shown_by, at = kind.split()[0], shown_at(self.rule, kind)
+        if at is None or set(at) & set(self.not_offered):
+            return
+        paths = [Path(shown_by)] if shown_by in ("sparse", "repeats") else [Path.DENSE, Path.SPARSE]
+        forms = [form for form in _CHANGING_RATES if form in self.api.has]
+        form = forms[0] if callable(at.get("learning_rate")) else None
 
-        paths = [Path(kind)] if kind in ("sparse", "repeats") else [Path.DENSE, Path.SPARSE]
-        needs = (Capability.MISSING_GRADIENTS,) * (kind == "gaps")
-        return self._in_each_mode(["float32", "float64"], paths, needs, record)
+        def record(conditions: Conditions) -> Recording:
+            inputs = self.inputs(conditions.dtype, conditions.path, "probe", **at)
+            return self.record(probe_trial(inputs, shown_by), Setup(conditions.mode, rate=form))
+
+        needs = (Capability.MISSING_GRADIENTS,) * (kind == "gaps") + ((form,) if form else ())
+        yield from self._in_each_mode(["float32", "float64"], paths, needs, record)
 
     def _in_each_mode(
         self,

@@ -9,18 +9,20 @@ from numbers import Real
 from typing import Any, Callable, Iterator, Mapping
 
 from optconform import Implementation
-from optconform.contract.constructor import Constructor, UnmatchedArguments, parameters_of, plain
+from optconform.contract.constructor import (
+    Constructor,
+    UnmatchedArguments,
+    on_by_default,
+    parameters_of,
+)
 from optconform.reference import Rule
-from optconform.reference.options import options_for
 
 from ..adapters.base import Setup
 from ..adapters.calls import PortError
 from ..adapters.capabilities import Role
-from ..analysis import settings
 from ..analysis.comparison import contradicts
 from ..analysis.errors import NotRun, TargetError
 from ..analysis.trial import Path
-from .options import is_on
 from .port import Port
 from .registry import RULES
 
@@ -50,6 +52,9 @@ def recognise(
             raise TargetError(_not_judged(target, f"{reason}; {_to_insist(port)}"))
         else:
             return port.implementation
+    # A diagnosis takes long, so it is kept for the rules that leave the fewest arguments over.
+    fewest = min(map(_own_numbers, ports), default=0)
+    ports = [port for port in ports if _own_numbers(port) == fewest or _is_namesake(port, factory)]
     ports.sort(key=lambda port: _rank(port, factory))
     for port in ports:
         if _is_meant(port, factory):
@@ -64,23 +69,26 @@ def recognise(
 def _readings(
     factory: Any, fixed: Mapping[str, Any]
 ) -> Iterator[tuple[type[Rule], Mapping[str, Any]]]:
-    """Each rule as it is, and then each with the options that the class has on by default."""
-    yield from ((rule, fixed) for rule in RULES.values())
-    defaults = {name: p.default for name, p in parameters_of(factory).items() if is_on(p.default)}
-    for rule in RULES.values():
-        spellings = {plain(name) for option in options_for(rule) for name in option.spellings}
-        standing = {name: value for name, value in defaults.items() if plain(name) in spellings}
-        if standing.keys() - fixed.keys():
-            yield rule, {**standing, **fixed}
+    """The rule that it is named after comes first, and is also tried with its switches."""
+    named = [rule for rule in RULES.values() if _is_named_after(factory, rule)]
+    readings = []
+    for rule in [*named, *(rule for rule in RULES.values() if rule not in named)]:
+        plain = {**on_by_default(factory, rule, but=rule.foreign_options), **fixed}
+        switches = {n: v for n, v in rule.switches.items() if n in parameters_of(factory)}
+        readings += [(rule, plain)] + [(rule, {**plain, **switches, **fixed})] * (rule in named)
+    # Adam with `amsgrad` on is better called AMSGrad, and so comes last.
+    readings += [(rule, {**on_by_default(factory, rule), **fixed}) for rule in RULES.values()]
+    return (reading for i, reading in enumerate(readings) if reading not in readings[:i])
 
 
 def _departs_by_design(port: Port, factory: Any) -> bool:
     """Some algorithms equal a rule until a bound or a switch of their own sets in."""
-    if _is_named_after(factory, port.implementation.rule) or not _has_hyperparameters_of_its_own(
-        port
-    ):
+    if _is_namesake(port, factory) or not _own_numbers(port):
         return False
-    inputs = port.inputs("float32", Path.DENSE, "probe", **settings.defaults(port.rule))
+    fits = (port.having([option]).variants.fit("dense") for option in port.offer.optional)
+    if any(fit and not fit.exact and not fit.cause for fit in fits):
+        return True
+    inputs = port.inputs("float32", Path.DENSE, "probe", **port.defaults)
     trial = inputs.trial([(8, 2)], 1100, exponents=(-34, 8))
     try:
         recording = port.record(trial, Setup(port.api.modes_for([Role.FASTEST])[0]))
@@ -90,10 +98,7 @@ def _departs_by_design(port: Port, factory: Any) -> bool:
 
 
 def _rank(port: Port, factory: Any) -> tuple[bool, float, bool]:
-    fit, unnamed = (
-        port.variants.fit("dense"),
-        not _is_named_after(factory, port.implementation.rule),
-    )
+    fit, unnamed = port.variants.fit("dense"), not _is_namesake(port, factory)
     explained = bool(fit and (fit.exact or fit.cause))
     return not explained, float(unnamed) if explained else _distance(port), unnamed
 
@@ -108,19 +113,31 @@ def _is_meant(port: Port, factory: Any) -> bool:
     fit = port.variants.fit("dense")
     if fit and (fit.exact or (fit.cause and fit.cause.is_declarable)):
         return True
-    if _has_hyperparameters_of_its_own(port):
-        return False
-    return _is_named_after(factory, port.implementation.rule) or _distance(port) < _ALMOST
+    if _is_namesake(port, factory):
+        return bool(fit and fit.cause) or not _own_numbers(port)
+    # A class that takes nothing but a rate is a mistake away from too many rules.
+    return (
+        len(_constructor(port).match) > 1 and not _own_numbers(port) and _distance(port) < _ALMOST
+    )
 
 
-def _has_hyperparameters_of_its_own(port: Port) -> bool:
+def _is_namesake(port: Port, factory: Any) -> bool:
+    return _is_named_after(factory, port.implementation.rule)
+
+
+def _constructor(port: Port) -> Constructor:
+    assert isinstance(port.implementation.build, Constructor)
+    return port.implementation.build
+
+
+def _own_numbers(port: Port) -> int:
     """A number that the rule has no use for is the mark of another algorithm."""
-    build = port.implementation.build
-    assert isinstance(build, Constructor)
-    taken = {*build.match, *build.fixed}
+    build = _constructor(port)
+    taken = {*build.match, *build.fixed, *port.offer.arguments(port.rule)}
+    taken.update(name for name in parameters_of(build.factory) if name in build.rule.spare)
     defaults = [p.default for name, p in parameters_of(build.factory).items() if name not in taken]
     numbers = [x for value in defaults for x in (value if isinstance(value, tuple) else [value])]
-    return any(isinstance(x, Real) and not isinstance(x, bool) and x not in (0, 1) for x in numbers)
+    return sum(isinstance(x, Real) and not isinstance(x, bool) and x not in (0, 1) for x in numbers)
 
 
 def _is_named_after(factory: Any, rule: type) -> bool:

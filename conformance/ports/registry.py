@@ -13,6 +13,7 @@ from optconform.reference import Rule
 
 from ..adapters.calls import PortError, calling
 from ..analysis.errors import TargetError
+from ..analysis.rules import require_judgeable
 from .blame import explain
 from .folders import folder_of
 
@@ -21,14 +22,14 @@ if sys.version_info >= (3, 10):
 else:
     import importlib_metadata as metadata
 
-# In the order that identification tries them.
+_CLASSES = [getattr(reference, name) for name in reference.__all__]
+# Adam first, as the likeliest, and then by name.
 RULES: dict[str, type[Rule]] = {
-    "adam": reference.Adam,
-    "amsgrad": reference.AMSGrad,
-    "radam": reference.RAdam,
-    "powersign": reference.PowerSign,
-    "adamirror": reference.Adamirror,
-    "adamw": reference.AdamW,
+    rule.__name__.lower(): rule
+    for rule in sorted(
+        _CLASSES, key=lambda rule: (rule is not reference.Adam, rule.__name__.lower())
+    )
+    if isinstance(rule, type) and Rule in rule.__mro__[1:]
 }
 
 
@@ -56,6 +57,7 @@ def find_rule(name: str) -> type[Rule]:
     found = find_target(name)
     if not (isinstance(found, type) and issubclass(found, Rule)):
         raise TargetError(f"{name} is no subclass of optconform.reference.Rule")
+    require_judgeable(found)
     return found
 
 

@@ -55,7 +55,7 @@ def entries(*modules):
 
 
 def correct():
-    return entries("correct", "torch_correct")
+    return entries("correct", "torch_correct", "torch_rules")
 
 
 def wrong_formulas():
@@ -70,6 +70,7 @@ def faulty():
         "wrong_state",
         "torch_wrong_life",
         "torch_wrong_inputs",
+        "torch_wrong_rules",
         "reported",
     )
 

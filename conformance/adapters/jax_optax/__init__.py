@@ -9,7 +9,7 @@ EAGER = Mode("eager", frozenset({Role.ORDINARY, Role.UNTRACED, Role.LIVE}))
 
 API = Api(
     "optax",
-    Framework("optax", "optax", internals=r"[/\\]jax[/\\]_src\b"),
+    Framework("optax", "optax", conventions={"output_axis": 1}, internals=r"[/\\]jax[/\\]_src\b"),
     ".jax_optax.adapter:OptaxAdapter",
     r"optax\..*\.GradientTransformation",
     ("jax", "optax"),

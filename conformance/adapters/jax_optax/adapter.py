@@ -35,7 +35,12 @@ def _needs_x64(trial: Trial) -> bool:
 
 
 def _to_float64(arrays: Sequence[Any]) -> list[np.ndarray]:
-    return [np.asarray(array).astype(np.float64) for array in arrays]
+    return [_as_numbers(array).astype(np.float64) for array in arrays]
+
+
+def _as_numbers(array: Any) -> np.ndarray:
+    is_key = jax.dtypes.issubdtype(getattr(array, "dtype", float), jax.dtypes.prng_key)
+    return np.asarray(jax.random.key_data(array) if is_key else array)
 
 
 class OptaxAdapter(base.Adapter):
@@ -93,7 +98,7 @@ class OptaxAdapter(base.Adapter):
         return _to_float64(jax.tree.leaves(self._state))
 
     def state_dtypes(self) -> list[str]:
-        return [base.dtype_name(np.asarray(x).dtype.name) for x in jax.tree.leaves(self._state)]
+        return [base.dtype_name(_as_numbers(x).dtype.name) for x in jax.tree.leaves(self._state)]
 
     def set_state(self, position: int, value: np.ndarray) -> None:
         leaves, tree = jax.tree.flatten(self._state)

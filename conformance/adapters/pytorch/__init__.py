@@ -37,6 +37,7 @@ API = Api(
     Framework(
         "PyTorch",
         "torch",
+        conventions={"output_axis": 0},
         complete=_complete,
         internals=r"[/\\]torch[/\\](_dynamo|_compile|utils|optim[/\\]optimizer)\b",
     ),

@@ -96,7 +96,7 @@ class TorchAdapter(base.Adapter):
         return self._found_keys
 
     def settable(self) -> list[str]:
-        return list(self._keys.places)
+        return self._keys.settable
 
     def change(self, group: int, name: str, value: Any) -> None:
         self._keys.assign(self.optimizer.param_groups[group], name, value)

@@ -8,8 +8,10 @@ import torch
 
 from optconform.contract.constructor import plain, spellings_of
 from optconform.reference import Rule
-from optconform.reference.fields import hyperparameters_of
+from optconform.reference.fields import own_options_of
 from optconform.reference.options import options_in
+
+from ...analysis.settings import changeable
 
 
 class GroupKeys:
@@ -19,16 +21,17 @@ class GroupKeys:
         self._usual = group
         # For each hyperparameter its key, and its place if that holds a tuple.
         self.places: dict[str, tuple[str, int | None]] = {}
-        for field in hyperparameters_of(rule):
+        for field in changeable(rule):
             spellings = spellings_of(field, rule)
             for key in [key for key in group if plain(key) in spellings]:
                 fields = spellings[plain(key)]
                 index = fields.index(field) if len(fields) > 1 else None
                 value = group[key] if index is None else group[key][index]
-                if isinstance(getattr(rule, field), float) and value == getattr(rule, field):
+                if value == getattr(rule, field):
                     self.places[field] = key, index
-        names = [option.name for option in options_in(rule)]
-        flags = [name for name in names if isinstance(group.get(name), bool)]
+        on, own = [option.name for option in options_in(rule)], own_options_of(rule)
+        flags = [name for name in (*on, *own) if isinstance(group.get(name), bool)]
+        self.settable = [*self.places, *(name for name in on if name in flags)]
         self.places.update({name: (name, None) for name in flags})
 
     def entries(self, settings: Mapping[str, Any]) -> dict[str, Any]:

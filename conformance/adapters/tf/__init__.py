@@ -31,6 +31,7 @@ TENSORFLOW = Framework(
     "TensorFlow",
     "tensorflow",
     alias="tf",
+    conventions={"output_axis": 1},
     prepare=_prepare,
     graph_scope=lambda: importlib.import_module("tensorflow").Graph().as_default(),
     internals=r"[/\\](tensorflow\w*[/\\]python|keras[/\\]src|tf_keras)\b|__autograph_generated",

@@ -7,7 +7,7 @@ from typing import Any
 
 from optconform.conformance.analysis.comparison import Mismatch, require_agreement
 from optconform.conformance.analysis.errors import BlindCase, TargetError
-from optconform.conformance.analysis.variants import Fit
+from optconform.conformance.analysis.variants import Fit, kinds_in, shown_at
 from optconform.conformance.plugin.options import add_options
 from optconform.conformance.ports.port import Port
 from optconform.conformance.ports.targets import Selection, load_ports
@@ -39,11 +39,11 @@ def _identify(target: str, selection: Selection) -> tuple[list[str], bool]:
 
 def _describe(port: Port) -> tuple[list[str], bool]:
     variants = port.variants
-    fits = {kind: variants.fit(kind) for kind in _KINDS}
+    fits = {kind: variants.fit(kind) for kind in kinds_in(port.rule, list(_KINDS))}
     if fits["dense"] is None:
         raise TargetError(f"{port.name} cannot take a step; `optconform check` shows why")
     departures = [
-        f"{_KINDS[k]} departs: {_how(fit)}" for k, fit in fits.items() if fit and not fit.exact
+        f"{_what(port, k)} departs: {_how(fit)}" for k, fit in fits.items() if fit and not fit.exact
     ]
     rule = phrase(type(port.rule).__name__, variants.describe(port.rule))
     lines = [f"{port.name.rpartition('/')[0]}: {'nearest to ' * bool(departures)}{rule}"]
@@ -54,6 +54,11 @@ def _describe(port: Port) -> tuple[list[str], bool]:
     if port.built_as:
         lines.append(f"  built as {port.built_as}")
     return lines, not departures
+
+
+def _what(port: Port, kind: str) -> str:
+    settings = [f" at another {name}" for name in shown_at(port.rule, kind) or ()]
+    return _KINDS[kind.split()[0]] + "".join(settings)
 
 
 def _how(fit: Fit) -> str:

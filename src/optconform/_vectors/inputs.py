@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from optconform.conformance.analysis import settings
-from optconform.conformance.analysis.inputs import probe_rule
+from optconform.conformance.analysis.rules import probe_rule
 from optconform.conformance.analysis.trial import Path, Trial, Weight
 from optconform.reference import Rule, SparseGradient
 from optconform.reference.fields import hyperparameters_of

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import functools
 import inspect
-from typing import Any, Callable, Iterator, Mapping
+from typing import Any, Callable, Iterator, Mapping, Sequence
 
 from optconform.reference import Rule
 from optconform.reference.fields import hyperparameters_of
+from optconform.reference.options import options_for
 
 _NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 _VARIABLES = ("params", "parameters")
@@ -26,9 +27,10 @@ class Constructor:
         self.takes_parameters = any(name in _VARIABLES for layer in layers for name in [*layer][:1])
         # From each argument to the hyperparameters that it takes: one, or a tuple of several.
         self.match: dict[str, tuple[str, ...]] = {}
+        self._defaults = {name: p.default for name, p in parameters_of(factory).items()}
         problems = []
         for field, spec in hyperparameters_of(rule).items():
-            found = self._first_match(layers, spellings_of(field, rule))
+            found = self._first_match(layers, field)
             if len(found) == 1:
                 self.match.update(found)
             elif found:
@@ -46,15 +48,20 @@ class Constructor:
 
     @classmethod
     def selecting(cls, factory: Any, rule: type[Rule], fixed: Mapping[str, Any]) -> Constructor:
-        """With those of the rule's switches that the class has."""
+        """With those of the rule's switches that the class has, and its standing options."""
         offered = parameters_of(factory)
         switches = {name: value for name, value in rule.switches.items() if name in offered}
-        return cls(factory, rule, {**switches, **fixed})
+        standing = on_by_default(factory, rule, but=rule.foreign_options)
+        return cls(factory, rule, {**standing, **switches, **fixed})
 
-    def _first_match(
-        self, layers: list[dict[str, Any]], spellings: Mapping[str, tuple[str, ...]]
-    ) -> dict[str, tuple[str, ...]]:
+    def _first_match(self, layers: list[dict[str, Any]], field: str) -> dict[str, tuple[str, ...]]:
         """A class's own arguments hide those of its parents."""
+        spellings, family = spellings_of(field, self.rule), _family_of(field, self.rule)
+        for name, default in self._defaults.items():
+            # Adafactor's `eps` is one number in some classes, and both of its epsilons in others.
+            is_family = isinstance(default, tuple) and len(default) == len(family)
+            if is_family and any(plain(name) in spellings_of(each, self.rule) for each in family):
+                spellings[plain(name)] = family
         for layer in layers:
             found = [name for name in layer if plain(name) in spellings and name not in self.fixed]
             if found:
@@ -72,8 +79,13 @@ class Constructor:
         for name, fields in self.match.items():
             values = tuple(getattr(h, field) for field in fields)
             if values[0] is not None:
-                arguments[name] = values if len(values) > 1 else values[0]
+                value = values if len(values) > 1 else values[0]
+                arguments[name] = -values[0] if self._is_negated(name) else value
         return arguments
+
+    def _is_negated(self, name: str) -> bool:
+        """No hyperparameter is negative, so an argument that is must be one with a minus."""
+        return isinstance(self._defaults[name], float) and self._defaults[name] < 0
 
     def __str__(self) -> str:
         return f"{self._name}({', '.join(self._spelled())})"
@@ -85,7 +97,7 @@ class Constructor:
     def _spelled(self) -> list[str]:
         arguments = ["params"] * self.takes_parameters
         for name, fields in self.match.items():
-            value = ", ".join(f"h.{field}" for field in fields)
+            value = "-" * self._is_negated(name) + ", ".join(f"h.{field}" for field in fields)
             arguments.append(f"{name}=({value})" if len(fields) > 1 else f"{name}={value}")
         return arguments + [f"{name}={value!r}" for name, value in self.fixed.items()]
 
@@ -118,6 +130,18 @@ def parameters_of(factory: Callable[..., Any]) -> dict[str, inspect.Parameter]:
     return found
 
 
+def on_by_default(factory: Any, rule: type[Rule], but: Sequence[str] = ()) -> dict[str, Any]:
+    """The arguments for shared options that a class has on unless it is told otherwise."""
+    options = [o for o in options_for(rule) if o.mixin and o.name not in but]
+    spellings = {plain(name) for option in options for name in option.spellings}
+    parameters = parameters_of(factory).items()
+    return {n: p.default for n, p in parameters if plain(n) in spellings and is_on(p.default)}
+
+
+def is_on(value: Any) -> bool:
+    return isinstance(value, (bool, int, float)) and bool(value)
+
+
 def plain(name: str) -> str:
     return name.replace("_", "").lower()
 
@@ -140,7 +164,12 @@ def spellings_of(field: str, rule: Any) -> dict[str, tuple[str, ...]]:
 
     Numbered fields can share one argument in the plural, as beta1 and beta2 do in betas.
     """
-    specs, stem = hyperparameters_of(rule), field[:-1]
-    family = tuple(sorted(name for name in specs if name[:-1] == stem and name[-1].isdigit()))
-    shared = {plain(f"{stem}s"): family} if field in family and len(family) > 1 else {}
-    return {**shared, **{plain(name): (field,) for name in (field, *specs[field].aliases)}}
+    family, aliases = _family_of(field, rule), hyperparameters_of(rule)[field].aliases
+    shared = {plain(f"{field[:-1]}s"): family} if family else {}
+    return {**shared, **{plain(name): (field,) for name in (field, *aliases)}}
+
+
+def _family_of(field: str, rule: Any) -> tuple[str, ...]:
+    numbered = [name for name in hyperparameters_of(rule) if name[-1].isdigit()]
+    family = tuple(sorted(name for name in numbered if name[:-1] == field[:-1]))
+    return family if field in family and len(family) > 1 else ()

@@ -1,56 +1,29 @@
-"""Common mistakes, each as the few lines by which it departs from a rule.
-
-A mistake is mixed into a rule of the kind in `of`. Its docstring is what users read.
-"""
+"""Mistakes in Adam and its descendants."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, ClassVar, Sequence
+from typing import Sequence
 
 import numpy as np
 
-from .adamirror import Adamirror
-from .adamw import AdamW
-from .amsgrad import AMSGrad, Maximum
-from .bound import Bounded, Value
-from .fields import with_values
-from .moments import AdamFamily
-from .options import NESTEROV, with_options
-from .powersign import PowerSign
-from .radam import RAdam
-from .rule import Rule, State
-from .sparse import SparseGradient
+from .. import (
+    AdaBelief,
+    Adafactor,
+    Adamax,
+    Adamirror,
+    AMSGrad,
+    NAdam,
+    RAdam,
+)
+from ..amsgrad import Maximum
+from ..bound import Value
+from ..fields import with_values
+from ..moments import AdamFamily
+from ..options import NESTEROV, with_options
+from ..rule import Rule
+from .base import Mistake
 
-MISTAKES: list[type[Mistake]] = []
-
-if TYPE_CHECKING:
-    _AnyRule = Any
-else:
-    _AnyRule = object
-
-
-class Mistake(_AnyRule):
-    of: ClassVar[type[Rule]] = AdamFamily
-
-    def __init_subclass__(cls) -> None:
-        if cls.__doc__:
-            MISTAKES.append(cls)
-
-    @staticmethod
-    def shown_by(steps: Sequence[Sequence[Value]]) -> bool:
-        """Whether these gradients, by step and by variable, could show it."""
-        return True
-
-    @classmethod
-    def made_in(cls, rule: Rule, names: Sequence[str]) -> Rule:
-        """`rule` with this mistake, for variables of these names."""
-        plain = getattr(rule, "_plain", type(rule))
-        kind = type(cls.__name__, (cls, plain), {})
-        # A mistake lies in the rule itself, below its options.
-        kind = kind if plain is type(rule) else type(cls.__name__, (type(rule), kind), {})
-        mistaken: Rule = object.__new__(kind)
-        vars(mistaken).update(vars(rule), _names=tuple(names))
-        return mistaken
+_COUNTING = (AdamFamily, Adamax, Adafactor)
 
 
 class EpsilonNegated(Mistake):
@@ -93,12 +66,16 @@ class DebiasingStored(Mistake):
 class StepAhead(Mistake):
     """the step count is off by one: it starts at 2"""
 
+    of = _COUNTING
+
     def update(self, x: Value, g: Value, t: int, *slots: Value) -> Value:
         return super().update(x, g, t + 1, *slots)
 
 
 class StepBehind(Mistake):
     """the step count is off by one: it lags a step behind"""
+
+    of = _COUNTING
 
     def update(self, x: Value, g: Value, t: int, *slots: Value) -> Value:
         return super().update(x, g, max(t - 1, 1), *slots)
@@ -107,6 +84,8 @@ class StepBehind(Mistake):
 class StepFrozen(Mistake):
     """the step count never advances"""
 
+    of = _COUNTING
+
     def update(self, x: Value, g: Value, t: int, *slots: Value) -> Value:
         return super().update(x, g, 1, *slots)
 
@@ -114,6 +93,7 @@ class StepFrozen(Mistake):
 class StepPerVariable(Mistake):
     """the step count advances once per variable, not once per step"""
 
+    of = _COUNTING
     _stride, _offset = 1, 0
 
     @staticmethod
@@ -125,15 +105,6 @@ class StepPerVariable(Mistake):
 
     def update(self, x: Value, g: Value, t: int, *slots: Value) -> Value:
         return super().update(x, g, (t - 1) * self._stride + self._offset + 1, *slots)
-
-
-class NoState(Mistake):
-    """the slots are not kept from one step to the next"""
-
-    of = Rule
-
-    def update(self, x: Value, g: Value, t: int, *slots: Value) -> Value:
-        return (super().update(x, g, t, *slots)[0], *slots)
 
 
 class NoDampening(Mistake):
@@ -157,15 +128,6 @@ class PlainNesterovMomentum(NesterovMomentum):
     """the step uses Nesterov momentum"""
 
     nesterov_style = "plain"
-
-
-class CoupledDecay(Mistake):
-    """the decay is added to the gradient, as L2, and not decoupled from the moments"""
-
-    of = AdamW
-
-    def update(self, x: Value, g: Value, t: int, *slots: Value) -> Value:
-        return super(CoupledDecay, with_values(self, decay_style="l2")).update(x, g, t, *slots)
 
 
 class NoMaximum(Mistake):
@@ -249,77 +211,64 @@ class PreviousIsCurrent(Mistake):
         return super()._mirror(x, u, u)
 
 
-class OldAverage(Mistake):
-    """the sign is taken from the moving average before its update"""
+class NoLookAhead(Mistake):
+    """the gradient's own term is missing from the Nesterov step"""
 
-    of = PowerSign
+    of = NAdam
 
-    def update(self, x: Value, g: Value, t: int, m: Value) -> Value:
-        return super(OldAverage, with_values(self, _old=m)).update(x, g, t, m)
-
-    def _agreement(self, g: Value, m: Value) -> Value:
-        return super()._agreement(g, self._old)
+    def _look_ahead(self, momentum: Value, gradient: Value) -> Value:
+        return momentum
 
 
-class ZeroIsPositive(Mistake):
-    """the sign of zero is taken as +1"""
+class ProductNotKept(Mistake):
+    """the running product of the momentum schedule is not kept"""
 
-    of = PowerSign
+    of = NAdam
 
-    def _agreement(self, g: Value, m: Value) -> Value:
-        return np.sign(g) * np.where(m >= 0, 1.0, -1.0)
-
-
-class BaseAsLogarithm(Mistake):
-    """base is used in place of its logarithm"""
-
-    of = PowerSign
-
-    def update(self, x: Value, g: Value, t: int, m: Value) -> Value:
-        return super(BaseAsLogarithm, with_values(self, base=np.exp(self.base))).update(x, g, t, m)
+    def update(self, x: Value, g: Value, t: int, m: Value, v: Value, p: Value) -> Value:
+        return (*super().update(x, g, t, m, v, p)[:-1], p)
 
 
-class _RepeatedIndices(Mistake):
-    of: ClassVar[type[Rule]] = Rule
+class BeliefInOldMean(Mistake):
+    """the gradient is compared with the mean from before its update"""
 
-    @staticmethod
-    def shown_by(steps: Sequence[Sequence[Value]]) -> bool:
-        sparse = [g for step in steps for g in step if isinstance(g, SparseGradient)]
-        return any(len(set(g.indices)) < len(g.indices) for g in sparse)
-
-    def step(self, x: Bounded, gradient: Value, state: State) -> Value:
-        rule, gradient = (
-            self._misread(gradient, x) if isinstance(gradient, SparseGradient) else (self, gradient)
-        )
-        return super(_RepeatedIndices, rule).step(x, gradient, state)  # type: ignore[misc]
-
-
-class SumOfSquares(_RepeatedIndices):
-    """the second moment uses the sum of squares, not the square of the sum"""
-
-    of = AdamFamily
-    _squares = None
-
-    def _misread(self, gradient: SparseGradient, x: Bounded) -> Value:
-        squares = SparseGradient(gradient.indices, gradient.values**2)
-        return with_values(self, _squares=squares._to_bounded(x.value.shape, x.precision)), gradient
+    of = AdaBelief
 
     def _moments(self, g: Value, m: Value, v: Value) -> Value:
-        root = g if self._squares is None else np.sqrt(self._squares)
-        return super()._moments(g, m, v)[0], super()._moments(root, m, v)[1]
+        return super()._moments(g, m, v)[0], self.beta2 * v + (1 - self.beta2) * np.square(g - m)
 
 
-class OneRepeatWins(_RepeatedIndices):
-    """of the rows that share an index, only the last counts"""
+class NoBelief(Mistake):
+    """the second moment is of the gradient, as in Adam, and not of its distance from the mean"""
 
-    def _misread(self, gradient: SparseGradient, x: Bounded) -> Value:
-        indices, last = np.unique(gradient.indices[::-1], return_index=True)
-        return self, SparseGradient(indices, gradient.values[::-1][last])
+    of = AdaBelief
+
+    def _moments(self, g: Value, m: Value, v: Value) -> Value:
+        return AdamFamily._moments(self, g, m, v)
 
 
-class RepeatsAveraged(_RepeatedIndices):
-    """rows that share an index are averaged, not summed"""
+class BiasedAdamax(Mistake):
+    """the first moment is not debiased"""
 
-    def _misread(self, gradient: SparseGradient, x: Bounded) -> Value:
-        counts = np.bincount(gradient.indices)[gradient.indices]
-        return self, SparseGradient(gradient.indices, gradient.values / counts)
+    of = Adamax
+
+    def _correction(self, t: int) -> Value:
+        return 1
+
+
+class DebiasedMaximum(Mistake):
+    """the running maximum is debiased, as Adam's second moment is"""
+
+    of = Adamax
+
+    def _correction(self, t: int) -> Value:
+        return super()._correction(t) / (1 - self.beta2**t)
+
+
+class SignedMaximum(Mistake):
+    """the maximum is taken of the gradient, and not of its absolute value"""
+
+    of = Adamax
+
+    def _largest(self, u: Value, g: Value, epsilon: Value) -> Value:
+        return np.maximum(u, g + epsilon)

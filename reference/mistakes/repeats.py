@@ -1,0 +1,71 @@
+"""Mistakes with rows that a sparse gradient names more than once."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar, Sequence
+
+import numpy as np
+
+from .. import (
+    Adadelta,
+    Adagrad,
+    RMSprop,
+)
+from ..bound import Bounded, Value
+from ..fields import with_values
+from ..moments import AdamFamily
+from ..rule import Rule, State
+from ..sparse import SparseGradient
+from .base import Mistake
+
+
+class _RepeatedIndices(Mistake):
+    of: ClassVar[Any] = Rule
+
+    @staticmethod
+    def shown_by(steps: Sequence[Sequence[Value]]) -> bool:
+        sparse = [g for step in steps for g in step if isinstance(g, SparseGradient)]
+        return any(len(set(g.indices)) < len(g.indices) for g in sparse)
+
+    def step(self, x: Bounded, gradient: Value, state: State) -> Value:
+        rule, gradient = (
+            self._misread(gradient, x) if isinstance(gradient, SparseGradient) else (self, gradient)
+        )
+        return super(_RepeatedIndices, rule).step(x, gradient, state)  # type: ignore[misc]
+
+
+class SumOfSquares(_RepeatedIndices):
+    """the second moment uses the sum of squares, not the square of the sum"""
+
+    of = (AdamFamily, RMSprop, Adagrad, Adadelta)
+    _squares = None
+
+    def _misread(self, gradient: SparseGradient, x: Bounded) -> Value:
+        squares = SparseGradient(gradient.indices, gradient.values**2)
+        return with_values(self, _squares=squares._to_bounded(x.value.shape, x.precision)), gradient
+
+    def _moments(self, g: Value, m: Value, v: Value) -> Value:
+        root = g if self._squares is None else np.sqrt(self._squares)
+        return super()._moments(g, m, v)[0], super()._moments(root, m, v)[1]
+
+    def _accumulated(self, v: Value, g: Value) -> Value:
+        return v + (g * g if self._squares is None else self._squares)
+
+    def _mean_square(self, v: Value, g: Value) -> Value:
+        return self._average(v, g * g if self._squares is None else self._squares)
+
+
+class OneRepeatWins(_RepeatedIndices):
+    """of the rows that share an index, only the last counts"""
+
+    def _misread(self, gradient: SparseGradient, x: Bounded) -> Value:
+        indices, last = np.unique(gradient.indices[::-1], return_index=True)
+        return self, SparseGradient(indices, gradient.values[::-1][last])
+
+
+class RepeatsAveraged(_RepeatedIndices):
+    """rows that share an index are averaged, not summed"""
+
+    def _misread(self, gradient: SparseGradient, x: Bounded) -> Value:
+        counts = np.bincount(gradient.indices)[gradient.indices]
+        return self, SparseGradient(gradient.indices, gradient.values / counts)

@@ -1,0 +1,129 @@
+"""The formulas of the options that rules share, each as a class to put before a rule."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+from typing import Any, ClassVar, Sequence
+
+import numpy as np
+
+from .bound import Value
+from .fields import (
+    hyperparameter,
+    variant,
+    with_values,
+)
+from .moments import AdamFamily
+from .rule import Rule
+
+
+@dataclass(frozen=True)
+class Maximize(Rule):
+    """Climb: the gradient is negated, before any decay."""
+
+    maximize: ClassVar[bool] = True
+
+    def update(self, x: Value, g: Value, t: int, *slots: Value) -> tuple[Value, ...]:
+        return super().update(x, -g if self.maximize else g, t, *slots)
+
+
+@dataclass(frozen=True)
+class Nesterov(AdamFamily):
+    """Step along β1·m + (1 − β1)·g, the first moment as it will be one step on.
+
+    Its first term is debiased for the next step ("ahead"), or like the second ("plain").
+    """
+
+    nesterov: ClassVar[bool] = True
+    _gradient: ClassVar[Value]
+
+    nesterov_style: str = variant("ahead", "plain")
+
+    def update(self, x: Value, g: Value, t: int, *slots: Value) -> tuple[Value, ...]:
+        return super(Nesterov, with_values(self, _gradient=g)).update(x, g, t, *slots)
+
+    def _mean(self, m: Value, t: int, c1: Value) -> Value:
+        if not self.nesterov:
+            return super()._mean(m, t, c1)
+        next_c1 = self._corrections(t + 1)[0] if self.nesterov_style == "ahead" else c1
+        return self.beta1 * m / next_c1 + (1 - self.beta1) * self._gradient / c1
+
+
+@dataclass(frozen=True)
+class RootEpsilon(AdamFamily):
+    """A second epsilon, under the root: √(v + ε_root) + ε."""
+
+    eps_root: Value = hyperparameter(0.0, probes=(0.15625,))
+
+    def _guarded_root(self, v: Value) -> Value:
+        return super()._guarded_root(v + self.eps_root)
+
+
+@dataclass(frozen=True)
+class ClipValue(Rule):
+    """Each element of the gradient is cut to ±`clipvalue`."""
+
+    clipvalue: Value = hyperparameter(2.0**14, probes=(0.375,))
+
+    def update(self, x: Value, g: Value, t: int, *slots: Value) -> tuple[Value, ...]:
+        clipped = np.minimum(np.maximum(g, -self.clipvalue), self.clipvalue)
+        return super().update(x, clipped, t, *slots)
+
+
+@dataclass(frozen=True)
+class ClipNorm(Rule):
+    """Each variable's gradient is scaled down to a norm of at most `clipnorm`."""
+
+    elementwise = False
+
+    clipnorm: Value = hyperparameter(2.0**14, probes=(1.25,))
+
+    def update(self, x: Value, g: Value, t: int, *slots: Value) -> tuple[Value, ...]:
+        return super().update(x, _clipped(g, [g], self.clipnorm), t, *slots)
+
+
+@dataclass(frozen=True)
+class ClipGlobalNorm(Rule):
+    """All gradients are scaled down together, to a joint norm of at most `global_clipnorm`."""
+
+    _gradients: ClassVar[Sequence[Value]] = ()
+
+    global_clipnorm: Value = hyperparameter(2.0**14, probes=(1.25,))
+
+    def in_step(self, gradients: Sequence[Value], earlier: Sequence[Rule]) -> Any:
+        return with_values(super().in_step(gradients, earlier), _gradients=gradients)
+
+    def update(self, x: Value, g: Value, t: int, *slots: Value) -> tuple[Value, ...]:
+        every = [exact_like(other, x) for other in self._gradients] or [g]
+        return super().update(x, _clipped(g, every, self.global_clipnorm), t, *slots)
+
+
+@dataclass(frozen=True)
+class Accumulation(Rule):
+    """One update, from the mean gradient, for each `gradient_accumulation_steps` calls."""
+
+    _given: ClassVar[Sequence[Value]]
+
+    gradient_accumulation_steps: int = hyperparameter(1, probes=(2,))
+
+    def in_step(self, gradients: Sequence[Value], earlier: Sequence[Any]) -> Any:
+        calls = self.gradient_accumulation_steps
+        pending = [was._given for was in earlier[len(earlier) - len(earlier) % calls :]]
+        means = [sum(parts) / calls for parts in zip(*pending, gradients)]
+        return with_values(super().in_step(means, earlier), _given=gradients)
+
+    def update(self, x: Value, g: Value, t: int, *slots: Value) -> tuple[Value, ...]:
+        (*own, total), calls = slots, self.gradient_accumulation_steps
+        if t % calls:
+            return (x, *own, total + g)
+        return (*super().update(x, (total + g) / calls, t // calls, *own), 0 * total)
+
+
+def _clipped(g: Value, gradients: Sequence[Value], limit: Value) -> Value:
+    norm = np.sqrt(functools.reduce(np.add, [np.sum(each * each) for each in gradients]))
+    return g * limit / np.maximum(norm, limit)
+
+
+def exact_like(gradient: np.ndarray, x: Value) -> Value:
+    return type(x).exact(gradient, x.precision) if hasattr(x, "precision") else gradient

@@ -1,0 +1,42 @@
+"""Stochastic gradient descent."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from . import rule
+from .bound import Value
+from .fields import option, variant
+from .momentum import Momentum
+
+
+@dataclass(frozen=True)
+class SGD(Momentum):
+    """Step against the gradient, or against a running sum of gradients.
+
+        b = μ·b + (1 − τ)·g
+        x = x − lr·b, or with Nesterov momentum x − lr·(g + μ·b)
+
+    Attributes:
+        momentum: μ.
+        dampening: τ.
+        nesterov: Look one step ahead.
+        rate_enters: PyTorch and optax multiply the "step" by the rate. Keras keeps the rate in the
+            "velocity", b = μ·b + lr·g. The two differ only once the rate has changed.
+        first_velocity: PyTorch starts b at the "undamped" gradient, and others at the "damped" one.
+
+    Sutskever and others, "On the importance of initialization and momentum in deep learning",
+    https://proceedings.mlr.press/v28/sutskever13.html
+    """
+
+    slots = ("b",)
+
+    learning_rate: Value = rule.learning_rate(0.01)
+    dampening: Value = option(0.0, on=0.25, needs="momentum", rivalry="momentum")
+    first_velocity: str = variant("undamped", "damped", needs="dampening")
+    # The count serves only to know a variable's first gradient.
+    step_count: str = variant("per_variable", "global", shown_by=["gaps"])
+
+    def update(self, x: Value, g: Value, t: int, b: Value) -> tuple[Value, ...]:
+        is_damped = t > 1 or self.first_velocity == "damped"
+        return self._descend(x, g, b, 1 - self.dampening if is_damped else 1)
