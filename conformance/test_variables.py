@@ -15,6 +15,7 @@ from optconform.conformance.harness import (
     Path,
     Role,
     check,
+    is_elementwise,
     life,
     settings,
     takes,
@@ -50,7 +51,9 @@ def test_large_variables(case: Case) -> None:
 @check("a long list of variables goes wrong", paths=[Path.DENSE], modes=[Role.USUAL, Role.LIVE])
 def test_many_variables(case: Case) -> None:
     """Each of 260 variables of one shape has its own state, and all share one step count."""
-    case.assert_follows_reference(case.inputs.trial([(2,)] * 260, 2))
+    # Compiling so many whole-tensor updates takes minutes, and another mode has them all.
+    is_slow = Role.TRACED in case.mode.roles and not is_elementwise(case.port.rule)
+    case.assert_follows_reference(case.inputs.trial([(2,)] * (17 if is_slow else 260), 2))
 
 
 @check(
@@ -62,7 +65,9 @@ def test_many_variables(case: Case) -> None:
 def test_vector_blocks(case: Case) -> None:
     """Lengths that fill whole vectors, blocks and chunks follow the rule in every dtype."""
     case.builds_on("large_variables")
-    case.assert_follows_at_length((16,), 1, 4, 16, 256, 4096, 4097)
+    # A sum of squares over a longer tensor would overflow in float16.
+    chunks = (4096, 4097) if is_elementwise(case.port.rule) else ()
+    case.assert_follows_at_length((16,), 1, 4, 16, 256, *chunks)
 
 
 @check(

@@ -82,17 +82,14 @@ class Adafactor(rule.Rule):
     def _second_moments(
         self, g: Value, t: int, rows: Value, columns: Value, v: Value
     ) -> tuple[Value, ...]:
-        new = self._newest_share(t)
+        beta = 1 - t**-self.decay_rate
         squares = g * g + self.epsilon1 if self.epsilon_use == "added" else g * g
         axes = self._factored_axes(np.shape(g))
         if not axes:
-            return rows, columns, (1 - new) * v + new * squares
-        rows = (1 - new) * rows + new * np.mean(squares, axes[1], keepdims=True)
-        columns = (1 - new) * columns + new * np.mean(squares, axes[0], keepdims=True)
+            return rows, columns, beta * v + (1 - beta) * squares
+        rows = beta * rows + (1 - beta) * np.mean(squares, axes[1], keepdims=True)
+        columns = beta * columns + (1 - beta) * np.mean(squares, axes[0], keepdims=True)
         return rows, columns, rows * columns / self._normaliser(rows, axes[0])
-
-    def _newest_share(self, t: int) -> Value:
-        return t**-self.decay_rate
 
     def _normaliser(self, rows: Value, axis: int) -> Value:
         return self._floored(np.mean(rows, axis, keepdims=True), self.epsilon1)

@@ -122,6 +122,7 @@ class Bounded(NDArrayOperatorsMixin):
             (a, da), (b, db) = map(spread, operands)
             product = reductions.matrix_product(a, b, da, db, self.precision.elements)
             return Bounded(*product, self.precision)
+        ufunc = _LOGICAL.get(ufunc, ufunc)
         if ufunc not in PROPAGATION:
             raise NoBound(f"np.{ufunc.__name__}")
         values, errors = zip(*map(_split, operands))
@@ -151,7 +152,7 @@ def scalar_like(x: Value, number: float, within: float = 0.0) -> Value:
     if not isinstance(x, Bounded):
         return np.float64(number)
     scalar = Bounded.scalar(number, x.precision)
-    return Bounded(scalar.value, scalar.error + within, x.precision, is_scalar=True)
+    return Bounded(scalar.value, max(scalar.error, within), x.precision, is_scalar=True)
 
 
 def spread(operand: Value) -> tuple[np.ndarray, np.ndarray]:
@@ -208,6 +209,8 @@ def _of_shape_alone(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda a, *args: function(a.value, *args)
 
 
+# Conditions are held as floats, which `&` and `|` would refuse.
+_LOGICAL: dict[Any, Any] = {np.bitwise_and: np.logical_and, np.bitwise_or: np.logical_or}
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.where: _where,
     np.clip: _clip,

@@ -76,7 +76,7 @@ class Muon(rule.Rule):
     def update(self, x: Value, g: Value, t: int, m: Value) -> tuple[Value, ...]:
         g = g if self.momentum_form == "sum" else (1 - self.momentum) * g
         m = self.momentum * m + g
-        epsilon = scalar_like(x, _EPSILON, within=_EPSILON)
+        epsilon = scalar_like(x, _EPSILON, within=0.999 * _EPSILON)
         u = sampled(
             self._orthogonalised, self._ahead(g, m, t), epsilon, dtype=self.narrowest_dtype()
         )

@@ -57,6 +57,11 @@ def _power(result: Value, a: Value, b: Value, da: Value, db: Value) -> Value:
     return np.where(abs(a) > da, abs(result) * np.expm1(in_exponent), (2 * da) ** b)
 
 
+def _choice(result: Value, a: Value, b: Value, da: Value, db: Value) -> Value:
+    """The operand that was passed over counts only as far as it could have been chosen."""
+    return np.maximum(*(dx - abs(x - result) / REORDERING_FACTOR for x, dx in ((a, da), (b, db))))
+
+
 def _in_doubt(distance: Value, error: Value) -> Value:
     """Whether rounding can carry a value across a discontinuity `distance` away."""
     return 1.0 * ~((error == 0) | (abs(distance) > REORDERING_FACTOR * error))
@@ -88,8 +93,8 @@ PROPAGATION: dict[np.ufunc, Callable[..., Value]] = {
     **ROUNDING,
     np.negative: lambda result, a, da: da,
     np.absolute: lambda result, a, da: da,
-    np.maximum: lambda result, a, b, da, db: np.maximum(da, db),
-    np.minimum: lambda result, a, b, da, db: np.maximum(da, db),
+    np.maximum: _choice,
+    np.minimum: _choice,
     np.remainder: lambda result, a, b, da, db: da + abs(a // b) * db,
     np.sign: lambda result, a, da: 2 * _in_doubt(a, da),
     np.greater: _comparison,

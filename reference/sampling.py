@@ -31,7 +31,12 @@ def sampled(function: Callable[..., Value], *operands: Value, dtype: str | None 
     formats = [precision.elements, *([FORMATS[dtype]] if dtype else [])]
     noise = _Noise(min(formats, key=lambda format: format.digits), precision.scalars)
     value = function(*(spread(x)[0] for x in operands))
-    runs = function(*(_Runs(noise.around(*spread(x)), noise) for x in operands)).values
+    starts = [noise.around(*spread(x)) for x in operands]
+    for start, (number, error) in zip(starts, map(spread, operands)):
+        if not number.ndim:
+            # Chance would never find that a tiny epsilon can round to zero.
+            start[0] = precision.elements.round(number - error)
+    runs = function(*(_Runs(start, noise) for start in starts)).values
     # The narrower format may have the wider range, and a port need not use it.
     overflows = np.abs(runs).max() > precision.elements.largest
     return Bounded(value, np.inf if overflows else np.abs(runs - value).max(), precision)
@@ -43,21 +48,24 @@ class _Noise:
         # The same in every call, so that a verdict does not depend on what ran before.
         self._position = 0
 
-    def around(self, value: np.ndarray, error: np.ndarray) -> np.ndarray:
+    def around(self, value: np.ndarray, error: Value) -> np.ndarray:
         """An operand as each run receives it. A number becomes a matrix of one element."""
         format = self.format if value.ndim else self._scalars
-        runs = np.broadcast_to(np.atleast_2d(value), (_RUNS, *np.atleast_2d(value).shape))
-        return self.added(runs, error + format.unit * np.abs(runs))
+        runs = value + np.zeros((_RUNS, 1, 1))
+        return self._added(runs, error + format.unit * abs(runs))
 
-    def added(self, values: np.ndarray, most: np.ndarray) -> np.ndarray:
-        start, self._position = self._position, (self._position + values.size + 1) % _UNIFORM.size
-        draws = np.take(_UNIFORM, np.arange(start, start + values.size), mode="wrap")
+    def _added(self, values: np.ndarray, most: Value) -> np.ndarray:
+        start = self._position = (self._position + values.size + 1) % (_UNIFORM.size // 2)
+        draws = _UNIFORM[start : start + values.size]
+        draws = draws if draws.size == values.size else np.resize(draws, values.size)
         return np.asarray(values + most * draws.reshape(values.shape))
 
     def rounded(self, values: np.ndarray, terms: int = 0, sizes: Value = 0.0) -> np.ndarray:
         """A sum of `terms` also gathers errors as it goes, in float32 at the worst."""
-        gathering = math.sqrt(terms) * min(self.format.unit, FORMATS["float32"].unit)
-        return self.added(values, self.format.error(values) * (values != 0) + gathering * sizes)
+        most = self.format.unit * abs(values) + self.format.floor
+        if terms:
+            most += math.sqrt(terms) * min(self.format.unit, FORMATS["float32"].unit) * sizes
+        return self._added(values, most)
 
 
 _UNIFORM = np.random.RandomState(0).uniform(-1, 1, 65_537)
@@ -86,13 +94,12 @@ class _Runs(NDArrayOperatorsMixin):
     def __array_function__(self, function: Any, types: Any, operands: Any, options: Any) -> Any:
         if function is not np.linalg.norm or options or operands[1:]:
             raise NoBound(f"np.{function.__name__} within `sampled`")
-        squares = np.sum(self._noise.rounded(self.values**2), axis=(1, 2), keepdims=True)
-        return np.sqrt(
-            _Runs(self._noise.rounded(squares, self.values[0].size, squares), self._noise)
-        )
+        squares = np.sum(abs(self._noise.rounded(self.values**2)), axis=(1, 2), keepdims=True)
+        squares = abs(self._noise.rounded(squares, self.values[0].size, squares))
+        return np.sqrt(_Runs(squares, self._noise))
 
     def _of(self, operand: Value) -> np.ndarray:
         """A constant is rounded too, alike for all elements."""
         if isinstance(operand, _Runs):
             return operand.values
-        return self._noise.around(np.asarray(operand, dtype=np.float64), np.zeros(()))
+        return self._noise.around(np.asarray(operand, dtype=np.float64), 0.0)

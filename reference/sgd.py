@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from . import rule
-from .bound import Value
+from .bound import Bounded, Value
 from .fields import option, variant
 from .momentum import Momentum
+from .sparse import SparseGradient
 
 
 @dataclass(frozen=True)
@@ -40,3 +43,13 @@ class SGD(Momentum):
     def update(self, x: Value, g: Value, t: int, b: Value) -> tuple[Value, ...]:
         is_damped = t > 1 or self.first_velocity == "damped"
         return self._descend(x, g, b, 1 - self.dampening if is_damped else 1)
+
+    def step(self, x: Value, gradient: Value, state: rule.State) -> tuple[Value, rule.State]:
+        moved, new = super().step(x, gradient, state)
+        if not (isinstance(x, Bounded) and isinstance(gradient, SparseGradient)):
+            return moved, new
+        # The step is linear, so a port may add each row to the weight by itself, and round each
+        # time. A sparse velocity still holds the rows of all earlier steps.
+        rows = np.max(gradient._counts(x.shape), initial=1) * (new.step if self.momentum else 1)
+        error = moved.error + (rows - 1) * x.precision.weight.unit * abs(x.value)
+        return Bounded(moved.value, error, x.precision), new

@@ -7,8 +7,9 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 BROKEN = str(ROOT / "tests" / "ports" / "broken.py")
+ARRAYS = str(ROOT / "tests" / "ports" / "arrays.py")
 # One case, for tests of everything but the checks themselves.
-ONE_CASE = ("-k", "dense_updates and float32 and eager")
+ONE_CASE = ("-k", "dense_updates and float32 and (eager or arrays)")
 
 
 def environment(**more):

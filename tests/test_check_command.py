@@ -11,12 +11,13 @@ from xml.etree import ElementTree
 import jsonschema
 import pytest
 
-from tests.commands import BROKEN, ONE_CASE, ROOT, environment
+from tests.commands import ARRAYS, BROKEN, ONE_CASE, ROOT, environment
 
 SCHEMA = json.loads((ROOT / "conformance/report/report.schema.json").read_text("utf-8"))
 SUITE = ("pytest", "--pyargs", "optconform.conformance")
 TOO_FAR = (f"{BROKEN}:Terse", "--rule=adam", "--arg", "scale=1.5")
-SOME_CASES = ("-k", "(dense_updates or sparse_updates or bad_indices or on_gpu) and eager")
+SOME_CASES = ("-k", "dense_updates or free_running or bfloat16")
+RIGHT = f"{ARRAYS}:Adam"
 
 
 def report_at(path):
@@ -29,11 +30,20 @@ def test_one_fault_is_reported_once_and_alike_on_any_workers(run, tmp_path):
     gateways = ("--tx", f"popen//python={sys.executable}")
     for name, workers in {"alone": ["-n0"], "two": ["-n2"], "gateway": gateways}.items():
         files = (f"--json={name}.json", f"--html={name}.html", "--junitxml=junit.xml")
-        result = run("optconform", "check", *TOO_FAR, "--seed=7", *files, *SOME_CASES, *workers)
+        result = run(
+            "optconform",
+            "check",
+            f"{ARRAYS}:ScaledAdam",
+            *TOO_FAR[1:],
+            "--seed=7",
+            *files,
+            *SOME_CASES,
+            *workers,
+        )
         assert result.returncode == 1, result.text
         assert result.text.count("constant factor (about 1.5)") == 1
-        assert "6 cases of dense_updates, sparse_updates; seed 7" in result.text
-        assert "built as Terse(lr=h.learning_rate" in result.text
+        assert "6 cases of dense_updates, free_running_weights; seed 7" in result.text
+        assert "built as ScaledAdam(lr=h.learning_rate" in result.text
         assert "Traceback" not in result.text
         for kind in ("json", "html"):
             assert (tmp_path / f"{name}.{kind}").read_bytes() == (
@@ -44,7 +54,7 @@ def test_one_fault_is_reported_once_and_alike_on_any_workers(run, tmp_path):
 
 
 def test_a_failure_comes_with_a_command_and_a_script_that_reproduce_it(run, tmp_path):
-    result = run("optconform", "check", *TOO_FAR, "-x", "--json=r.json", "--script=bug.py")
+    result = run("optconform", "check", *TOO_FAR, "-x", "-n0", "--json=r.json", "--script=bug.py")
     assert result.returncode == 1, result.text
     command = report_at(tmp_path / "r.json")["ports"][0]["findings"][0]["reproduce"]
     again = subprocess.run(
@@ -63,15 +73,15 @@ def test_a_failure_comes_with_a_command_and_a_script_that_reproduce_it(run, tmp_
 @pytest.mark.parametrize(
     ("arguments", "code", "text"),
     [
-        (ONE_CASE, 0, "Verdict: conforms"),
-        (("-k", "float16_range or bfloat16_settings or dense_updates"), 0, "remedy:"),
-        (("-k", "float16_range", "--strict"), 1, "hazard: v1/adam: float16"),
-        (("-k", "multipliers"), 2, "Verdict: not judged"),
-        (("-k", "nothing_like_this"), 2, "deselected"),
+        ((RIGHT, *ONE_CASE), 0, "Verdict: conforms"),
+        (("v1", "--rule=adam", "-k", "float16_range or large_weights"), 0, "remedy:"),
+        (("v1", "--rule=adam", "-k", "float16_range", "--strict"), 1, "hazard: v1/adam: float16"),
+        ((RIGHT, "-k", "bfloat16"), 2, "Verdict: not judged"),
+        ((RIGHT, "-k", "nothing_like_this"), 2, "deselected"),
     ],
 )
 def test_exit_codes(run, arguments, code, text):
-    result = run("optconform", "check", "v1", "-n0", *arguments)
+    result = run("optconform", "check", *arguments, "-n0")
     assert (result.returncode, text in result.text) == (code, True), result.text
 
 
@@ -83,7 +93,7 @@ def test_a_gpu_can_be_required(run):
 
 
 def test_pytest_does_not_pass_a_run_that_verified_nothing(run):
-    assert run(*SUITE, "--impl=v1", "-k", "multipliers").returncode == 5
+    assert run(*SUITE, f"--impl={RIGHT}", "-k", "bfloat16").returncode == 5
 
 
 @pytest.mark.parametrize("workers", ["-n0", "-n2"])
@@ -106,7 +116,7 @@ def test_a_target_that_does_not_import_shows_its_own_traceback(run, tmp_path):
 
 @pytest.mark.parametrize("command", [("check", "-n1"), ("identify",)])
 def test_a_port_that_dies_while_it_is_built_is_not_judged(run, command):
-    result = run("optconform", command[0], f"{BROKEN}:DiesWhenBuilt", *command[1:])
+    result = run("optconform", command[0], f"{ARRAYS}:DiesWhenBuilt", *command[1:])
     assert result.returncode == 2
     assert "the port crashed" in result.text
     assert "INTERNALERROR" not in result.text
@@ -125,24 +135,23 @@ def test_an_unwritable_report_is_refused_before_the_run(run, tmp_path, option):
 
 
 def test_crashes_and_hangs_are_single_failures(run, tmp_path):
-    cases = "(dense_updates or index_types and float32 and not repeats) and eager"
-    cases += " or long_run and sparse"
-    arguments = ("--rule=adam", "--timeout=10", "--json=r.json", "-n1", "-k", cases)
-    result = run("optconform", "check", f"{BROKEN}:Fragile", *arguments)
+    cases = "dense_updates or many_variables or twin_names"
+    arguments = ("--rule=adam", "--timeout=5", "--json=r.json", "-n1", "-k", cases)
+    result = run("optconform", "check", f"{ARRAYS}:Fragile", *arguments)
     assert result.returncode == 1, result.text
     (port,) = report_at(tmp_path / "r.json")["ports"]
     assert {finding["headline"]: finding["cases"] for finding in port["findings"]} == {
-        "the port hung": ["dense_updates[Fragile/adam-dense-float64-eager]"],
+        "the port hung": ["dense_updates[Fragile/adam-dense-float64-arrays]"],
         "the port crashed": [
-            "dense_updates[Fragile/adam-dense-float16-eager]",
-            "index_types[Fragile/adam-int64-sparse-float32-eager]",
+            "dense_updates[Fragile/adam-dense-float16-arrays]",
+            "many_variables[Fragile/adam-dense-float32-arrays]",
         ],
     }
     assert port["cases"][-1]["outcome"] == "passed"
 
 
 def test_ctrl_c_leaves_no_worker_behind(tmp_path):
-    command = [sys.executable, "-m", "optconform", "check", f"{BROKEN}:Fragile", "-n1"]
+    command = [sys.executable, "-m", "optconform", "check", f"{ARRAYS}:Fragile", "-n1"]
     process = subprocess.Popen(
         [*command, "-k", "dense_updates and float64", "--json=r.json"],
         cwd=tmp_path,
@@ -162,7 +171,7 @@ def test_ctrl_c_leaves_no_worker_behind(tmp_path):
 def test_a_ports_text_stays_text(run, tmp_path):
     files = ("--html=r.html", "--json=r.json", "--junitxml=r.xml")
     result = run(
-        "optconform", "check", f"{BROKEN}:Shouting", "--rule=adam", "-n1", *files, *ONE_CASE
+        "optconform", "check", f"{ARRAYS}:Shouting", "--rule=adam", "-n1", *files, *ONE_CASE
     )
     assert result.returncode == 1, result.text
     assert r"<script>alert(1)</script> [bold red] \x1b[2J" in result.text
@@ -180,9 +189,9 @@ def test_identify(run):
 
 
 def test_identify_names_the_nearest_rule_and_the_departure(run):
-    result = run("optconform", "identify", f"{BROKEN}:Terse", "--arg=scale=-1")
+    result = run("optconform", "identify", f"{ARRAYS}:ScaledAdam", "--arg=scale=-1")
     assert result.returncode == 1
-    assert "nearest to Adam, epsilon hat" in result.stdout
+    assert "nearest to Adam, epsilon paper" in result.stdout
     assert "the step has the wrong sign" in result.stdout
 
 

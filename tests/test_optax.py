@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import optconform
 from optconform import reference
 from optconform.conformance.ports.targets import Selection, load_ports
 from tests import commands
@@ -55,10 +56,31 @@ def test_identify_finds_that_its_amsgrad_is_not_tensorflows(tmp_path):
 
 
 def test_an_option_that_is_on_by_default_is_part_of_what_is_identified():
-    (port,) = load_ports(["optax:nadam"], Selection())
-    assert (port.rule_name, port.rule.nesterov) == ("adam", True)
+    (port,) = load_ports(["optax:adamaxw"], Selection())
+    assert (port.rule_name, port.variants.fit("dense").variants["decay_style"]) == (
+        "adamax",
+        "scaled",
+    )
+
+
+def test_each_function_that_has_a_rule_is_identified():
+    rules = {port.name for port in load_ports(["optax:*"], Selection())}
+    names = "sgd rmsprop adagrad adadelta adamax nadam lion adabelief lamb adafactor"
+    assert {f"{name}/{name}" for name in names.split()} <= rules
+    assert not [name for name in rules if name.startswith(("sign_sgd", "yogi", "adan"))]
 
 
 def test_a_narrow_first_moment_conforms():
     (port,) = load_ports(["optax:adam"], Selection("adam", ["mu_dtype=bfloat16"]))
     assert outcomes(port, "dense_updates", "default_settings", "long_run") == {"passed"}
+
+
+def test_its_adamw_differs_from_another_only_in_the_default_decay():
+    def adamw(learning_rate=0.001, b1=0.9, b2=0.999, eps=1e-8, weight_decay=0.01):
+        return optax.adamw(learning_rate, b1, b2, eps, weight_decay=weight_decay)
+
+    found = optconform.compare(optax.adamw, adamw)
+    assert [(each.name, each.a, each.b) for each in found.defaults] == [
+        ("weight_decay", 1e-4, 1e-2)
+    ]
+    assert found.match == "adamw(learning_rate=0.001, weight_decay=0.0001)"

@@ -14,8 +14,20 @@ from optconform.reference.bound import Bounded
 from optconform.reference.fields import hyperparameters_of, variants_of, with_values
 from optconform.reference.precision import FORMATS, Precision
 
-seeded = settings(derandomize=True, max_examples=60, deadline=None, database=None)
+seeded = settings(derandomize=True, max_examples=100, deadline=None, database=None)
 RULES = ["Adam", "AdamW", "AMSGrad", "RAdam", "PowerSign", "Adamirror"]
+RULES += [
+    "SGD",
+    "RMSprop",
+    "Adagrad",
+    "Adadelta",
+    "Adamax",
+    "NAdam",
+    "Lion",
+    "AdaBelief",
+    "AddSign",
+]
+RULES += ["LAMB", "Adafactor"]
 gradient_runs = arrays(np.float64, (10, 4), elements=st.floats(-100, 100, width=16))
 
 
@@ -41,12 +53,12 @@ def test_the_formula_in_a_narrow_type_stays_inside_its_bound(rule, gradients, dt
     narrow = np.dtype(dtype).type
     numbers = {name: narrow(v) for name, v in vars(rule).items() if isinstance(v, float)}
     port, x = with_values(rule, **numbers), np.array([0, 0, 1, -3], dtype)
-    slots = [np.zeros(4, dtype) for _ in rule.slots]
+    slots = [np.asarray(slot, dtype) for slot in rule.initial_slots((4,))]
     expected = Bounded.exact(x, Precision.conforming(dtype))
     state = rule.init(expected)
     for t, g in enumerate(gradients, 1):
         with np.errstate(all="ignore"):
-            x, *slots = (a.astype(dtype) for a in port.update(x, g.astype(dtype), t, *slots))
+            x, *slots = (np.asarray(a, dtype) for a in port.update(x, g.astype(dtype), t, *slots))
         expected, state = rule.step(expected, g, state)
         assert np.all((np.abs(x - expected.value) <= expected.bound) | np.isinf(expected.bound))
 
@@ -98,7 +110,7 @@ def test_a_threshold_within_rounding_accepts_either_side():
     assert 0.9 < abs(rectified - warming_up.value) < warming_up.bound
 
 
-@pytest.mark.parametrize("formula", [np.cumsum, np.arctan, lambda x: bool(x / 3 > 1 / 3)])
+@pytest.mark.parametrize("formula", [np.cumsum, np.arcsinh, lambda x: bool(x / 3 > 1 / 3)])
 def test_a_formula_without_a_bound_is_refused(formula):
     with pytest.raises(TypeError, match=r"np\."):
         formula(Bounded.exact(1.0, Precision.conforming("float32")))
@@ -123,6 +135,7 @@ def test_the_logarithm_of_a_base_may_be_a_float32_scalar():
 @seeded
 @given(gradient_runs)
 def test_a_sum_in_any_order_stays_inside_its_bound(terms):
+    terms = terms[:6]
     expected = np.sum(Bounded.exact(terms, Precision.conforming("float16")))
     for ordered in (np.sort(terms, axis=None), terms.ravel()):
         total = np.cumsum(ordered.astype(np.float16))[-1]

@@ -13,9 +13,10 @@ from tests.verdicts import port_of, report_on
 
 ONE_CASE = ("-n0", "-k", "large_weights and float32")
 PORT = """\
-import ctypes, os, torch
-class Bad(torch.optim.Adam):
-    def step(self):
+import ctypes, os
+class Bad:
+    def __init__(self, lr, betas, eps): ...
+    def step(self, weights, gradients):
         {}
 """
 

@@ -32,8 +32,8 @@ def test_adamw_agrees_with_keras():
     assert outcomes(port, "free_running_weights", "each_hyperparameter") == {"passed"}
 
 
-def test_a_rule_from_outside_the_package_gets_the_whole_suite():
-    lion = f"{ROOT}/examples/lion/lion.py:Lion"
+def test_a_rule_that_was_written_for_the_last_release_still_works():
+    lion = f"{ROOT}/tests/stored/lion.py:Lion"
     (port,) = load_ports(["keras.optimizers:Lion"], Selection(lion))
     checks = ("dense_updates", "sparse_updates", "free_running_weights", "each_hyperparameter")
     assert outcomes(port, *checks) == {"passed"}

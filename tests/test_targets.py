@@ -47,7 +47,7 @@ def test_a_feature_that_the_constructor_lacks_is_not_offered():
 
 
 def test_a_capability_can_be_declined():
-    port = load("v1", unsupported=["sparse=no embeddings here"])
+    port = load("v1", "adam", unsupported=["sparse=no embeddings here"])
     assert first_result(port, "repeated_indices").reason == "declined: no embeddings here"
     assert first_result(port, "dense_updates").outcome is Outcome.PASSED
 
@@ -83,7 +83,7 @@ def test_an_ambiguous_match_prints_the_implementation_to_write():
         (f"{BROKEN}:Unbuildable", "adam", "cannot be constructed: RuntimeError: no licence key"),
         (f"{BROKEN}:MISSPELT", None, "'sprase' selects no case"),
         ("v1", "radam", "v1 has no radam; it has adam"),
-        ("v1", "sgd", "unknown rule 'sgd'"),
+        ("v1", "rprop", "unknown rule 'rprop'"),
         ("contrib", None, "pip install 'tensorflow<2'"),
     ],
 )

@@ -14,7 +14,9 @@ import pytest
 
 from optconform._cli import main
 from optconform._vectors import writing
+from optconform._vectors.inputs import trial_for
 from optconform.conformance.ports.registry import RULES
+from optconform.reference.precision import FORMATS
 from tests.commands import ROOT
 
 JAVASCRIPT = ROOT / "examples/javascript/adam.js"
@@ -67,7 +69,17 @@ def test_the_javascript_port(run, edit, code, text):
 @pytest.mark.parametrize("rule", RULES)
 @pytest.mark.parametrize("dtype", ["bfloat16", "float16", "float32", "float64"])
 def test_the_expected_weights_conform(verify, rule, dtype):
-    assert verify(answered(rule, dtype))[0] == 0
+    document = answered(rule, dtype)
+    # A port goes on from the weights that it has stored, which a sign or a norm can tell.
+    (case,) = [case for case in document["cases"] if case["name"] == "free_running"]
+    trial = trial_for(case["name"], RULES[rule], dtype, 0)
+    x = trial.weights[0].start
+    state = trial.rule.init(x)
+    for step, (gradient,) in zip(case["steps"], trial.steps):
+        x, state = trial.rule.step(x, gradient, state)
+        x = FORMATS[dtype].round(x)
+        step["output"] = x.ravel().tolist()
+    assert verify(document)[0] == 0
 
 
 def test_variants_are_identified_or_enforced(verify):

@@ -3,6 +3,7 @@
 A folder's `__init__` declares its APIs and imports no framework. Only its other files do.
 """
 
-from . import jax_optax, pytorch, tf
+from . import arrays, jax_optax, keras_backends, pytorch, tf
 
-APIS = (*tf.APIS, pytorch.API, jax_optax.API)
+# The first that recognises an optimizer drives it.
+APIS = (*keras_backends.APIS, *tf.APIS, pytorch.API, jax_optax.API, arrays.API)

@@ -24,6 +24,8 @@ class Framework:
     conventions: Mapping[str, Any] = field(default_factory=dict)
     # Readies the process, before the framework runs its first op.
     prepare: Callable[[], None] = lambda: None
+    # Sets aside what a user's process has changed of its usual settings, and puts it back.
+    borrowed: Callable[[], ContextManager[Any]] = contextlib.nullcontext
     # A scope for ports that cannot be constructed outside a graph.
     graph_scope: Callable[[], ContextManager[Any]] = contextlib.nullcontext
     # From what a port's `build` returned to an optimizer, where that takes one more call.
@@ -42,8 +44,8 @@ class Api:
     framework: Framework
     # "module:Class", relative to this package.
     adapter: str
-    # Matches "module.Class" of a base class of its optimizers.
-    base: str
+    # Matches "module.Class" of a base class of its optimizers, or else knows them by itself.
+    base: str | Callable[[Any], bool]
     # Their versions go into a report.
     packages: tuple[str, ...]
     modes: tuple[Mode, ...]
@@ -51,12 +53,19 @@ class Api:
     cannot: Mapping[Capability, str] = field(default_factory=dict)
     # The base class does not promise these, so a port may refuse them.
     unpromised: frozenset[Capability] = frozenset()
+    unpromised_dtypes: tuple[str, ...] = ()
+    # The dtypes that it does not have, each with the reason.
+    lacks_dtypes: Mapping[str, str] = field(default_factory=dict)
     # What can happen to its optimizers, beyond steps.
     actions: tuple[Action, ...] = ()
     # Whether the API's own loss-scale wrapper counts a step that it skips.
     counts_skipped_steps: bool = False
 
-    def recognises(self, cls: type) -> bool:
+    def recognises(self, optimizer: Any) -> bool:
+        """From an optimizer or from its class."""
+        if callable(self.base):
+            return self.base(optimizer)
+        cls = optimizer if isinstance(optimizer, type) else type(optimizer)
         return any(re.fullmatch(self.base, f"{b.__module__}.{b.__name__}") for b in cls.__mro__)
 
     def modes_for(self, roles: Iterable[Role]) -> list[Mode]:

@@ -97,10 +97,6 @@ class Adapter(ABC):
     def restore(self, folder: Path, gradients: Sequence[Gradient]) -> None:
         """Load a checkpoint. `gradients` has one for each variable that has slots in it."""
 
-    @abstractmethod
-    def misplaced(self) -> list[str]:
-        """What is not on the device that it should be on."""
-
     @classmethod
     @abstractmethod
     def script(cls, optimizer: str, dtype: str, setup: Setup) -> tuple[list[str], str]:
@@ -116,6 +112,10 @@ class Adapter(ABC):
     def slots(self, reader: SlotReader | None) -> list[list[Slot]]:
         """Each variable's slots, where they can be read by name."""
         return []
+
+    def misplaced(self) -> list[str]:
+        """What is not on the device that it should be on."""
+        raise NotImplementedError
 
     def last_gradients(self) -> list[np.ndarray]:
         """The values that the last step's gradients hold now."""

@@ -118,12 +118,15 @@ def _first_state(trial: Trial, rule: Rule, like: Bounded, gradient: Gradient) ->
     """The state after the trial's idle steps, whose gradients are its first ones as zeros."""
     x = Bounded.exact(0 * like.value, like.precision)
     state = rule.init(x if trial.idle_steps else like)
-    # Most rules' slots rest, which spares the reference thousands of steps.
-    if trial.idle_steps and (rule.clocks or not rests(rule)):
-        for _ in range(trial.idle_steps):
-            _, state = rule.step(x, zeros_like(gradient), state)
+    for _ in range(steps_to_idle(trial, rule)):
+        _, state = rule.step(x, zeros_like(gradient), state)
     run_out = {name: 0 * state.slots[name] for name in rule.clocks if trial.skipped_steps}
     return State(trial.earlier_steps, {**state.slots, **run_out})
+
+
+def steps_to_idle(trial: Trial, rule: Rule) -> int:
+    """Most rules' slots rest, which spares the reference thousands of steps."""
+    return trial.idle_steps if trial.idle_steps and (rule.clocks or not rests(rule)) else 0
 
 
 def rests(rule: Rule) -> bool:

@@ -9,6 +9,14 @@ class TargetError(Exception):
     """There is nothing to judge: the target is missing, broken or no optimizer."""
 
 
+class NoRule(TargetError):
+    """The target is an optimizer, but follows none of the rules. `reason` names the nearest."""
+
+    def __init__(self, message: str, reason: str = "") -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
 class SkipKind(enum.Enum):
     """Why a case was not run. The value starts the reason that users read."""
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import enum
 import math
+import re
 from dataclasses import dataclass, field, replace
 from typing import Any, Mapping, Sequence
 
 from optconform.reference import Rule
 
 from .comparison import Mismatch
-from .errors import NotRun, SkipKind, Violation
+from .errors import NoRule, NotRun, SkipKind, TargetError, Violation
 from .trial import Path
 from .variants import Variants
 
@@ -37,6 +38,26 @@ class PortSummary:
     versions: Mapping[str, str]
     # Constructor arguments that no case passes.
     untried: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """A member of a library that no case is run on."""
+
+    target: str
+    # "no rule" or "cannot be built"
+    result: str
+    reason: str
+
+    @classmethod
+    def of(cls, target: str, error: TargetError) -> LeftOut:
+        reason = error.reason if isinstance(error, NoRule) else str(error).splitlines()[0]
+        reason = re.sub(r"^\S+ cannot be (constructed|built): ", "", reason)
+        return cls(target, "no rule" if isinstance(error, NoRule) else "cannot be built", reason)
+
+    @property
+    def name(self) -> str:
+        return self.target.rpartition(":")[2]
 
 
 @dataclass(frozen=True)

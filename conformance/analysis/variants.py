@@ -10,11 +10,14 @@ from optconform.reference import Rule
 from optconform.reference.fields import Variant, variants_of
 from optconform.reference.precision import Precision
 
-from .comparison import Mismatch, PrecisionOf, agrees, contradicts, distance
+from .comparison import Mismatch, PrecisionOf, agrees, contradicts, distance, steps_to_idle
 from .diagnosis import Cause, diagnose
 from .inputs import Inputs
 from .rules import is_elementwise
 from .trial import Recording, Trial
+
+# Each cause that is tried would have to idle so long again.
+_MOST_STEPS_TO_IDLE = 100
 
 
 @dataclass(frozen=True)
@@ -154,7 +157,8 @@ class Variants:
             for cause in known
             if not contradicts(recording, cause.change(rule, recording.trial), precision)
         ]
-        causes = causes or list(diagnose(recording, rule, precision))
+        if not causes and steps_to_idle(recording.trial, rule) <= _MOST_STEPS_TO_IDLE:
+            causes = list(diagnose(recording, rule, precision))
         return list(dict.fromkeys(cause.text for cause in causes))
 
     def describe(self, rule: Rule) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Iterable, Mapping, Sequence
 
 from .findings import Finding, findings_in
-from .results import CaseResult, Outcome, PortSummary
+from .results import CaseResult, LeftOut, Outcome, PortSummary
 
 
 class Verdict(enum.Enum):
@@ -47,6 +47,8 @@ class Extent:
     finished: bool = True
     # The options of pytest that chose among the cases.
     chosen_by: Sequence[str] = ()
+    # None unless a target names a whole library.
+    left_out: Sequence[LeftOut] | None = None
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,12 @@ class Report:
     @property
     def complete(self) -> bool:
         return self.extent.finished and self.cases == self.extent.all_cases
+
+    @property
+    def skipped(self) -> dict[str, int]:
+        """How many cases were skipped for each reason, the most first."""
+        counters = (collections.Counter(port.skipped) for port in self.ports)
+        return dict(sum(counters, collections.Counter()).most_common())
 
     @property
     def environment(self) -> dict[str, str]:

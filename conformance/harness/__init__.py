@@ -8,7 +8,7 @@ from ..analysis import settings
 from ..analysis.comparison import Mismatch
 from ..analysis.inputs import TWO_SHAPES
 from ..analysis.life import STEP, Action, Event, Group, other_values
-from ..analysis.rules import takes
+from ..analysis.rules import is_elementwise, takes
 from ..analysis.trial import UNLISTED, Path, Recording
 from ..ports.training import Training
 from . import clocks, crossing, life
@@ -43,6 +43,7 @@ __all__ = [
     "check",
     "clocks",
     "crossing",
+    "is_elementwise",
     "life",
     "other_values",
     "settings",

@@ -88,6 +88,10 @@ class Case:
     def id(self) -> str:
         return "-".join([self.port.name, *self.axes])
 
+    @property
+    def name(self) -> str:
+        return f"{self.check.name}[{self.id}]"
+
     def unfinished(self) -> CaseResult:
         place = self.axes, self.path, self.dtype, self.mode.name, self.own_axes
         return CaseResult(self.port.summary, self.check.name, self.id, *place, self.check.is_basic)
@@ -126,7 +130,8 @@ class Case:
 
     def allows(self, dtype: str) -> bool:
         """Whether the port would take this case in another dtype."""
-        return not self.port.obstacle(replace(self.conditions, dtype=dtype))
+        is_refused = dtype in self.port.api.unpromised_dtypes and not self.port.runs_in(dtype)
+        return not is_refused and not self.port.obstacle(replace(self.conditions, dtype=dtype))
 
     def start(self, trial: Trial | Recording, **options: Any) -> Training:
         """Build a new optimizer and variables. Given a recording, carry on from its end."""
@@ -220,6 +225,7 @@ class Case:
             return "in 16 bits under these options"
         if any(self.port.storage(weight.dtype) != Storage() for weight in trial.weights):
             return "here, as the port keeps narrow slots or its own weights"
+        is_narrow = is_narrow or bool(self.port.variants.rule_for(trial).narrowest_dtype())
         if is_narrow and not is_elementwise(trial.rule):
             return "in 16 bits here, where the errors of a whole tensor add up"
         return None

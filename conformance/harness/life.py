@@ -22,6 +22,7 @@ from .endings import Told
 from .playing import Player
 
 _COPIES = (Action.COPY, Action.PICKLE)
+_GAPS = (Action.PARTIAL_STEP, Action.ADD_VARIABLE)
 _MOST_STEPS = 40
 # The words by which a port can have declined an event, or declared it a known failure.
 _PLAINER_CASES = {
@@ -73,6 +74,8 @@ def assert_drawn(case: Case, length: int) -> None:
         # Most events mean tracing anew, and only the rate is promised to reach a traced step.
         count, length = 1, length // 3
         events = [event for event in events if event.field in ("", "learning_rate")]
+        if Capability.MISSING_GRADIENTS in case.mode.lacks:
+            events = [event for event in events if event.action not in _GAPS]
     quiet = case.port.rule.quiet_steps
     seeds = [f"{case.seed} {' '.join(case.own_axes)} {i}" for i in range(count)]
     _assert_survives(case, birth, (scenarios.drawn(events, seed, length, quiet) for seed in seeds))
@@ -85,6 +88,8 @@ def assert_survives(case: Case, *events: Event) -> None:
 def _birth(case: Case, events: Scenario | None = None) -> Life:
     api = case.port.api
     actions = {event.action for event in events} if events else set(api.actions)
+    if Capability.MISSING_GRADIENTS in case.mode.lacks:
+        actions -= set(_GAPS)
     grows = actions & {Action.ADD_GROUP, Action.ADD_VARIABLE}
     shapes = [(3, 2), (3, 2), (5,), (3, 2)][: MOST_VARIABLES if grows else len(FIRST_VARIABLES)]
     patterns = ["most", "some", "all"]
@@ -129,7 +134,7 @@ def _sound_events(case: Case, birth: Life) -> list[Event]:
     if Role.LIVE not in case.mode.roles:
         live = case.port.api.modes_for([Role.LIVE])[0]
         with replace(case, mode=live) as untraced:
-            return _sound_events(untraced, birth)
+            return _sound_events(untraced, _birth(untraced))
     key = "sound events", case.mode, case.seed
     if key not in case.port.known:
         # Which case comes first must make no difference, so this has inputs of its own.

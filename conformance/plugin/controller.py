@@ -10,7 +10,7 @@ from typing import Any, Generator
 import pytest
 
 from ..analysis.errors import TargetError
-from ..analysis.results import CaseResult, Outcome, Problem
+from ..analysis.results import CaseResult, LeftOut, Outcome, Problem
 from ..analysis.verdicts import Extent, Report, Verdict
 from ..report.text import indented
 from . import outputs, transport
@@ -30,6 +30,7 @@ class Controller:
         self._collected: set[Any] = set()
         self._finished = self._all_cases = 0
         self._error: str | None = None
+        self._left_out: list[LeftOut] | None = None
         self._notes: list[str] = []
         try:
             outputs.prepare(option)
@@ -76,7 +77,10 @@ class Controller:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any, error: object) -> None:
-        self._error = getattr(node, "workeroutput", {}).get("optconform_error", self._error)
+        output = getattr(node, "workeroutput", {})
+        self._error = output.get("optconform_error", self._error)
+        if "optconform_left_out" in output:
+            self._left_out = transport.unpacked(output["optconform_left_out"])
         if error and self._option.impl and node not in self._collected:
             raise pytest.UsageError("the port crashed or hung while it was imported or constructed")
 
@@ -93,10 +97,12 @@ class Controller:
         return None
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if not self._results:
+        worker: Any = session.config.pluginmanager.get_plugin("optconform-worker")
+        left_out = worker.left_out if worker else self._left_out
+        if not self._results and not left_out:
             return
         finished = self._finished >= session.testscollected
-        extent = Extent(self._all_cases, finished, self._chosen_by(session.config))
+        extent = Extent(self._all_cases, finished, self._chosen_by(session.config), left_out)
         option = self._option
         self.report = Report.of(
             self._results.values(), option.impl_seed, option.impl_strict, extent
@@ -133,10 +139,4 @@ class Controller:
         if failed:
             terminalreporter.stats["failed"] = failed
         if self.report:
-            from ..report import terminal
-
-            width = terminalreporter._tw.fullwidth if terminalreporter.isatty else 130
-            text = terminal.render(self.report, int(width), terminalreporter.hasmarkup)
-            terminalreporter.write_sep("=", "optconform")
-            for line in [*text.splitlines(), *self._notes]:
-                terminalreporter.write_line(line)
+            outputs.show(terminalreporter, self.report, self._notes)

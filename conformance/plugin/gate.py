@@ -1,8 +1,9 @@
-"""The plugin that every pytest run loads. It does nothing unless that run names the suite."""
+"""The plugin that every pytest run loads. It does nothing unless that run uses the suite."""
 
 from __future__ import annotations
 
 import os
+from typing import Any, Generator
 
 import pytest
 
@@ -28,3 +29,21 @@ def _is_the_suite(argument: str) -> bool:
     return any(
         os.path.isfile(os.path.join(folder, "report", "report.schema.json")) for folder in folders
     )
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item: Any, call: Any) -> Generator[None, Any, None]:
+    """Carry the result of a case from `parametrize_with_checks`, which knows how to pack it."""
+    report = (yield).get_result()
+    case = getattr(getattr(item, "callspec", None), "params", {}).get("case")
+    if call.when == "call" and type(case).__module__ == "optconform._api.parametrizing":
+        report.optconform_own = case.packed()  # type: ignore[union-attr]
+
+
+def pytest_terminal_summary(terminalreporter: Any) -> None:
+    reports = [report for group in terminalreporter.stats.values() for report in group]
+    packed = list(filter(None, (getattr(report, "optconform_own", None) for report in reports)))
+    if packed:
+        from .summary import summarise
+
+        summarise(terminalreporter, packed)

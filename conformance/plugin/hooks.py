@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 from typing import Any
 
 import pytest
@@ -16,9 +17,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         action="append",
         default=[],
         metavar="TARGET",
-        help="a registered name, module:attr or file.py:attr; repeatable (default: fused)",
+        help="a name, module:attr, file.py:attr or module:*; repeatable (default: fused)",
     )
     add_options(group.addoption, "impl-")
+    # How `optconform check` tells the workers which members of a library not to load.
+    group.addoption("--impl-left-out", default="[]", help=argparse.SUPPRESS)
 
 
 def pytest_configure(config: pytest.Config) -> None:

@@ -1,11 +1,11 @@
-"""The files that a run writes: refuse bad paths early, and never leave an older verdict in one."""
+"""What a run writes. Bad paths are refused early, and no file keeps an older verdict."""
 
 from __future__ import annotations
 
 import importlib
 import os
 import sys
-from typing import Any
+from typing import Any, Sequence
 
 from ..analysis.errors import TargetError
 from ..analysis.verdicts import Extent, Report
@@ -60,6 +60,16 @@ def write(option: Any, report: Report) -> list[str]:
             return ["No script was written: no fault here fits in a short one."]
         files.write_whole(option.impl_script, script)
     return []
+
+
+def show(terminalreporter: Any, report: Report, notes: Sequence[str] = ()) -> None:
+    from ..report import terminal
+
+    width = terminalreporter._tw.fullwidth if terminalreporter.isatty else 130
+    text = terminal.render(report, int(width), terminalreporter.hasmarkup)
+    terminalreporter.write_sep("=", "optconform")
+    for line in [*text.splitlines(), *notes]:
+        terminalreporter.write_line(line)
 
 
 def _paths(option: Any) -> list[str]:

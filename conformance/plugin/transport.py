@@ -9,9 +9,17 @@ from typing import Any
 from ..analysis.results import CaseResult
 
 
+def packed(value: Any) -> str:
+    """As text, which xdist and every plugin that logs reports can send."""
+    return base64.b64encode(pickle.dumps(value, protocol=4)).decode()
+
+
+def unpacked(text: str) -> Any:
+    return pickle.loads(base64.b64decode(text))
+
+
 def attach(result: CaseResult, report: Any) -> None:
-    # As text, which xdist and every plugin that logs reports can send.
-    report.optconform = base64.b64encode(pickle.dumps(result, protocol=4)).decode()
+    report.optconform = packed(result)
 
 
 def is_attached(report: Any) -> bool:
@@ -19,4 +27,4 @@ def is_attached(report: Any) -> bool:
 
 
 def attached(report: Any) -> CaseResult | None:
-    return pickle.loads(base64.b64decode(report.optconform)) if is_attached(report) else None
+    return unpacked(report.optconform) if is_attached(report) else None

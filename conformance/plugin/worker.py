@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import faulthandler
 import gc
+import json
 import os
 import shlex
 from dataclasses import replace
@@ -14,14 +15,16 @@ from unittest import mock
 import pytest
 
 from ..analysis.errors import NotRun, SkipKind, TargetError
-from ..analysis.results import CaseResult, Outcome, Problem
+from ..analysis.results import CaseResult, LeftOut, Problem
 from ..harness.case import Case
 from ..harness.declaration import Check, all_checks
 from ..harness.expansion import cases_of, require_known_words
 from ..harness.judge import judge
-from ..ports.targets import Selection, load_ports
-from ..report.text import indented, printable
+from ..ports.library import is_pattern
+from ..ports.targets import Selection, load
+from ..report.text import indented
 from . import options, outputs, transport
+from .endings import conclude
 
 # Beyond the timeout of a case, for importing a framework.
 _SECONDS_TO_IMPORT = 30
@@ -35,12 +38,14 @@ class Worker:
         self._positions: dict[Case, int] = {}
         self._error = None
         self._no_exit = contextlib.nullcontext if hasattr(config, "workerinput") else _exit_raises
-        selection = Selection.of(option)
+        selection, targets = Selection.of(option), option.impl or ["fused"]
+        known = [LeftOut(*fields) for fields in json.loads(option.impl_left_out)]
+        self.left_out = None
+        # A library takes as long to load as it has classes.
+        patience = None if any(map(is_pattern, targets)) else option.impl_timeout
         try:
-            with _watchdog(
-                option.impl_timeout and option.impl_timeout + _SECONDS_TO_IMPORT
-            ), self._no_exit():
-                self._ports = load_ports(option.impl or ["fused"], selection)
+            with _watchdog(patience and patience + _SECONDS_TO_IMPORT), self._no_exit():
+                self._ports, self.left_out = load(targets, selection, known)
             for port in self._ports:
                 require_known_words(port)
             outputs.require_no_source(option)
@@ -79,6 +84,8 @@ class Worker:
                 item.extra_keyword_matches.update(case.mode.aliases)
         # Plain checks first, so that -x stops at the plainest failure.
         items.sort(key=lambda item: [case.check.order for case in [_case_of(item)] if case])
+        if hasattr(config, "workeroutput"):
+            config.workeroutput["optconform_left_out"] = transport.packed(self.left_out)
         if self._error and not hasattr(config, "workeroutput"):
             raise pytest.UsageError(self._error)
         if self._error:
@@ -91,19 +98,8 @@ class Worker:
         if case is None:
             return None
         result = pyfuncitem.stash[_RESULT] = self._judge(case)
-        if result.outcome is Outcome.SKIPPED:
-            pytest.skip(printable(str(result.reason)))
-        if result.outcome is Outcome.KNOWN_FAILURE:
-            pytest.xfail(printable(str(result.reason)))
-        problem = result.problem
-        if problem is None:
-            return True
-        lines = [problem.headline, problem.place, problem.detail, problem.remedy, problem.traceback]
-        lines += [*problem.causes[:1], f"seed {case.seed}: {self._command(case)}"]
-        text = indented("\n".join(filter(None, lines)))
-        if result.outcome is Outcome.HAZARD and not self._options.impl_strict:
-            pytest.skip(f"hazard: {text}")
-        pytest.fail(text, pytrace=False)
+        conclude(result, self._options.impl_strict, f"seed {case.seed}: {self._command(case)}")
+        return True
 
     def _judge(self, case: Case) -> CaseResult:
         if {case.port.name, f"{case.port.name} {case.check.name}"} & set(self._abandoned):

@@ -45,14 +45,15 @@ class Builder:
                 optimizer = self._example(_watched(h, self.reads))
         except PortError as raised:
             raise TargetError(explain(f"{name} cannot be constructed", raised.error)) from raised
-        self._class = type(optimizer)
-        self.api = require_api(self._class, name)
+        self._class: Any = type(optimizer)
+        self.api = require_api(optimizer, name)
+        # A function, or a mere tuple of functions, has no constructor to speak of.
+        self._is_opaque = isinstance(optimizer, tuple) or inspect.isfunction(optimizer)
         self._factory = self._build.factory if isinstance(self._build, Constructor) else self._class
-        # What a function returns may be a mere tuple of functions, with no arguments to speak of.
-        own = {} if issubclass(self._class, tuple) else parameters_of(self._class)
-        self.parameters = {**own, **parameters_of(self._factory)}
+        own = {} if self._is_opaque else parameters_of(self._class)
+        names = own if self._factory is self._class else parameters_of(self._factory)
+        self.parameters = {**own, **names}
         call = self.call(h)
-        names = parameters_of(self._factory)
         # The arguments that `build` passes, by name.
         self.given = {**dict(zip(names, call.positional)), **call.keywords} if call else {}
         self.api = self.api.as_built_with(self.given)
@@ -68,7 +69,7 @@ class Builder:
                     scopes.enter_context(framework.graph_scope())
                 built = self._build(h)
         for framework in _prepare_frameworks():
-            if not api_of(type(built)):
+            if not api_of(built):
                 built = framework.complete(built)
         return built
 
@@ -88,7 +89,7 @@ class Builder:
         if isinstance(self._build, Constructor):
             variables = (VARIABLES,) * self._build.takes_parameters
             return Call(self._factory, variables, self._build.arguments(h))
-        if issubclass(self._class, tuple):
+        if self._is_opaque or not inspect.isfunction(self._class.__init__):
             return None
         with _intercepted(self._class, {}) as calls:
             self._example(h)
@@ -99,21 +100,24 @@ class Builder:
 VARIABLES: list[Any] = []
 
 
-def api_of(cls: type) -> Api | None:
-    return next((api for api in APIS if api.recognises(cls)), None)
+def api_of(optimizer: Any) -> Api | None:
+    """From an optimizer or from its class."""
+    return next((api for api in APIS if api.recognises(optimizer)), None)
 
 
-def require_api(cls: type, name: str) -> Api:
-    api = api_of(cls)
+def require_api(optimizer: Any, name: str) -> Api:
+    api = api_of(optimizer)
     if api:
         return api
-    *others, last = dict.fromkeys(api.framework.name for api in APIS)
+    cls = optimizer if isinstance(optimizer, type) else type(optimizer)
+    *others, last = dict.fromkeys(api.framework.name for api in APIS if isinstance(api.base, str))
     known = f"{', '.join(others)} or {last}"
     named = any(re.search("optimi[sz]er", base.__name__, re.IGNORECASE) for base in cls.__mro__)
     if named or any(callable(getattr(cls, method, None)) for method in _STEP_METHODS):
         raise TargetError(
             f"{name} is an optimizer of an API that has no adapter here: {cls.__name__} derives "
-            f"from no optimizer class of {known}. Check it through `optconform vectors` instead."
+            f"from no optimizer class of {known}. Wrap it in a class with a method "
+            "step(weights, gradients) on NumPy arrays, or check it through `optconform vectors`."
         )
     raise TargetError(f"{name} is no optimizer of {known}: it makes a {cls.__name__}")
 

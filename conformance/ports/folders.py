@@ -11,7 +11,7 @@ import sysconfig
 from importlib.machinery import BuiltinImporter, ModuleSpec, PathFinder
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, ClassVar
 
 from ..adapters import APIS
 
@@ -24,6 +24,9 @@ class Folder:
     Two folders can each have a `core.py`, so one takes its modules along when it is left.
     """
 
+    # The one whose modules are loaded.
+    _last: ClassVar[Folder | None] = None
+
     def __init__(self, path: Path) -> None:
         self._path = str(path)
         self._names: set[str] = set()
@@ -33,13 +36,14 @@ class Folder:
         finders: list[Any] = sys.meta_path
         if self in finders:
             return
-        for other in [finder for finder in finders if isinstance(finder, Folder)]:
-            other._leave()
-        sys.modules.update(self._set_aside)
+        leave_folders()
+        if Folder._last not in (None, self):
+            Folder._last._set_modules_aside()  # type: ignore[union-attr]
+            sys.modules.update(self._set_aside)
+        Folder._last = self
         finders.insert(0, self)
 
-    def _leave(self) -> None:
-        sys.meta_path.remove(self)
+    def _set_modules_aside(self) -> None:
         own = [name for name in sys.modules if name.partition(".")[0] in self._names]
         self._set_aside = {name: sys.modules.pop(name) for name in own}
 
@@ -93,6 +97,11 @@ class Folder:
             del sys.modules[name]
             raise
         return module
+
+
+def leave_folders() -> None:
+    """Imports go their usual way again. Modules that are loaded stay, as after any import."""
+    sys.meta_path[:] = [finder for finder in sys.meta_path if not isinstance(finder, Folder)]
 
 
 def folder_of(target: str) -> Folder | None:

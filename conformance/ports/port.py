@@ -123,6 +123,9 @@ class Port:
         for need in conditions.needs:
             if need in self.api.cannot:
                 return NotRun(SkipKind.FRAMEWORK, self.api.cannot[need], self.api.framework.name)
+        if conditions.dtype in self.api.lacks_dtypes:
+            why = self.api.lacks_dtypes[conditions.dtype]
+            return NotRun(SkipKind.FRAMEWORK, why, self.api.framework.name)
         if conditions.path is not Path.DENSE:
             for option in options_in(self.rule):
                 if not option.takes_sparse:
@@ -212,11 +215,12 @@ class Port:
         """Recordings that show this kind of variant, or "repeats"."""
 
         shown_by, at = kind.split()[0], shown_at(self.rule, kind)
-        if at is None or set(at) & set(self.not_offered):
+        forms = [form for form in _CHANGING_RATES if form in self.api.has]
+        is_changing = callable((at or {}).get("learning_rate"))
+        if at is None or set(at) & set(self.not_offered) or (is_changing and not forms):
             return
         paths = [Path(shown_by)] if shown_by in ("sparse", "repeats") else [Path.DENSE, Path.SPARSE]
-        forms = [form for form in _CHANGING_RATES if form in self.api.has]
-        form = forms[0] if callable(at.get("learning_rate")) else None
+        form = forms[0] if is_changing else None
 
         def record(conditions: Conditions) -> Recording:
             inputs = self.inputs(conditions.dtype, conditions.path, "probe", **at)

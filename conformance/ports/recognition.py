@@ -6,7 +6,7 @@ import inspect
 import re
 import sys
 from numbers import Real
-from typing import Any, Callable, Iterator, Mapping
+from typing import Any, Callable, Iterator, Mapping, Sequence
 
 from optconform import Implementation
 from optconform.contract.constructor import (
@@ -21,7 +21,7 @@ from ..adapters.base import Setup
 from ..adapters.calls import PortError
 from ..adapters.capabilities import Role
 from ..analysis.comparison import contradicts
-from ..analysis.errors import NotRun, TargetError
+from ..analysis.errors import NoRule, NotRun, TargetError
 from ..analysis.trial import Path
 from .port import Port
 from .registry import RULES
@@ -34,11 +34,15 @@ _NEAR = 0.2
 
 
 def recognise(
-    target: str, factory: Any, fixed: Mapping[str, Any], port_of: Callable[[Implementation], Port]
+    target: str,
+    factory: Any,
+    fixed: Mapping[str, Any],
+    port_of: Callable[[Implementation], Port],
+    rules: Sequence[type[Rule]],
 ) -> Implementation:
     """The rule that the class follows with its default flags, or of which it is a faulty port."""
     ports, errors = [], []
-    for rule, arguments in _readings(factory, fixed):
+    for rule, arguments in _readings(factory, fixed, rules):
         try:
             port = port_of(Implementation(rule, Constructor(factory, rule, arguments)))
         except (TargetError, UnmatchedArguments) as error:
@@ -49,7 +53,7 @@ def recognise(
             ports.append(port)
         elif _departs_by_design(port, factory):
             reason = f"It starts as {rule.__name__}, until hyperparameters of its own set in"
-            raise TargetError(_not_judged(target, f"{reason}; {_to_insist(port)}"))
+            raise _not_judged(target, reason, port)
         else:
             return port.implementation
     # A diagnosis takes long, so it is kept for the rules that leave the fewest arguments over.
@@ -59,25 +63,29 @@ def recognise(
     for port in ports:
         if _is_meant(port, factory):
             return port.implementation
+    required = [error.required for _, error in errors if isinstance(error, UnmatchedArguments)]
+    if len(required) == len(errors) and all(required) and not ports:
+        needed = " and ".join(min(required, key=len))
+        raise TargetError(f"{target} cannot be built: it requires {needed}; pass --arg NAME=VALUE")
     for rule, failure in errors:
         # That it cannot be built says more than that it fits no rule.
         if _is_named_after(factory, rule) or (not ports and isinstance(failure, TargetError)):
             raise TargetError(str(failure).replace(f"/{rule.__name__.lower()} ", " ", 1))
-    raise TargetError(_not_judged(target, _nearest(ports)))
+    raise _not_judged(target, *_nearest(ports))
 
 
 def _readings(
-    factory: Any, fixed: Mapping[str, Any]
+    factory: Any, fixed: Mapping[str, Any], rules: Sequence[type[Rule]]
 ) -> Iterator[tuple[type[Rule], Mapping[str, Any]]]:
     """The rule that it is named after comes first, and is also tried with its switches."""
-    named = [rule for rule in RULES.values() if _is_named_after(factory, rule)]
+    named = [rule for rule in rules if _is_named_after(factory, rule)]
     readings = []
-    for rule in [*named, *(rule for rule in RULES.values() if rule not in named)]:
+    for rule in [*named, *(rule for rule in rules if rule not in named)]:
         plain = {**on_by_default(factory, rule, but=rule.foreign_options), **fixed}
         switches = {n: v for n, v in rule.switches.items() if n in parameters_of(factory)}
         readings += [(rule, plain)] + [(rule, {**plain, **switches, **fixed})] * (rule in named)
     # Adam with `amsgrad` on is better called AMSGrad, and so comes last.
-    readings += [(rule, {**on_by_default(factory, rule), **fixed}) for rule in RULES.values()]
+    readings += [(rule, {**on_by_default(factory, rule), **fixed}) for rule in rules]
     return (reading for i, reading in enumerate(readings) if reading not in readings[:i])
 
 
@@ -158,19 +166,19 @@ def _is_named_after(factory: Any, rule: type) -> bool:
     return bool(related and whole.search(related[0]))
 
 
-def _nearest(ports: list[Port]) -> str:
+def _nearest(ports: list[Port]) -> tuple[str, Port | None]:
     port = min(ports, key=_distance, default=None)
     if port is None or _distance(port) > _NEAR:
-        return f"The rules are {', '.join(RULES)}"
+        return "", None
     fit = port.variants.fit("dense")
     how = fit.cause.text if fit and fit.cause else f"its steps differ by {_distance(port):.0%}"
-    return f"The nearest is {port.implementation.rule.__name__}, but {how}; {_to_insist(port)}"
+    return f"The nearest is {port.implementation.rule.__name__}, but {how}", port
 
 
-def _to_insist(port: Port) -> str:
-    return f"to hold it to that rule, pass --rule {port.rule_name}"
-
-
-def _not_judged(target: str, hint: str) -> str:
+def _not_judged(target: str, reason: str, nearest: Port | None) -> NoRule:
+    hint = f"The rules are {', '.join(RULES)}"
+    if nearest:
+        hint = f"{reason}; to hold it to that rule, pass --rule {nearest.rule_name}"
     own = "For a rule of your own, pass --rule file.py:YourRule."
-    return f"{target} fits no rule, so it is not judged. {hint}. {own}"
+    message = f"{target} fits no rule, so it is not judged. {hint}. {own}"
+    return NoRule(message, reason[:1].lower() + reason[1:])

@@ -32,6 +32,7 @@ def refusal(
     if Capability.DENSE in asked and not port.takes_only_sparse:
         asked.remove(Capability.DENSE)
     optional = bool(asked) or port.is_chosen_by_arguments(setup.mode)
+    optional = optional or conditions.dtype in port.api.unpromised_dtypes
     # No API promises an option or a range of values, but only a constructor can refuse those.
     if not (optional or conditions.hyperparameters or conditions.options):
         return None

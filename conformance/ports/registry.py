@@ -49,7 +49,11 @@ def version_of(package: str) -> str | None:
     return None if version is None else str(version)
 
 
-def find_rule(name: str) -> type[Rule]:
+def find_rule(name: str | type[Rule]) -> type[Rule]:
+    if isinstance(name, type) and issubclass(name, Rule):
+        return name
+    if not isinstance(name, str):
+        raise TargetError(f"a rule is a name or a subclass of reference.Rule, not {name!r:.60}")
     if name.lower() in RULES:
         return RULES[name.lower()]
     if ":" not in name:
@@ -64,6 +68,16 @@ def find_rule(name: str) -> type[Rule]:
 def find_target(target: str) -> Any:
     """What a registered name, `module:attr` or `file.py:attr` stands for."""
     source, _, attribute = target.rpartition(":")
+    found = find_source(target)
+    try:
+        return functools.reduce(getattr, attribute.split("."), found) if source else found
+    except AttributeError as error:
+        raise TargetError(f"{source} has no attribute {attribute!r}") from error
+
+
+def find_source(target: str) -> Any:
+    """The module before the colon, or else what a registered name stands for."""
+    source = target.rpartition(":")[0]
     if not source and target not in registered():
         raise TargetError(
             f"unknown implementation {target!r}; use {', '.join(registered())}, "
@@ -76,17 +90,10 @@ def find_target(target: str) -> Any:
         with calling("importing it"):
             if folder is None:
                 return registered()[target].load()
-            is_file = source.endswith(".py")
-            module = (
-                folder.import_file(Path(source).resolve())
-                if is_file
-                else folder.import_module(source)
-            )
+            if source.endswith(".py"):
+                return folder.import_file(Path(source).resolve())
+            return folder.import_module(source)
     except PortError as raised:
         if getattr(raised.error, "advice", None):
             raise TargetError(f"{target} is not usable here: {raised.error}") from raised
         raise TargetError(explain(f"{source or target} does not import", raised.error)) from raised
-    try:
-        return functools.reduce(getattr, attribute.split("."), module)
-    except AttributeError as error:
-        raise TargetError(f"{source} has no attribute {attribute!r}") from error

@@ -13,6 +13,7 @@ FORMAT, VERSION = "optconform.report", 1
 
 
 def render(report: Report) -> dict[str, Any]:
+    left_out = report.extent.left_out
     return {
         "format": FORMAT,
         "version": VERSION,
@@ -28,6 +29,11 @@ def render(report: Report) -> dict[str, Any]:
         "strict": report.strict,
         "environment": report.environment,
         "ports": list(map(_port, report.ports)),
+        **(
+            {}
+            if left_out is None
+            else {"left_out": [{"name": x.name, **asdict(x)} for x in left_out]}
+        ),
     }
 
 

@@ -10,8 +10,8 @@ from rich.text import Text
 
 from ..analysis.findings import Finding
 from ..analysis.results import Outcome
-from ..analysis.verdicts import Report, Verdict
-from .tables import plain_table, table_text
+from ..analysis.verdicts import PortReport, Report, Verdict
+from .tables import plain_table, rows_text, table_text
 from .text import advice, extent, phrase, printable, tally
 
 _STYLES = {Verdict.CONFORMS: "green", Verdict.KNOWN: "yellow", Verdict.FAILS: "bold red"}
@@ -35,7 +35,9 @@ def render(report: Report, width: int, colour: bool = False) -> str:
         _block(_notes(report)),
         _block(_not_run(report)),
         _block(_untried(report)),
-        _table(report, width, colour),
+        _table(report, width, colour)
+        if report.extent.left_out is None
+        else _library(report, width),
     ]
     versions = ", ".join(f"{name} {version}" for name, version in report.environment.items())
     notes = [f"seed {report.seed}", *["strict"] * report.strict]
@@ -92,12 +94,9 @@ def _untried(report: Report) -> Iterator[str]:
 
 
 def _not_run(report: Report) -> Iterator[str]:
-    reasons: collections.Counter[str] = collections.Counter()
-    for port in report.ports:
-        reasons.update(port.skipped)
-    if reasons:
+    if report.skipped:
         yield "Skipped, and so not verified:"
-    for reason, count in reasons.most_common():
+    for reason, count in report.skipped.items():
         yield f"{count:>6}  {reason}"
 
 
@@ -113,3 +112,18 @@ def _table(report: Report, width: int, colour: bool) -> str:
             Text(printable(phrase("", port.variants))),
         )
     return table_text(table, width, colour)
+
+
+def _library(report: Report, width: int) -> str:
+    rows = [_library_row(port) for port in report.ports]
+    rows += [(each.name, each.result, "", each.reason) for each in report.extent.left_out or ()]
+    rows.sort(key=lambda row: row[0].lower())
+    return rows_text(("class", "result", "rule", "details"), rows, width)
+
+
+def _library_row(port: PortReport) -> tuple[str, str, str, str]:
+    name, rule = port.port.name.rpartition("/")[0], port.port.rule
+    if port.verdict in (Verdict.FAILS, Verdict.NOT_JUDGED) and port.findings:
+        result = "fault" if port.verdict is Verdict.FAILS else port.verdict.value
+        return name, result, rule, port.findings[0].problem.headline
+    return name, port.verdict.value, rule, phrase("", port.variants)

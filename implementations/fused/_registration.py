@@ -22,7 +22,7 @@ _DECAYS = {"linear": sign_decay.Linear, "cosine": sign_decay.Cosine, "restart": 
 
 
 def _front_ends() -> dict[str, Any]:
-    if not hasattr(tf.keras, "ops"):
+    if not hasattr(tf.keras, "ops") or tf.keras.backend.backend() != "tensorflow":
         return {"v1": v1}
     from . import keras
 

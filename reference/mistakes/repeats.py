@@ -37,7 +37,7 @@ class _RepeatedIndices(Mistake):
 class SumOfSquares(_RepeatedIndices):
     """the second moment uses the sum of squares, not the square of the sum"""
 
-    of = (AdamFamily, RMSprop, Adagrad, Adadelta)
+    of: ClassVar[Any] = (AdamFamily, RMSprop, Adagrad)
     _squares = None
 
     def _misread(self, gradient: SparseGradient, x: Bounded) -> Value:
@@ -55,6 +55,30 @@ class SumOfSquares(_RepeatedIndices):
         return self._average(v, g * g if self._squares is None else self._squares)
 
 
+class SumsOfSquares(SumOfSquares):
+    """the second moment uses the sum of squares, not the square of the sum"""
+
+    of = Adadelta
+
+    def update(self, x: Value, g: Value, t: int, v: Value, w: Value) -> Value:
+        moved, v, _ = super().update(x, g, t, v, w)
+        squares = g * g if self._squares is None else self._squares
+        return moved, v, self._average(w, squares * (w + self.epsilon) / (v + self.epsilon))
+
+
+class SumOfAbsolutes(_RepeatedIndices):
+    """the maximum uses the sum of absolute values, not the absolute value of the sum"""
+
+    of = Adamax
+
+    def _misread(self, gradient: SparseGradient, x: Bounded) -> Value:
+        sizes = SparseGradient(gradient.indices, np.abs(gradient.values))
+        return with_values(self, _sizes=sizes._to_bounded(x.shape, x.precision)), gradient
+
+    def _largest(self, u: Value, g: Value, epsilon: Value) -> Value:
+        return super()._largest(u, getattr(self, "_sizes", g), epsilon)
+
+
 class OneRepeatWins(_RepeatedIndices):
     """of the rows that share an index, only the last counts"""
 
@@ -67,5 +91,5 @@ class RepeatsAveraged(_RepeatedIndices):
     """rows that share an index are averaged, not summed"""
 
     def _misread(self, gradient: SparseGradient, x: Bounded) -> Value:
-        counts = np.bincount(gradient.indices)[gradient.indices]
+        counts = gradient._counts(x.shape)[gradient.indices]
         return self, SparseGradient(gradient.indices, gradient.values / counts)

@@ -1,7 +1,7 @@
 """A conformance suite for gradient optimizers.
 
-Public: `Implementation`, `reference`, the optimizers in `implementations.fused`, the command line
-and the pytest options. Every other module is private.
+Public: the names in `__all__`, the optimizers in `implementations.fused`, the command line and the
+pytest options. Every other module is private.
 """
 
 import importlib
@@ -9,15 +9,46 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from . import reference
+    from ._api.checking import check, compare, identify
+    from ._api.parametrizing import parametrize_with_checks
+    from ._api.results import Finding, Report
+    from ._compare.results import Comparison
+    from .conformance.analysis.errors import TargetError
+    from .conformance.ports.identification import Identification
     from .contract.implementation import Implementation
 
-__all__ = ["Implementation", "reference"]
+__all__ = [
+    "Comparison",
+    "Finding",
+    "Identification",
+    "Implementation",
+    "Report",
+    "TargetError",
+    "check",
+    "compare",
+    "identify",
+    "parametrize_with_checks",
+    "reference",
+]
+
+_HOMES = {
+    "Comparison": "._compare.results",
+    "Finding": "._api.results",
+    "Identification": ".conformance.ports.identification",
+    "Implementation": ".contract.implementation",
+    "Report": "._api.results",
+    "TargetError": ".conformance.analysis.errors",
+    "check": "._api.checking",
+    "compare": "._api.checking",
+    "identify": "._api.checking",
+    "parametrize_with_checks": "._api.parametrizing",
+}
 
 
 def __getattr__(name: str) -> Any:
     """Every pytest run imports this package for its plugin, and must not get NumPy with it."""
     if name == "reference":
         return importlib.import_module(".reference", __name__)
-    if name == "Implementation":
-        return importlib.import_module(".contract.implementation", __name__).Implementation
+    if name in _HOMES:
+        return getattr(importlib.import_module(_HOMES[name], __name__), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

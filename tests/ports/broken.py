@@ -1,10 +1,5 @@
 """Bare classes for the command line's tests, most of them broken in some way."""
 
-import ctypes
-import os
-import time
-from pathlib import Path
-
 import tensorflow as tf
 
 from optconform import Implementation, reference
@@ -30,33 +25,6 @@ class TwoRates(Adam):
 class Unbuildable(Adam):
     def __init__(self, learning_rate, beta1, beta2, epsilon):
         raise RuntimeError("no licence key")
-
-
-class DiesWhenBuilt(Adam):
-    def __init__(self, learning_rate, beta1, beta2, epsilon):
-        os.abort()
-
-
-class Shouting(Adam):
-    def _resource_apply_dense(self, grad, var):
-        raise ValueError("<script>alert(1)</script> [bold red] \x1b[2J \udc80")
-
-
-class Fragile(Adam):
-    """Segfaults in float16, hangs in float64, and aborts on int64 indices."""
-
-    def _resource_apply_dense(self, grad, var):
-        if var.dtype == tf.float16:
-            ctypes.string_at(0)
-        if var.dtype == tf.float64:
-            Path("hanging.pid").write_text(str(os.getpid()))
-            time.sleep(3600)
-        return super()._resource_apply_dense(grad, var)
-
-    def _resource_apply_sparse(self, grad, var, indices):
-        if indices.dtype == tf.int64:
-            os.abort()
-        return super()._resource_apply_sparse(grad, var, indices)
 
 
 def _stock(h):

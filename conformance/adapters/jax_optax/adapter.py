@@ -64,7 +64,7 @@ class OptaxAdapter(base.Adapter):
 
     def renew(self) -> None:
         self.optimizer = self._build(**base.tabulate_schedules(self._trial, self._look_up))
-        with calling("`init`"):
+        with jax.default_device(self._device), calling("`init`"):
             state = self.optimizer.init(self._weights)
         self._state = jax.device_put(state, self._device)
         apply = functools.partial(self._apply, self.optimizer)
@@ -88,7 +88,7 @@ class OptaxAdapter(base.Adapter):
 
     def step(self, gradients: Sequence[Gradient], update_op: int = 0) -> None:
         arrays = self._arrays(gradients)
-        with calling("`update`"):
+        with jax.default_device(self._device), calling("`update`"):
             self._weights, self._state = self._update(arrays, self._state, self._weights)
 
     def read(self) -> list[np.ndarray]:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import importlib
 import sys
-from typing import Any
+from typing import Any, Iterator
 
 from ...analysis.life import Action
 from ..api import Api, Framework
@@ -12,7 +14,16 @@ from ..capabilities import Capability, Mode, Role
 
 def _complete(built: Any) -> Any:
     torch = sys.modules["torch"]
-    return built([torch.nn.Parameter(torch.zeros(2, 2))]) if callable(built) else built
+    return (
+        built([torch.nn.Parameter(torch.zeros(2, 2, device="cpu"))]) if callable(built) else built
+    )
+
+
+@contextlib.contextmanager
+def _borrowed() -> Iterator[None]:
+    torch, stepping = sys.modules["torch"], importlib.import_module(".stepping", __name__)
+    with torch.random.fork_rng(devices=[]), torch.enable_grad(), stepping.default_dtype("float32"):
+        yield
 
 
 _EACH = frozenset({Role.ORDINARY, Role.DISTINCT, Role.UNTRACED, Role.LIVE})
@@ -38,6 +49,7 @@ API = Api(
         "PyTorch",
         "torch",
         conventions={"output_axis": 0},
+        borrowed=_borrowed,
         complete=_complete,
         internals=r"[/\\]torch[/\\](_dynamo|_compile|utils|optim[/\\]optimizer)\b",
     ),

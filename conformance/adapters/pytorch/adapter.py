@@ -208,6 +208,8 @@ class TorchAdapter(base.Adapter):
 
     def duplicate(self, pickled: bool) -> None:
         original, held = self.optimizer, (self.optimizer, self._parameters)
+        if pickled and "<locals>" in type(original).__qualname__:
+            raise NotRun(SkipKind.SUITE, "pickle a class that is defined inside a function")
         with calling("pickling it" if pickled else "`copy.deepcopy`"):
             copied = pickle.loads(pickle.dumps(held)) if pickled else copy.deepcopy(held)
         # The original goes its own way, which must leave the copy alone.

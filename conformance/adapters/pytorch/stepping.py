@@ -9,6 +9,7 @@ from typing import Any, Callable, ContextManager, Iterator, Sequence
 import torch
 
 from ...analysis.errors import NotRun, SkipKind, Violation
+from .. import hosting
 from ..calls import PortError, calling
 
 _SCALE = 8.0
@@ -62,7 +63,9 @@ def through_scaler(optimizer: Any, parameters: Sequence[Any], unscale_first: boo
 
 def compiled(optimizer: Any) -> Callable[[], None]:
     """Traced and made functional as for any backend, but with no C++ compiler to wait for."""
-    torch.compiler.reset()
+    # That would also throw away what the user has compiled.
+    if not hosting.is_guest():
+        torch.compiler.reset()
     step = torch.compile(functools.partial(_step, optimizer), backend="aot_eager")
 
     def run() -> None:

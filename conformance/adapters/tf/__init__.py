@@ -33,6 +33,7 @@ TENSORFLOW = Framework(
     alias="tf",
     conventions={"output_axis": 1},
     prepare=_prepare,
+    borrowed=lambda: importlib.import_module("tensorflow.python.eager.context").eager_mode(),
     graph_scope=lambda: importlib.import_module("tensorflow").Graph().as_default(),
     internals=r"[/\\](tensorflow\w*[/\\]python|keras[/\\]src|tf_keras)\b|__autograph_generated",
     unwrap=_unwrap,

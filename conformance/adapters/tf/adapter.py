@@ -47,7 +47,7 @@ class TensorFlowAdapter(base.Adapter):
     def _create_variables(self) -> None:
         self.variables = []
         for weight, device in zip(self.trial.weights, self._devices):
-            with tf.device(device) if device else contextlib.nullcontext():
+            with tf.device(device) if self.setup.device else contextlib.nullcontext():
                 self.variables.append(self._variable(weight))
 
     def renew(self) -> None:

@@ -8,7 +8,6 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from ...analysis.errors import NotRun, SkipKind
 from ...analysis.trial import Weight
 from .adapter import Pairs
 from .keras2 import KerasAdapter
@@ -19,8 +18,6 @@ class Keras3Adapter(KerasAdapter):
     builds_first = True
 
     def _variable(self, weight: Weight) -> Any:
-        if keras.backend.backend() != "tensorflow":
-            raise NotRun(SkipKind.SUITE, "drive Keras 3 without KERAS_BACKEND=tensorflow")
         *layers, name = weight.name.split("/")
         with contextlib.ExitStack() as scopes:
             for layer in layers:

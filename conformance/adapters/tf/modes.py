@@ -11,14 +11,20 @@ import numpy as np
 import tensorflow as tf
 
 from ...analysis.errors import NotRun, SkipKind
+from .. import hosting
 from ..capabilities import Capability
 from . import EAGER, FUNCTION, REF, SESSION, TENSORFLOW, XLA
 
 v1 = tf.compat.v1
 
 
-@functools.lru_cache(maxsize=None)
 def prepare() -> None:
+    if not hosting.is_guest():
+        _configure()
+
+
+@functools.lru_cache(maxsize=None)
+def _configure() -> None:
     """Ask for two logical CPUs, which works only before TensorFlow runs its first op."""
     if not tf.executing_eagerly():
         v1.enable_eager_execution()
@@ -38,13 +44,14 @@ def cannot(why: str) -> NotRun:
 def device_names(device: Capability | None) -> list[str | None]:
     """Where to put variables, in turn."""
     if device is None:
-        return [None]
+        # Left to itself, TensorFlow would take a GPU, and verdicts would depend on the machine.
+        return ["/device:CPU:0" if tf.config.experimental.list_physical_devices("GPU") else None]
     if device is Capability.GPU:
         if not tf.config.experimental.list_logical_devices("GPU"):
             raise NotRun(SkipKind.NO_HARDWARE, "TensorFlow sees no GPU")
         return ["/device:GPU:0"]
     if len(tf.config.experimental.list_logical_devices("CPU")) < 2:
-        raise cannot("it was started before a second CPU could be added")
+        raise cannot("add a second CPU device once it has started; `optconform check` adds one")
     return ["/device:CPU:1", "/device:CPU:0"]
 
 
@@ -61,16 +68,25 @@ def to_float64(values: Any) -> np.ndarray:
 
 class Eager:
     def __init__(self, soft_placement: bool) -> None:
+        self._device = device_names(None)[0] if soft_placement else None
         self._soft_placement = tf.config.get_soft_device_placement()
         if not soft_placement:
             tf.config.set_soft_device_placement(False)
 
     def scope(self) -> ContextManager[Any]:
-        return contextlib.nullcontext()
+        scope: ContextManager[Any] = (
+            tf.device(self._device) if self._device else contextlib.nullcontext()
+        )
+        return scope
 
     def compile(self, update: Callable[..., Any], specs: Sequence[Any]) -> Callable[..., Any]:
         """Make `update`, a function of tensors, callable on arrays."""
-        return lambda *arrays: update(*map(tf.constant, arrays))
+
+        def run(*arrays: np.ndarray) -> Any:
+            with self.scope():
+                return update(*map(tf.constant, arrays))
+
+        return run
 
     def read(self, variables: Sequence[Any]) -> list[Any]:
         return [variable.numpy() for variable in variables]
@@ -103,7 +119,8 @@ class Xla(Function):
 class Session:
     def __init__(self, soft_placement: bool) -> None:
         self.graph = tf.Graph()
-        config = v1.ConfigProto(allow_soft_placement=soft_placement, device_count={"CPU": 2})
+        devices = {"CPU": 2, "GPU": 0} if soft_placement else {"CPU": 2}
+        config = v1.ConfigProto(allow_soft_placement=soft_placement, device_count=devices)
         config.gpu_options.allow_growth = True
         self.session = v1.Session(graph=self.graph, config=config)
         self.updates: list[Any] = []

@@ -12,7 +12,7 @@ from typing import Sequence
 from optconform.conformance.analysis.errors import TargetError
 from optconform.conformance.report.text import indented
 
-from . import bench, check, identify, listing, vectors
+from . import bench, check, compare, identify, listing, vectors
 
 COULD_NOT_JUDGE = 2
 
@@ -22,7 +22,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         "optconform", description="Check a gradient optimizer against its published rule."
     )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (check, identify, listing, bench, vectors):
+    for module in (check, identify, compare, listing, bench, vectors):
         module.add_commands(commands)
     options, extra = parser.parse_known_args(arguments)
     if extra and options.run is not check.run:

@@ -6,14 +6,10 @@ import argparse
 import shutil
 from typing import Any
 
-from rich.table import Table
-from rich.text import Text
-
 from optconform.conformance.analysis.errors import TargetError
 from optconform.conformance.ports.registry import registered
 from optconform.conformance.ports.targets import Selection, load_ports
-from optconform.conformance.report.tables import plain_table, table_text
-from optconform.conformance.report.text import printable
+from optconform.conformance.report.tables import rows_text
 
 from .isolation import isolated
 
@@ -28,10 +24,8 @@ def run(options: argparse.Namespace) -> int:
         rows = isolated(_rows, names, timeout=300)
     except TargetError:
         rows = [_alone(name) for name in names]
-    table: Table = plain_table("name", "usable", "rules, or what is missing")
-    for row in rows:
-        table.add_row(*(Text(printable(cell)) for cell in row))
-    print(table_text(table, shutil.get_terminal_size((130, 0)).columns))
+    headings = "name", "usable", "rules, or what is missing"
+    print(rows_text(headings, rows, shutil.get_terminal_size((130, 0)).columns))
     return 0
 
 

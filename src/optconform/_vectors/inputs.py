@@ -21,11 +21,27 @@ from optconform.reference.precision import FORMATS
 from .cases import CASES
 
 # Each hyperparameter's usual value, and its value in the case "other_settings".
-_ADAM = {"beta1": (0.75, 0.5), "beta2": (0.875, 0.5), "epsilon": (0.0625, 1.5)}
+_EPSILONS, _DECAYS = (0.0625, 1.5), (0.25, 0.03125)
+_ADAM = {"beta1": (0.75, 0.5), "beta2": (0.875, 0.5), "epsilon": _EPSILONS}
 _SETTINGS = {
     **dict.fromkeys(["Adam", "AMSGrad", "RAdam", "Adamirror"], _ADAM),
-    "AdamW": {**_ADAM, "weight_decay": (0.25, 0.03125)},
+    "AdamW": {**_ADAM, "weight_decay": _DECAYS},
     "PowerSign": {"base": (2.0, 3.5), "beta": (0.75, 0.5)},
+    "AddSign": {"alpha": (1.5, 1.0), "beta": (0.75, 0.5)},
+    **dict.fromkeys(["Adamax", "NAdam", "AdaBelief"], _ADAM),
+    "SGD": {"momentum": (0.75, 0.5)},
+    "RMSprop": {"rho": (0.875, 0.5), "epsilon": _EPSILONS, "momentum": (0.75, 0.5)},
+    "Adagrad": {"initial_accumulator_value": (0.25, 2.0), "epsilon": _EPSILONS},
+    "Adadelta": {"rho": (0.75, 0.5), "epsilon": _EPSILONS},
+    "Lion": {"beta1": (0.75, 0.5), "beta2": (0.875, 0.625), "weight_decay": _DECAYS},
+    "LAMB": {**_ADAM, "weight_decay": _DECAYS},
+    "Adafactor": {
+        "decay_rate": (0.75, 0.5),
+        "epsilon1": _EPSILONS,
+        "epsilon2": (0.125, 2.0),
+        "clip_threshold": (1.0, 1.25),
+    },
+    "Muon": {"momentum": (0.75, 0.5), "ns_steps": (5, 2), "weight_decay": _DECAYS},
 }
 _RATES = (0.5, 0.09375)
 # How many of the 8 rows each sparse step names, in turn.
@@ -47,6 +63,8 @@ def trial_for(name: str, rule: type[Rule], dtype: str, seed: int) -> Trial:
         gradients = [first, -first * np.arange(1, 9) / 8, 0 * first, first]
         return Trial(_rule(name, rule), [weight], [[gradient] for gradient in gradients])
     extreme = format.min_exponent * 0.9, format.max_exponent / 2 - 2
+    if not rule.elementwise and rule.__module__.startswith("optconform."):
+        extreme = format.min_exponent / 4, format.max_exponent / 4 - 1
     exponents = {"extreme": extreme, "defaults": (-34, 8)}.get(name, (-5, 1.5))
     sizes = (2 ** random.permutation(np.linspace(*exponents, start.size))).reshape(shape)
     steps, fall, silence = [], case.steps // 3, 2 * case.steps // 3

@@ -13,6 +13,7 @@ import numpy as np
 from optconform.conformance.analysis.comparison import Mismatch, contradicts, require_agreement
 from optconform.conformance.analysis.errors import BlindCase, NotRun, SkipKind, TargetError
 from optconform.conformance.analysis.results import CaseResult, PortSummary, Problem
+from optconform.conformance.analysis.rules import is_elementwise
 from optconform.conformance.analysis.variants import Variants
 from optconform.conformance.analysis.verdicts import Extent, Report
 from optconform.reference.fields import variants_of
@@ -66,6 +67,8 @@ def _ending(vectors: VectorFile, name: str, variants: Variants) -> Problem | Not
     except Mismatch as mismatch:
         return Problem.of(mismatch, CASES[name].headline, variants)
     except BlindCase as error:
+        if vectors.dtype.endswith("16") and not is_elementwise(recording.trial.rule):
+            return NotRun(SkipKind.SUITE, "see a wrong step in 16 bits over this whole tensor")
         raise TargetError(f"{vectors.file}, at cases[{name!r}]: {error}") from error
     return None
 

@@ -17,6 +17,10 @@ _VARIABLES = ("params", "parameters")
 class UnmatchedArguments(ValueError):
     """The message says which, and how to write the `Implementation` instead."""
 
+    def __init__(self, message: str, required: Sequence[str]) -> None:
+        super().__init__(message)
+        self.required = required
+
 
 class Constructor:
     """A `build` function for a class. `fixed` arguments go to the class as they are."""
@@ -37,14 +41,15 @@ class Constructor:
                 problems.append(f"{field} is ambiguous: it could be {' or '.join(found)}")
             elif not spec.optional:
                 problems.append(f"no argument looks like {field}")
-        problems += [
-            f"nothing matches the required argument {name}"
+        required = [
+            name
             for name, parameter in next(filter(None, layers), {}).items()
             if parameter.default is parameter.empty
             and name not in (*self.match, *fixed, *_VARIABLES)
         ]
+        problems += [f"nothing matches the required argument {name}" for name in required]
         if problems:
-            raise UnmatchedArguments(self._advice(problems))
+            raise UnmatchedArguments(self._advice(problems), required)
 
     @classmethod
     def selecting(cls, factory: Any, rule: type[Rule], fixed: Mapping[str, Any]) -> Constructor:
@@ -80,12 +85,13 @@ class Constructor:
             values = tuple(getattr(h, field) for field in fields)
             if values[0] is not None:
                 value = values if len(values) > 1 else values[0]
-                arguments[name] = -values[0] if self._is_negated(name) else value
+                arguments[name] = -values[0] if self.is_negated(name) else value
         return arguments
 
-    def _is_negated(self, name: str) -> bool:
+    def is_negated(self, name: str) -> bool:
         """No hyperparameter is negative, so an argument that is must be one with a minus."""
-        return isinstance(self._defaults[name], float) and self._defaults[name] < 0
+        default = self._defaults[name]
+        return name in self.match and isinstance(default, float) and default < 0
 
     def __str__(self) -> str:
         return f"{self._name}({', '.join(self._spelled())})"
@@ -97,7 +103,7 @@ class Constructor:
     def _spelled(self) -> list[str]:
         arguments = ["params"] * self.takes_parameters
         for name, fields in self.match.items():
-            value = "-" * self._is_negated(name) + ", ".join(f"h.{field}" for field in fields)
+            value = "-" * self.is_negated(name) + ", ".join(f"h.{field}" for field in fields)
             arguments.append(f"{name}=({value})" if len(fields) > 1 else f"{name}={value}")
         return arguments + [f"{name}={value!r}" for name, value in self.fixed.items()]
 

@@ -1,0 +1,77 @@
+"""Keras 3 on its JAX and PyTorch backends. `tf` has it on TensorFlow."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any, Callable
+
+from ...analysis.life import Action
+from ..api import Api, Framework
+from ..capabilities import Capability, Mode, Role
+from ..jax_optax import spare_the_gpu
+
+KERAS = Framework(
+    "Keras",
+    "keras",
+    conventions={"output_axis": 1},
+    prepare=spare_the_gpu,
+    internals=r"[/\\]keras[/\\]src\b",
+)
+
+_ROLES = frozenset({Role.USUAL, Role.ORDINARY, Role.DISTINCT, Role.UNTRACED, Role.LIVE})
+# `fit` on JAX compiles `stateless_apply`, in which no variable may be written.
+JIT = Mode(
+    "jit",
+    frozenset({Role.ORDINARY, Role.TRACED, Role.FASTEST}),
+    lacks=frozenset({Capability.MISSING_GRADIENTS}),
+)
+
+
+def _on(backend: str) -> Callable[[Any], bool]:
+    def recognises(optimizer: Any) -> bool:
+        cls = optimizer if isinstance(optimizer, type) else type(optimizer)
+        bases = [base for base in cls.__mro__ if base.__module__.startswith("keras.")]
+        is_keras_3 = any(base.__name__ == "BaseOptimizer" for base in bases)
+        return is_keras_3 and sys.modules["keras"].backend.backend() == backend
+
+    return recognises
+
+
+def _api(name: str, backend: str, *modes: Mode) -> Api:
+    return Api(
+        f"Keras 3 on {name}",
+        KERAS,
+        ".keras_backends.adapter:KerasAdapter",
+        _on(backend),
+        ("keras", backend),
+        modes,
+        has=frozenset(
+            {
+                Capability.DENSE,
+                Capability.MISSING_GRADIENTS,
+                Capability.RATE_ASSIGNED,
+                Capability.RATE_AS_SCHEDULE,
+                Capability.MULTIPLIERS,
+                Capability.CONFIG,
+                Capability.ITERATIONS,
+                Capability.LOSS_SCALE,
+                Capability.GPU,
+                *[Capability.MUTABLE_GRADIENTS] * (backend == "torch"),
+            }
+        ),
+        actions=(
+            Action.PARTIAL_STEP,
+            Action.SAVE,
+            Action.LOAD,
+            Action.LOAD_THROUGH_CONFIG,
+            Action.ROLL_BACK,
+            Action.SET,
+            Action.ADD_VARIABLE,
+        ),
+    )
+
+
+APIS = (
+    _api("JAX", "jax", Mode("eager", _ROLES), JIT),
+    _api("PyTorch", "torch", Mode("eager", _ROLES | {Role.FASTEST})),
+)

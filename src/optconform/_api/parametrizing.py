@@ -1,0 +1,90 @@
+"""`optconform.parametrize_with_checks`."""
+
+from __future__ import annotations
+
+from typing import Any, Mapping, Sequence
+
+import pytest
+
+from optconform.conformance.analysis.errors import TargetError
+from optconform.conformance.analysis.results import CaseResult
+from optconform.conformance.harness.case import Case
+from optconform.conformance.plugin import transport
+from optconform.conformance.plugin.endings import conclude
+from optconform.conformance.plugin.summary import Run
+from optconform.conformance.ports.targets import Selection, load_ports, name_apart, name_of
+from optconform.conformance.report.text import indented
+from optconform.reference import Rule
+
+from .checking import all_cases, judged
+from .visiting import listed, visiting
+
+
+class Check:
+    """One case of the suite, as a test receives it."""
+
+    def __init__(self, case: Case, position: int, run: Run) -> None:
+        self._case, self._position, self._run = case, position, run
+        self._result: CaseResult | None = None
+
+    def run(self) -> None:
+        """Fail or skip the test, unless the case passes."""
+        __tracebackhide__ = True
+        self._result = judged(self._case, self._position, f"pytest -k '{self}'")
+        conclude(self._result, self._run.strict, f"seed {self._run.seed}")
+
+    def packed(self) -> str | None:
+        return self._result and transport.packed((self._run, self._result))
+
+    def __repr__(self) -> str:
+        return f"{self._case.check.name}-{self._case.id}"
+
+
+class _Unjudged:
+    """An optimizer that cannot be judged fails one test, and leaves the others to run."""
+
+    def __init__(self, name: str, error: TargetError) -> None:
+        self._name, self._error = name, error
+
+    def run(self) -> None:
+        pytest.fail(indented(str(self._error)), pytrace=False)
+
+    def packed(self) -> None:
+        return None
+
+    def __repr__(self) -> str:
+        return f"not_judged-{self._name}"
+
+
+def parametrize_with_checks(
+    optimizers: Sequence[Any],
+    rule: str | type[Rule] | None = None,
+    *,
+    arguments: Mapping[str, Any] | None = None,
+    variants: Mapping[str, Any] | None = None,
+    unsupported: Mapping[str, str] | None = None,
+    strict: bool = False,
+    seed: int = 0,
+) -> pytest.MarkDecorator:
+    """Give a test the argument `case`, once for each case of these optimizers. Call `case.run()`.
+
+    The optimizers and the options are as for `check`.
+    """
+    selection = Selection(rule, arguments or {}, variants or {}, unsupported or {})
+    ports, unjudged = [], []
+    with visiting():
+        for optimizer in listed(optimizers):
+            try:
+                found = load_ports([optimizer], selection)
+                if not found:
+                    raise TargetError(f"no member of {optimizer} can be judged")
+                ports += found
+            except TargetError as error:
+                unjudged.append(_Unjudged(name_of(optimizer), error))
+        name_apart(ports)
+        cases = all_cases(ports, seed)
+    if not cases and not unjudged:
+        raise TargetError("parametrize_with_checks was given no optimizer")
+    run = Run(tuple(port.name for port in ports), len(cases), seed, strict)
+    checks = [Check(case, position, run) for position, case in enumerate(cases)]
+    return pytest.mark.parametrize("case", [*unjudged, *checks], ids=repr)

@@ -1,0 +1,96 @@
+"""What `check` returns."""
+
+from __future__ import annotations
+
+import shutil
+from dataclasses import dataclass, replace
+from typing import Any, Mapping, Sequence
+
+from optconform.conformance.analysis import verdicts
+from optconform.conformance.report import document, terminal
+from optconform.conformance.report.text import LEVELS
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One root cause.
+
+    Attributes:
+        level: "fault", "hazard", "known" for a declared failure, or "error" for one of the suite.
+        cause: The known mistake that explains it, if one does.
+        cases: The names of the cases that show it.
+    """
+
+    port: str
+    level: str
+    check: str
+    headline: str
+    detail: str
+    cause: str | None
+    cases: Sequence[str]
+
+
+class Report:
+    """The verdict on one optimizer or on several. It prints as `optconform check` does."""
+
+    def __init__(self, report: verdicts.Report) -> None:
+        self._report = report
+
+    @property
+    def conforms(self) -> bool:
+        """True if something was verified and nothing failed, as for exit code 0."""
+        return self._report.verdict.exit_code == 0
+
+    @property
+    def verdict(self) -> str:
+        return self._report.verdict.value
+
+    @property
+    def ports(self) -> Mapping[str, Report]:
+        """A report on each optimizer, by a name such as "MyAdam/adam"."""
+        whole = self._report
+        return {
+            port.port.name: Report(
+                replace(whole, ports=[port], extent=verdicts.Extent(len(port.cases)))
+            )
+            for port in whole.ports
+        }
+
+    @property
+    def variants(self) -> Mapping[str, Any]:
+        """By their names. For several optimizers, one such mapping for each name in `ports`."""
+        found = {port.port.name: dict(port.variants) for port in self._report.ports}
+        return found.popitem()[1] if len(found) == 1 else found
+
+    @property
+    def findings(self) -> Sequence[Finding]:
+        """Each optimizer's faults come before its hazards."""
+        return [
+            Finding(
+                port.port.name,
+                LEVELS[finding.lead.outcome],
+                finding.lead.check,
+                finding.problem.headline,
+                finding.problem.detail,
+                finding.cause,
+                [case.name for case in finding.cases],
+            )
+            for port in self._report.ports
+            for finding in port.findings
+        ]
+
+    @property
+    def skipped(self) -> Mapping[str, int]:
+        """How many cases were not run, by the reason."""
+        return self._report.skipped
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `optconform check --json` writes."""
+        return document.render(self._report)
+
+    def __bool__(self) -> bool:
+        """`assert optconform.check(...)` must not pass for a faulty optimizer."""
+        return self.conforms
+
+    def __repr__(self) -> str:
+        return terminal.render(self._report, shutil.get_terminal_size((130, 0)).columns)

@@ -1,0 +1,73 @@
+"""Identify each member of a library, in processes that any one of them is free to crash."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import queue
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from typing import Union
+
+from optconform.conformance.analysis.errors import TargetError
+from optconform.conformance.analysis.results import LeftOut
+from optconform.conformance.ports.identification import Identification, identification_of
+from optconform.conformance.ports.library import members_of
+from optconform.conformance.ports.registry import find_rule
+from optconform.conformance.ports.targets import Selection, assignments, load_member, name_of
+from optconform.conformance.report.text import printable
+
+from .isolation import Isolated, workers
+
+Member = Union[Identification, LeftOut]
+# Beyond the timeout of a class, for a new process to import the library.
+_SECONDS_TO_IMPORT = 30
+
+
+def survey(
+    pattern: str, selection: Selection, timeout: float, in_full: bool = True
+) -> list[Member]:
+    """Progress goes to standard error. Unless `in_full`, only each member's rule is found."""
+    idle: queue.SimpleQueue[Isolated] = queue.SimpleQueue()
+    done = itertools.count(1)
+
+    def look_at(target: str) -> Member:
+        process = idle.get()
+        try:
+            process.call(_members, pattern, selection, timeout=timeout + _SECONDS_TO_IMPORT)
+            member: Member = process.call(_member, target, selection, in_full, timeout=timeout)
+        except TargetError as error:
+            member = LeftOut.of(target, error)
+        finally:
+            idle.put(process)
+        result = member.result if isinstance(member, LeftOut) else member.rule
+        sys.stderr.write(printable(f"[{next(done)}/{len(targets)}] {member.name}: {result}") + "\n")
+        return member
+
+    with ThreadPoolExecutor(workers()) as threads, contextlib.ExitStack() as stack:
+        processes = [stack.enter_context(contextlib.closing(Isolated())) for _ in range(workers())]
+        for process in processes:
+            idle.put(process)
+        patience = timeout + _SECONDS_TO_IMPORT
+        targets, *_ = threads.map(
+            lambda p: p.call(_members, pattern, selection, timeout=patience), processes
+        )
+        return list(threads.map(look_at, targets))
+
+
+def _members(pattern: str, selection: Selection) -> list[str]:
+    """A bad option is an error of the whole command, and not of each member."""
+    find_rule(selection.rule or "adam")
+    assignments(selection.arguments)
+    return members_of(pattern)
+
+
+def _member(target: str, selection: Selection, in_full: bool) -> Member:
+    found = load_member(target, selection)
+    if isinstance(found, LeftOut):
+        return found
+    return (
+        identification_of(found[0])
+        if in_full
+        else Identification(name_of(target), found[0].rule_name)
+    )

@@ -1,0 +1,1 @@
+"""`optconform compare`: whether two optimizers take the same steps, and what would make them."""

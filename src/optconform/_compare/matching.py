@@ -1,0 +1,76 @@
+"""Search for the settings at which B takes A's steps. Only a run can accept one."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, Dict, Iterator, Mapping
+
+import numpy as np
+
+from optconform.conformance.analysis.errors import TargetError
+
+from .results import SAME, SIZES
+from .side import Side
+
+Settings = Dict[str, Any]
+
+
+class Goal:
+    """A's steps under gradients of each size."""
+
+    def __init__(self, a: Side, settings: Settings) -> None:
+        self._steps = {name: a.steps(settings, size) for name, size in SIZES.items()}
+        if not any(np.any(steps) for steps in self._steps.values()):
+            raise TargetError(f"{a.call(settings)} never moves a weight")
+
+    def missed_by(self, b: Side, settings: Settings, changes: Any = None) -> dict[str, float]:
+        return {
+            name: _difference(self._steps[name], b.steps(settings, size, changes))
+            for name, size in SIZES.items()
+        }
+
+
+def _difference(a: Any, b: Any) -> float:
+    """The length of the difference over that of the longer steps. Undefined steps count as 100%."""
+    if b is None or not (np.isfinite(a).all() and np.isfinite(b).all()):
+        return 1.0
+    return float(np.linalg.norm(a - b) / (max(np.linalg.norm(a), np.linalg.norm(b)) or 1))
+
+
+def nearest_settings(goal: Goal, b: Side, settings: Settings) -> tuple[Settings, float]:
+    """Make the change that helps most, for as long as one does. The number is what is left."""
+
+    def missed(tried: Settings) -> float:
+        try:
+            return max(goal.missed_by(b, tried).values()) if tried else math.inf
+        except TargetError:
+            return math.inf
+
+    left = missed(settings)
+    while left >= SAME:
+        trials = [{**settings, **change} for change in _changes(b, {**b.defaults, **settings})]
+        best, tried = min(((missed(each), i) for i, each in enumerate(trials)), default=(left, 0))
+        if best > 0.9 * left:
+            break
+        settings, left = trials[tried], best
+    return settings, left
+
+
+def _changes(b: Side, now: Mapping[str, Any]) -> Iterator[Settings]:
+    """Each way in which a convention is known to be exchanged for another."""
+    rate, decay, epsilon = (now.get(name) for name in ("learning_rate", "weight_decay", "epsilon"))
+    changes: list[Settings] = [
+        {name: not value} for name, value in now.items() if isinstance(value, bool)
+    ]
+    if rate and decay:
+        changes += [{"weight_decay": _tidy(decay * rate)}, {"weight_decay": _tidy(decay / rate)}]
+    if epsilon:
+        changes += [{"epsilon": _tidy(epsilon**2)}, {"epsilon": _tidy(math.sqrt(epsilon))}]
+        changes += [{"eps_root": epsilon}, {"eps_root": 0.0}, {"eps_root": epsilon, "epsilon": 0.0}]
+    changes += [{"initialscale": 1.0}, {"momentum_decay": 1.0}, {"min_dim_size_to_factor": 0}]
+    changes += [{"adjustlrfn": "match_rms_adamw"}, {"consistentrms": 0.2}, {"rmsrate": None}]
+    return (change for change in changes if all(map(b.argument_for, change)))
+
+
+def _tidy(number: float) -> float:
+    return float(f"{number:.12g}")

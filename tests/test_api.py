@@ -1,0 +1,120 @@
+"""`check`, `identify` and `parametrize_with_checks`, and ports on plain arrays."""
+
+import logging
+import random
+import sys
+import warnings
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+import torch
+
+import optconform
+from optconform import Implementation, reference
+from tests.commands import ARRAYS, ROOT
+from tests.ports import arrays
+
+
+def test_a_right_port_conforms_and_prints_as_the_terminal_does():
+    report = optconform.check(arrays.Adam)
+    assert report.conforms
+    assert (report.variants, report.findings) == ({"epsilon_style": "paper"}, [])
+    assert "Verdict: conforms (seed 0)" in str(report) == repr(report)
+    assert "NumPy cannot: hold bfloat16" in report.skipped
+
+
+def test_a_finding_is_typed_and_says_how_to_see_it_again():
+    report = optconform.check(arrays.ForgetfulAdam, rule="Adam", select="checkpoint")
+    (finding,) = report.findings
+    assert (bool(report), report.verdict, finding.level) == (False, "does not conform", "fault")
+    again = optconform.check(arrays.ForgetfulAdam, rule=reference.Adam, select=finding.cases[0])
+    assert f"select={finding.cases[0]!r}" in str(report)
+    assert again.to_dict()["ports"][0]["counts"]["failed"] == 1
+
+
+@pytest.mark.parametrize(
+    "optimizer",
+    [
+        arrays.descent,
+        f"{ARRAYS}:HatAdam",
+        Implementation(reference.SGD, lambda h: arrays.descent(h.learning_rate)),
+        [arrays.Adam, arrays.HatAdam],
+    ],
+)
+def test_a_factory_a_target_an_implementation_and_a_list_are_taken(optimizer):
+    assert optconform.check(optimizer, select="dense_updates").conforms
+
+
+def test_a_plain_port_need_not_save_or_take_every_dtype():
+    report = optconform.check(arrays.SinglePrecisionAdam, select="dtypes")
+    assert report.conforms
+    assert "not offered: TypeError: the kernel takes only floats" in report.skipped
+    (reason,) = optconform.check(arrays.descent, select="checkpoint_resume").skipped
+    assert "the methods save and load" in reason
+
+
+def test_what_cannot_be_judged_says_why():
+    found = optconform.identify(arrays.Cubic)
+    assert (found.rule, found.exact, "fits no rule" in str(found)) == (None, False, True)
+    with pytest.raises(optconform.TargetError, match="fits no rule"):
+        optconform.check(arrays.Cubic)
+    with pytest.raises(optconform.TargetError, match="name the class"):
+        optconform.check(arrays.Adam())
+
+
+def test_a_class_that_is_defined_on_the_spot_leaves_the_process_as_it_was():
+    class Noisy(torch.optim.Adam):
+        def step(self, closure=None):
+            torch.rand(1), np.random.rand(), random.random()
+            return super().step(closure)
+
+    def process():
+        seeds = torch.get_rng_state().tolist(), np.random.get_state()[1].tolist(), random.getstate()
+        hooks = list(sys.meta_path), list(sys.path), list(warnings.filters), dict(vars(Noisy))
+        return seeds, hooks, logging.root.manager.disable, torch.is_grad_enabled()
+
+    Noisy([torch.zeros(1)])
+    with torch.no_grad():
+        before = process()
+        report = optconform.check([Noisy, f"{ARRAYS}:Adam"], select="closure loop")
+        pickling = optconform.check(Noisy, select="event_pairs pickle loop")
+        assert process() == before
+    assert report.conforms
+    assert "inside a function" in str(pickling)
+
+
+def test_a_framework_that_has_started_is_named_as_the_reason_for_a_skip(tmp_path, run):
+    (tmp_path / "script.py").write_text(
+        "import optconform, tensorflow as tf\n"
+        "tf.ones(1)\n"
+        "print(optconform.check(tf.compat.v1.train.AdamOptimizer, select='second_cpu eager'))\n"
+        "assert len(tf.config.list_logical_devices('CPU')) == 1"
+    )
+    result = run("script")
+    assert (result.returncode, "once it has started" in result.stdout) == (0, True), result.text
+
+
+OWN_TESTS = """\
+import optconform
+from tests.ports.arrays import Adam, Cubic, ForgetfulAdam
+
+@optconform.parametrize_with_checks([Adam, ForgetfulAdam, Cubic])
+def test_optimizers(case):
+    case.run()
+
+def test_something_else():
+    assert True
+"""
+
+
+@pytest.mark.parametrize("workers", ["-n0", "-n2"])
+def test_three_lines_in_a_users_own_test_file(run, tmp_path, workers):
+    (tmp_path / "test_own.py").write_text(OWN_TESTS)
+    chosen = "checkpoint_resume or dense_updates or Cubic or something"
+    result = run("pytest", workers, "-k", chosen, "--junitxml=junit.xml", PYTHONPATH=str(ROOT))
+    assert "2 failed, 8 passed" in result.text, result.text
+    assert result.text.count("FAULT: ForgetfulAdam/adam: after") == 1
+    assert "Verdict: does not conform on 8 of" in result.text
+    assert "Cubic fits no rule" in result.text
+    assert len(ElementTree.parse(tmp_path / "junit.xml").findall(".//failure")) == 2

@@ -1,0 +1,67 @@
+"""`compare`, on its known answers."""
+
+import json
+
+import keras
+import pytest
+import torch
+
+import optconform
+from tests.commands import ARRAYS
+from tests.ports import arrays
+
+
+def names(differences):
+    return {each.name: (each.a, each.b) for each in differences}
+
+
+def test_kerass_adam_needs_a_moving_epsilon_in_torch():
+    found = optconform.compare(keras.optimizers.Adam, torch.optim.Adam)
+    assert (found.same, found.match) == (False, None)
+    assert found.equal_settings["small"] == pytest.approx(0.33, abs=0.05)
+    assert found.equal_settings["large"] < 1e-4
+    assert names(found.variants)["epsilon_style"] == ("hat", "paper")
+    assert names(found.defaults) == {"epsilon": (1e-7, 1e-8)}
+    assert "ε/√(1−β2^t)" in found.remedy[0]
+    assert "That was run" in found.remedy[0]
+
+
+def test_a_match_may_take_a_flag_and_a_variant_may_show_only_later():
+    found = optconform.compare(torch.optim.AdamW, torch.optim.Adam, arguments={"betas": (0.5, 0.9)})
+    assert (
+        found.match == "Adam(params, lr=0.001, betas=(0.5, 0.9), weight_decay=0.01, "
+        "decoupled_weight_decay=True)"
+    )
+    found = optconform.compare(
+        keras.optimizers.SGD, torch.optim.SGD, arguments={"learning_rate": 0.1, "momentum": 0.9}
+    )
+    assert found.same
+    assert "velocity  step  shows once the rate changes" in str(found)
+
+
+def test_optimizers_without_a_rule_are_compared_by_their_arguments():
+    def quintic(lr=0.1, power=5):
+        return arrays.Cubic(lr, power)
+
+    found = optconform.compare(arrays.Cubic, quintic)
+    assert (found.rules, found.match) == ([None, None], "quintic(lr=0.1, power=3)")
+    assert names(found.defaults) == {"power": (3, 5)}
+    assert optconform.compare(arrays.Cubic, quintic, arguments={"power": 7}).same
+
+
+@pytest.mark.parametrize(
+    ("b", "options", "code", "text"),
+    [
+        ("ScaledAdam", ["--arg=eps=0.5"], 0, "ScaledAdam(lr=0.001, eps=0.5)"),
+        ("HatAdam", [], 1, "No constant setting"),
+        ("HatAdam", ["--arg=epsilon=1"], 2, "has no argument epsilon"),
+        ("Unbuildable", [], 2, "no licence key"),
+    ],
+)
+def test_the_command(run, tmp_path, b, options, code, text):
+    (tmp_path / "c.json").write_text('{"same": true}')
+    result = run(
+        "optconform", "compare", f"{ARRAYS}:Adam", f"{ARRAYS}:{b}", "--json=c.json", *options
+    )
+    assert (result.returncode, text in result.text) == (code, True), result.text
+    assert json.loads((tmp_path / "c.json").read_text())["same"] is [True, False, None][code]
