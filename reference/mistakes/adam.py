@@ -6,15 +6,7 @@ from typing import Sequence
 
 import numpy as np
 
-from .. import (
-    AdaBelief,
-    Adafactor,
-    Adamax,
-    Adamirror,
-    AMSGrad,
-    NAdam,
-    RAdam,
-)
+from .. import AdaBelief, Adafactor, Adamax, Adamirror, AMSGrad, NAdam, RAdam
 from ..amsgrad import Maximum
 from ..bound import Value
 from ..fields import with_values

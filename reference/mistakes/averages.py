@@ -4,12 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .. import (
-    SGD,
-    Adadelta,
-    Adagrad,
-    RMSprop,
-)
+from .. import SGD, Adadelta, Adagrad, RMSprop
 from ..bound import Value
 from ..fields import with_values
 from ..momentum import Momentum

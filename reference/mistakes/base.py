@@ -4,12 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, ClassVar, Sequence
 
-from .. import (
-    LAMB,
-    AdamW,
-    Lion,
-    Muon,
-)
+from .. import LAMB, AdamW, Lion, Muon
 from ..bound import Value
 from ..fields import with_values
 from ..moments import AdamFamily

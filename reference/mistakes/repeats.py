@@ -6,11 +6,7 @@ from typing import Any, ClassVar, Sequence
 
 import numpy as np
 
-from .. import (
-    Adadelta,
-    Adagrad,
-    RMSprop,
-)
+from .. import Adadelta, Adagrad, Adamax, RMSprop
 from ..bound import Bounded, Value
 from ..fields import with_values
 from ..moments import AdamFamily

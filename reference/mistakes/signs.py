@@ -4,10 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .. import (
-    Lion,
-    PowerSign,
-)
+from .. import Lion, PowerSign
 from ..bound import Value
 from ..fields import with_values
 from ..signs import SignRule

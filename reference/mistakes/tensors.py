@@ -4,11 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .. import (
-    LAMB,
-    Adafactor,
-    Muon,
-)
+from .. import LAMB, Adafactor, Muon
 from ..bound import Value
 from ..fields import with_values
 from .base import Mistake
