@@ -51,6 +51,20 @@ def test_combinations(case: Case, layout: Layout | None) -> None:
 
 
 @check(
+    "a multiplier misses a part of the step",
+    needs=[Capability.MULTIPLIERS],
+    combinations=crossing.with_decay,
+)
+def test_multipliers_with_decay(case: Case) -> None:
+    """A multiplier scales all that the rate does, so a variable at 0 does not decay either."""
+    case.builds_on("multipliers")
+    multipliers = {"layer_0": 0.0, "layer_1": 0.5}
+    case.assert_follows_reference(
+        case.inputs.trial([(3, 2)] * 3, case.few_steps, lr_multiplier=multipliers)
+    )
+
+
+@check(
     "a group's own setting is not used",
     needs=[Capability.GROUPS],
     combinations=crossing.plain_and_each_option,

@@ -113,6 +113,18 @@ def test_mixed_dtypes(case: Case) -> None:
     case.assert_follows_reference(trial)
 
 
+@check(
+    "variables of unknown shape go wrong",
+    modes=[Role.DEFERRED],
+    needs=[Capability.UNKNOWN_SHAPES],
+    hazard_if_raises="make slots from the variable's value, and not from its static shape",
+)
+def test_unknown_shapes(case: Case) -> None:
+    """Variables that were made with `validate_shape=False` follow the rule."""
+    trial = case.inputs.trial(steps=case.few_steps)
+    case.assert_follows_reference(trial, through=Capability.UNKNOWN_SHAPES)
+
+
 @check("variables with one name share state", modes=DISTINCT_MODES)
 def test_twin_names(case: Case) -> None:
     """Two variables of the same name and shape are still two variables."""

@@ -10,6 +10,7 @@ from optconform.conformance.harness import (
     TWO_SHAPES,
     Capability,
     Case,
+    InverseTimeDecay,
     Mismatch,
     Path,
     Recording,
@@ -29,6 +30,21 @@ def test_mirrored_strategy(case: Case) -> None:
     # The framework itself can crash when it gathers a replica's gradient that has no rows.
     trial = case.inputs.trial(steps=7, row_patterns=["most", "some"])
     case.assert_follows_reference(trial, through=Capability.MIRRORED)
+
+
+@check(
+    "a schedule goes wrong among replicas",
+    paths=[Path.DENSE],
+    modes=[Role.TRACED],
+    needs=[Capability.MIRRORED, Capability.RATE_AS_SCHEDULE],
+)
+def test_mirrored_schedule(case: Case) -> None:
+    """Two replicas follow a rate that is given as a schedule."""
+    case.builds_on("mirrored_strategy")
+    trial = case.inputs.trial(steps=case.few_steps, learning_rate=InverseTimeDecay(0.5, 0.25))
+    case.assert_follows_reference(
+        trial, through=Capability.MIRRORED, rate=Capability.RATE_AS_SCHEDULE
+    )
 
 
 @check("loss scaling goes wrong", modes=EVERY_MODE, needs=[Capability.LOSS_SCALE])

@@ -72,7 +72,7 @@ class Adafactor(rule.Rule):
 
     def update(self, x: Value, g: Value, t: int, *slots: Value) -> tuple[Value, ...]:
         slots = self._second_moments(g, t, *slots)
-        u = self._clipped(g / np.sqrt(self._floored(slots[-1], self.epsilon1 * self.epsilon1)))
+        u = self._clipped(g, np.sqrt(self._floored(slots[-1], self.epsilon1 * self.epsilon1)))
         decayed = x - self.learning_rate * self.weight_decay * x
         size = self._step_size(decayed if self.decay_style == "first" else x, t)
         if self.decay_style in ("unscaled", "relative"):
@@ -89,7 +89,7 @@ class Adafactor(rule.Rule):
             return rows, columns, beta * v + (1 - beta) * squares
         rows = beta * rows + (1 - beta) * np.mean(squares, axes[1], keepdims=True)
         columns = beta * columns + (1 - beta) * np.mean(squares, axes[0], keepdims=True)
-        return rows, columns, rows * columns / self._normaliser(rows, axes[0])
+        return rows, columns, rows / self._normaliser(rows, axes[0]) * columns
 
     def _normaliser(self, rows: Value, axis: int) -> Value:
         return self._floored(np.mean(rows, axis, keepdims=True), self.epsilon1)
@@ -104,8 +104,11 @@ class Adafactor(rule.Rule):
     def _floored(self, v: Value, floor: Value) -> Value:
         return np.maximum(v, floor) if self.epsilon_use == "floor" else v
 
-    def _clipped(self, u: Value) -> Value:
-        return u / np.maximum(1, _root_mean_square(u) / self.clip_threshold)
+    def _clipped(self, g: Value, root: Value) -> Value:
+        return g / root / self._excess(g, root)
+
+    def _excess(self, g: Value, root: Value) -> Value:
+        return np.maximum(1, _root_mean_square(g / root) / self.clip_threshold)
 
     def _step_size(self, x: Value, t: int) -> Value:
         rate = self.learning_rate

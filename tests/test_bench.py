@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from optconform._bench import anatomy, training
 from optconform._bench.measure import at_defaults
+from optconform._bench.steps import way_for
 from optconform._bench.workloads import WORKLOADS
 from optconform.implementations.fused import v1
 from tests.ports import correct
@@ -48,3 +49,14 @@ def test_the_training_step_trains():
     step = training.training_step(v1.Adam)
     losses = [step() for _ in range(5)]
     assert losses[-1] < losses[0]
+
+
+def test_a_port_that_needs_a_graph_and_a_global_step_is_timed_in_a_session():
+    class Demanding(tf.compat.v1.train.AdamOptimizer):
+        def apply_gradients(self, pairs, global_step):
+            assert not tf.inside_function()
+            return tf.group(super().apply_gradients(pairs), global_step.assign_add(1))
+
+    way = way_for(Demanding)
+    assert way == (True, True)
+    assert anatomy.anatomy(v1.Adam, way) == {"ops": 1, "scalar_ops": 0, "branches": 0}

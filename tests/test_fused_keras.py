@@ -56,6 +56,7 @@ def trained_by(rule, steps=8):
 
 def rule_named(name, **settings):
     own = {} if name == "PowerSign" else {"epsilon": 1e-7, "epsilon_style": "hat"}
+    own.update({"weight_decay": 0.004} if name == "AdamW" else {})
     return getattr(reference, name)(**own, **settings)
 
 

@@ -35,7 +35,8 @@ def test_minimize_with_a_global_step_locking_a_constraint_and_a_saver(name, use_
             saver.save(session, path)
             return session.run([x, step])
 
-    rule, x = getattr(reference, name)(learning_rate=0.1), np.array([1.0, 2.0])
+    decay = {"weight_decay": 0.004} if name == "AdamW" else {}
+    rule, x = getattr(reference, name)(learning_rate=0.1, **decay), np.array([1.0, 2.0])
     state = rule.init(x)
     for _ in range(8):
         x, state = rule.step(x, 2 * x, state)

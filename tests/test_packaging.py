@@ -62,7 +62,7 @@ def test_the_wheel_is_whole_and_checks_the_example_port(checkout, install):
     }
     assert expected <= set(map(Path, zipfile.ZipFile(wheel).namelist()))
     run = install(str(wheel), str(checkout / "examples/my_port"))
-    assert "10 passed" in run("pytest", "--pyargs", "optconform.conformance", *ONE_CASE)
+    assert "12 passed" in run("pytest", "--pyargs", "optconform.conformance", *ONE_CASE)
     assert "Verdict: conforms except for known failures" in run(
         "optconform", "check", "my-port", "-n0"
     )
@@ -73,7 +73,7 @@ def test_it_installs_from_a_git_url(checkout, install):
     for command in (["init"], ["add", "."], ["commit", "-m", "test"]):
         call("git", *identity, *command, cwd=checkout)
     run = install(f"git+{checkout.as_uri()}")
-    assert "10 passed" in run(
+    assert "12 passed" in run(
         "pytest", "--pyargs", "optconform.conformance", "--impl=fused", *ONE_CASE
     )
 

@@ -44,6 +44,7 @@ class Capability(enum.Enum):
     LOSS_SCALE = "loss_scale"
 
     REF_VARIABLES = "ref"
+    UNKNOWN_SHAPES = "unknown_shapes"
     UPDATE_OPS = "update_ops"
     TWO_SESSIONS = "two_sessions"
     GRAPH_OPS = "graph_ops"

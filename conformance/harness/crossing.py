@@ -34,6 +34,12 @@ def plain_and_each_option(port: Port) -> Iterator[Row]:
             yield {"options": options, "mode": mode}
 
 
+def with_decay(port: Port) -> list[Row]:
+    return [
+        {"options": [option]} for option in port.offer.optional if option.name == "weight_decay"
+    ]
+
+
 def in_pairs(port: Port) -> list[Row]:
     """A case that is skipped covers nothing, so what the port is known to decline stays out."""
 

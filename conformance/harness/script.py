@@ -12,7 +12,7 @@ from optconform.reference.precision import FORMATS
 
 from ..adapters.base import Setup
 from ..adapters.calls import PortError
-from ..adapters.capabilities import Capability
+from ..adapters.capabilities import Capability, Role
 from ..analysis.comparison import Mismatch, agrees, require_agreement
 from ..analysis.errors import BlindCase, NotRun, Violation
 from ..analysis.results import Problem
@@ -43,6 +43,9 @@ def reproducing_script(case: Case, error: BaseException, problem: Problem) -> st
     (trial, setup), port = case.started[-1], case.port
     in_groups = trial.rule.lr_multiplier and Capability.GROUPS in port.api.has
     scheduled = any(map(callable, vars(trial.rule).values()))
+    # A script can ask for XLA only in the framework's first way.
+    if setup.mode in port.api.modes_for([Role.XLA])[1:]:
+        return None
     if setup != Setup(setup.mode, setup.index) or trial.idle_steps or scheduled or in_groups:
         return None
     for smaller in smaller_trials(trial, error):

@@ -15,6 +15,7 @@ _VARIANTS: dict[type[reference.Rule], dict[str, Any]] = {
     reference.Adam: _HAT,
     reference.AMSGrad: {**_HAT, "maximum": "raw"},
     reference.RAdam: {**_HAT, "threshold": 5, "warm_up": "momentum"},
+    reference.AdamW: {**_HAT, "decay_style": "scaled"},
     reference.PowerSign: {},
     reference.Adamirror: {**_HAT, "previous": "own", "first_step": "zero", "after_gap": "derived"},
 }
@@ -39,9 +40,10 @@ def _sign_decay(decay: Any) -> Any:
 def _register(rule: type[reference.Rule], module: Any, name: str, sparse: str) -> Implementation:
     def build(h: Any) -> Any:
         if rule is reference.PowerSign:
-            own = h.base, h.beta, _sign_decay(h.sign_decay)
+            own: tuple[Any, ...] = h.base, h.beta, _sign_decay(h.sign_decay)
         else:
-            own = h.beta1, h.beta2, h.epsilon
+            decay = (h.weight_decay,) if rule is reference.AdamW else ()
+            own = *decay, h.beta1, h.beta2, h.epsilon
         cls = getattr(module, rule.__name__)
         return cls(h.learning_rate, *own, sparse=sparse, lr_multiplier=h.lr_multiplier)
 

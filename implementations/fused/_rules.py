@@ -7,7 +7,6 @@ which then computes x -= rate·m / (√v + epsilon). `kernel` is the fast way to
 
 from __future__ import annotations
 
-import collections
 import functools
 from typing import Any, Dict, NamedTuple, Sequence
 
@@ -26,6 +25,8 @@ class Entry(NamedTuple):
     slots: Sequence[Any]
     gradient: Any
     multiplier: float
+    # Its weight decay, if it has one.
+    decay: Any = None
 
 
 class Rule:
@@ -42,6 +43,7 @@ class Rule:
         raise NotImplementedError
 
     def after_kernels(self, updated: list[tuple[Entry, Scalars]], use_locking: bool) -> list[Any]:
+        """The variables are all on one device."""
         return []
 
     def formula(self, g: Any, slots: Sequence[Any], s: Scalars) -> tuple[Any, Sequence[Any]]:
@@ -122,13 +124,7 @@ class RAdam(Adam):
             return [_follow_momentum(updated, use_locking)]
         rates = {id(s): s["rate_warming_up"] for _, s in updated}.values()
         warming_up = tf.not_equal(tf.add_n([tf.cast(rate, tf.float64) for rate in rates]), 0)
-        by_device = collections.defaultdict(list)
-        for entry, s in updated:
-            by_device[entry.variable.device].append((entry, s))
-        return [
-            run_if(warming_up, functools.partial(_follow_momentum, own, use_locking))
-            for own in by_device.values()
-        ]
+        return [run_if(warming_up, functools.partial(_follow_momentum, updated, use_locking))]
 
     def formula(self, g: Any, slots: Sequence[Any], s: Scalars) -> tuple[Any, Sequence[Any]]:
         change, (m, v) = super().formula(g, slots, s)
@@ -150,8 +146,8 @@ class Adamirror(Adam):
         }
 
     def has_kernel(self, variable: Any) -> bool:
-        # TensorFlow 1's XLA ignores update_slots.
-        return not may_be_in_xla()
+        # TensorFlow 1's XLA ignores update_slots, and may take over any graph unannounced.
+        return tf.executing_eagerly() or not tf.__version__.startswith("1.")
 
     def kernel(self, entry: Entry, s: Scalars, use_locking: bool) -> Any:
         m, v = entry.slots

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import collections
+import contextlib
 import functools
 import warnings
 from typing import Any, Iterable, Mapping, Sequence
@@ -11,7 +13,7 @@ import tensorflow as tf
 
 from ._rules import Entry, Rule, Scalars
 from ._scalars import cast, float64
-from ._tensors import in_xla, is_resource, state_dtype
+from ._tensors import in_xla, is_resource, row_count, run_kernel, state_dtype, summed_rows
 from ._validation import require_in_range
 
 
@@ -51,34 +53,48 @@ class Stepper:
 
     def apply(self, strategy: Any, entries: list[Entry], steps_done: Any, rate: Any) -> Any:
         """Update each replica's copy of the variables. The gradients are already summed."""
-        scalars = float64(steps_done) + 1, float64(rate)
-        return strategy.extended.update(
-            entries[0].variable, lambda _, *own: self._apply(*own), args=(entries, *scalars)
-        )
+        # Each replica has worked out the same scheduled rate.
+        scalars = float64(steps_done) + 1, float64(strategy.experimental_local_results(rate)[0])
+        # A strategy runs an update on the device of the variable that it is given.
+        by_device = collections.defaultdict(list)
+        for entry in entries:
+            by_device[entry.variable.device].append(entry)
+        updates = [
+            strategy.extended.update(own[0].variable, self._apply, args=(own, *scalars))
+            for own in by_device.values()
+        ]
+        return tf.group([op for op in updates if op is not None])
 
-    def _apply(self, entries: Iterable[Entry], t: Any, rate: Any) -> Any:
+    def _apply(self, _: Any, entries: Iterable[Entry], t: Any, rate: Any) -> Any:
         @functools.lru_cache(None)
         def in_float64(dtype: Any) -> Scalars:
             # `where` evaluates the side that it discards, too.
             with np.errstate(all="ignore"):
                 return self.rule.scalars(t, dtype)
 
-        scalars = functools.lru_cache(None)(
-            lambda dtype, multiplier: _scaled(in_float64(dtype), rate, multiplier, dtype)
-        )
+        def scalars(entry: Entry) -> Scalars:
+            key = state_dtype(entry.variable.dtype), entry.multiplier, id(entry.decay)
+            if key not in known:
+                decay = {} if entry.decay is None else {"rate_decay": float64(entry.decay)}
+                known[key] = _scaled({**in_float64(key[0]), **decay}, rate, key[1], key[0])
+            return known[key]
+
+        known: dict[Any, Scalars] = {}
         # XLA fuses plain ops by itself, and lacks some of the kernels.
         use_kernels = not in_xla()
         ops, by_kernel = [], []
         for entry in entries:
             variable, gradient = entry.variable, entry.gradient
             dtype = state_dtype(variable.dtype)
-            s = scalars(dtype, entry.multiplier)
+            s = scalars(entry)
             if isinstance(gradient, tf.IndexedSlices):
                 values = tf.cast(gradient.values, dtype)
                 if self.sparse == "lazy":
                     ops.append(self._update_rows(entry, gradient.indices, values, s))
                     continue
-                gradient = tf.math.unsorted_segment_sum(values, gradient.indices, variable.shape[0])
+                gradient = tf.math.unsorted_segment_sum(
+                    values, gradient.indices, row_count(variable)
+                )
             if (
                 use_kernels
                 and variable.dtype.base_dtype == dtype
@@ -86,7 +102,7 @@ class Stepper:
             ):
                 entry = entry._replace(gradient=gradient)
                 # Not every kernel takes the gradient, which may still have to read the variable.
-                with tf.control_dependencies([gradient]):
+                with tf.control_dependencies([gradient]), self._after_decay(variable, s):
                     ops.append(self.rule.kernel(entry, s, self._use_locking))
                 by_kernel.append((entry, s))
             else:
@@ -95,6 +111,15 @@ class Stepper:
             with tf.control_dependencies(ops):
                 ops += self.rule.after_kernels(by_kernel, self._use_locking)
         return tf.group([op for op in ops if op is not None])
+
+    def _after_decay(self, variable: Any, s: Scalars) -> Any:
+        if "rate_decay" not in s:
+            return contextlib.nullcontext()
+        inputs = {"alpha": s["rate_decay"], "delta": variable.read_value()}
+        decay = run_kernel(
+            "ApplyGradientDescent", {"var": variable}, **inputs, use_locking=self._use_locking
+        )
+        return tf.control_dependencies([decay])
 
     def _update_whole(self, entry: Entry, gradient: Any, s: Scalars) -> Any:
         stored = [entry.variable, *entry.slots]
@@ -109,9 +134,9 @@ class Stepper:
     def _update_rows(self, entry: Entry, indices: Any, gradients: Any, s: Scalars) -> Any:
         stored = [entry.variable, *entry.slots]
         with tf.device(entry.variable.device):
-            rows, places = tf.unique(indices)
-            gradient = tf.math.unsorted_segment_sum(gradients, places, tf.size(rows))
-            values = self._new_values([tf.gather(v, rows) for v in stored], gradient, s)
+            summed = summed_rows(tf.IndexedSlices(gradients, indices))
+            rows = summed.indices
+            values = self._new_values([tf.gather(v, rows) for v in stored], summed.values, s)
             with tf.control_dependencies(values):
                 return tf.group(
                     [_scatter(v, rows, x, self._use_locking) for v, x in zip(stored, values)]
@@ -120,7 +145,9 @@ class Stepper:
     def _new_values(self, old: Sequence[Any], gradient: Any, s: Scalars) -> list[Any]:
         x, *slots = old
         change, new_slots = self.rule.formula(gradient, slots, s)
-        return [tf.cast(tf.cast(x, change.dtype) - change, x.dtype), *new_slots]
+        wide = tf.cast(x, change.dtype)
+        change = change + s["rate_decay"] * wide if "rate_decay" in s else change
+        return [tf.cast(wide - change, x.dtype), *new_slots]
 
 
 def _scaled(scalars: Scalars, rate: Any, multiplier: float, dtype: Any) -> Scalars:

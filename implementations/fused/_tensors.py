@@ -25,9 +25,30 @@ def is_resource(variable: Any) -> bool:
     return hasattr(variable, "handle")
 
 
+def row_count(variable: Any) -> Any:
+    """A number, unless the variable was made with `validate_shape=False`."""
+    rows = tf.TensorShape(variable.shape)[:1].num_elements()
+    return tf.shape(variable)[0] if rows is None else rows
+
+
 def state_dtype(dtype: Any) -> Any:
     """16 bits hold neither 0.999, nor the usual epsilon, nor the square of a gradient."""
     return tf.float64 if tf.as_dtype(dtype).base_dtype == tf.float64 else tf.float32
+
+
+def summed_rows(gradient: Any) -> Any:
+    """The same sparse gradient, with each row named once."""
+    rows, places = tf.unique(gradient.indices)
+    values = tf.math.unsorted_segment_sum(gradient.values, places, tf.size(rows))
+    return tf.IndexedSlices(values, rows, gradient.dense_shape)
+
+
+def rows_in_use(gradient: Any) -> Any:
+    """A dense gradient as a sparse one, which names the rows that are not all zero."""
+    gradient = tf.convert_to_tensor(gradient)
+    in_use = tf.reduce_any(tf.not_equal(gradient, 0), axis=list(range(1, gradient.shape.rank)))
+    rows = tf.cast(tf.where(in_use)[:, 0], tf.int32)
+    return tf.IndexedSlices(tf.gather(gradient, rows), rows, tf.shape(gradient))
 
 
 def run_kernel(name: str, variables: dict[str, Any], **inputs: Any) -> Any:

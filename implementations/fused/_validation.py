@@ -7,7 +7,7 @@ from typing import Any, Iterable
 
 import tensorflow as tf
 
-from ._tensors import in_xla, may_be_in_xla
+from ._tensors import in_xla, may_be_in_xla, row_count
 
 
 def require_in_range(name: str, value: Any, below: float = math.inf, zero: bool = True) -> Any:
@@ -37,15 +37,27 @@ def index_assertions(pairs: Iterable[tuple[Any, Any]]) -> list[Any]:
     sparse = [(g, variable) for g, variable in pairs if isinstance(g, tf.IndexedSlices)]
     if not sparse or in_xla():
         return []
-    assertions = []
-    for gradient, variable in sparse:
-        rows = int(variable.shape[0])
-        name = getattr(variable, "path", variable.name)
-        message = f"an index is outside the {rows} rows of {name}:"
-        inside = tf.reduce_all(tf.equal(gradient.indices // rows, 0), axis=0)
-        # XLA refuses text, so there the op's name has to say it.
-        data = [gradient.indices] if may_be_in_xla() else [message, gradient.indices]
-        assertions.append(
-            tf.raw_ops.Assert(condition=inside, data=data, summarize=100, name="indices_in_range")
-        )
+    # A GPU has no kernel for the message's text.
+    with tf.device("/device:CPU:0"):
+        assertions = [_index_assertion(gradient.indices, variable) for gradient, variable in sparse]
     return [] if tf.executing_eagerly() else assertions
+
+
+def _index_assertion(indices: Any, variable: Any) -> Any:
+    rows, name = row_count(variable), getattr(variable, "path", variable.name)
+    message = f"an index is outside the {f'{rows} ' * isinstance(rows, int)}rows of {name}:"
+    inside = tf.reduce_all(tf.equal(indices // tf.cast(rows, indices.dtype), 0), axis=0)
+    # XLA refuses text, so there the op's name has to say it.
+    data = [indices] if may_be_in_xla() else [message, indices]
+    return tf.raw_ops.Assert(condition=inside, data=data, summarize=100, name="indices_in_range")
+
+
+def require_no_override(optimizer: Any, base: type, hooks: Iterable[str]) -> None:
+    """A fused step is one for all variables, and never goes through the hooks for single ones."""
+    cls = type(optimizer)
+    for hook in hooks:
+        if getattr(cls, hook) is not getattr(base, hook):
+            raise TypeError(
+                f"{cls.__name__} overrides {hook}, which a fused optimizer never calls. Derive it "
+                "from a stock optimizer instead, or for weight decay use the fused AdamW."
+            )

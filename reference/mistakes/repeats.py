@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Sequence
 
 import numpy as np
 
-from .. import Adadelta, Adagrad, Adamax, RMSprop
+from .. import Adadelta, Adafactor, Adagrad, Adamax, RMSprop
 from ..bound import Bounded, Value
 from ..fields import with_values
 from ..moments import AdamFamily
@@ -41,8 +41,10 @@ class SumOfSquares(_RepeatedIndices):
         return with_values(self, _squares=squares._to_bounded(x.value.shape, x.precision)), gradient
 
     def _moments(self, g: Value, m: Value, v: Value) -> Value:
-        root = g if self._squares is None else np.sqrt(self._squares)
-        return super()._moments(g, m, v)[0], super()._moments(root, m, v)[1]
+        return super()._moments(g, m, v)[0], super()._moments(self._misread_size(g), m, v)[1]
+
+    def _misread_size(self, g: Value) -> Value:
+        return g if self._squares is None else np.sqrt(self._squares)
 
     def _accumulated(self, v: Value, g: Value) -> Value:
         return v + (g * g if self._squares is None else self._squares)
@@ -60,6 +62,18 @@ class SumsOfSquares(SumOfSquares):
         moved, v, _ = super().update(x, g, t, v, w)
         squares = g * g if self._squares is None else self._squares
         return moved, v, self._average(w, squares * (w + self.epsilon) / (v + self.epsilon))
+
+
+class SumOfSquaresInMeans(SumOfSquares):
+    """the second moment uses the sum of squares, not the square of the sum"""
+
+    of = Adafactor
+
+    def _second_moments(self, g: Value, *arguments: Value) -> Value:
+        return super()._second_moments(self._misread_size(g), *arguments)
+
+    def _excess(self, g: Value, root: Value) -> Value:
+        return super()._excess(self._misread_size(g), root)
 
 
 class SumOfAbsolutes(_RepeatedIndices):

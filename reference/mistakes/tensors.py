@@ -51,8 +51,8 @@ class NoUpdateClipping(Mistake):
 
     of = Adafactor
 
-    def _clipped(self, u: Value) -> Value:
-        return u
+    def _excess(self, g: Value, root: Value) -> Value:
+        return 1
 
 
 class NotNormalised(Mistake):

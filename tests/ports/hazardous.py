@@ -46,6 +46,20 @@ class UsesAnOpWithoutAGpuKernel(Adam, V1):
         return tf.strings.to_number(tf.strings.as_string(super().step()))
 
 
+@caught_by("kernel_audit")
+class PutsTextOnTheDevice(Adam, V1):
+    def step(self):
+        with tf.control_dependencies([tf.raw_ops.Assert(condition=True, data=["never shown"])]):
+            return super().step()
+
+
+@caught_by("unknown_shapes")
+class NeedsStaticShapes(Adam, V1):
+    def working_dtype(self, variable):
+        variable.shape.as_list()
+        return super().working_dtype(variable)
+
+
 @caught_by("xla")
 class DoesNotCompile(UsesAnOpWithoutAGpuKernel):
     pass

@@ -87,6 +87,11 @@ class MultipliedRateCached(Multiplied, Legacy):
         return super().rate_for(variable, rate)
 
 
+@caught_by("multipliers_with_decay")
+class FrozenLayersStillDecay(Multiplied, Keras3):
+    pass
+
+
 @caught_by("legacy_decay")
 class DecayIgnored(Adam, Legacy):
     def __init__(self, decay=0.0, **kwargs):
@@ -135,6 +140,15 @@ class ReplicasAveraged(Adam, Legacy):
 class ReplicasNotCombined(RAdam, Keras3):
     def _all_reduce_sum_gradients(self, pairs):
         return pairs
+
+
+@caught_by("mirrored_schedule")
+class ScheduleCountsEachReplica(Adam, Keras3):
+    def _get_current_learning_rate(self):
+        replicas = self._distribution_strategy.num_replicas_in_sync
+        if callable(self._learning_rate) and replicas > 1:
+            return self._learning_rate(self.iterations * replicas)
+        return super()._get_current_learning_rate()
 
 
 @caught_by("loss_scaling")

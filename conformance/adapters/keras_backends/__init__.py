@@ -72,6 +72,7 @@ def _api(name: str, backend: str, *modes: Mode) -> Api:
 
 
 APIS = (
-    _api("JAX", "jax", Mode("eager", _ROLES), JIT),
+    # On JAX, the wrapper for loss scaling works only without state.
+    _api("JAX", "jax", Mode("eager", _ROLES, lacks=frozenset({Capability.LOSS_SCALE})), JIT),
     _api("PyTorch", "torch", Mode("eager", _ROLES | {Role.FASTEST})),
 )

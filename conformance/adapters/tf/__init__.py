@@ -62,6 +62,10 @@ REF = Mode(
     lacks=_WRAPPERS | {Capability.MINIMIZE, Capability.GRAPH_OPS},
 )
 XLA = Mode("xla", frozenset({Role.XLA}), aliases=("resource",))
+# A session in which XLA takes over whatever it can, unknown to the port.
+CLUSTERED = Mode(
+    "clustered", frozenset({Role.XLA}), spelling=("xla", "clustered"), aliases=("resource", "graph")
+)
 _MODES = (EAGER, FUNCTION, SESSION, REF, XLA)
 
 _SHARED = _WRAPPERS | {
@@ -103,8 +107,10 @@ APIS = (
         r"tensorflow.*\.training\.optimizer\.Optimizer",
         ("tensorflow",),
         # Only here do ref variables have methods of their own.
-        (EAGER, FUNCTION, SESSION, replace(REF, roles=REF.roles | {Role.DISTINCT}), XLA),
-        has=_SHARED | _OLDER | {Capability.REF_VARIABLES, Capability.TWO_SESSIONS},
+        (EAGER, FUNCTION, SESSION, replace(REF, roles=REF.roles | {Role.DISTINCT}), XLA, CLUSTERED),
+        has=_SHARED
+        | _OLDER
+        | {Capability.REF_VARIABLES, Capability.TWO_SESSIONS, Capability.UNKNOWN_SHAPES},
         unpromised=frozenset({Capability.RATE_AS_CALLABLE, Capability.RATE_AS_SCHEDULE}),
         actions=_ACTIONS,
     ),

@@ -79,7 +79,13 @@ class TensorFlowAdapter(base.Adapter):
 
     def _variable(self, weight: Weight) -> Any:
         start = to_native(weight.start, tf.as_dtype(weight.dtype))
-        variable = v1.Variable(start, name=weight.name, use_resource=self._use_resource)
+        is_unknown = self.setup.through is Capability.UNKNOWN_SHAPES
+        variable = v1.Variable(
+            v1.placeholder_with_default(start, None) if is_unknown else start,
+            name=weight.name,
+            use_resource=self._use_resource,
+            validate_shape=not is_unknown,
+        )
         if not self._strategy and hasattr(variable, "handle") != self._use_resource:
             raise AssertionError(f"asked for {self.setup.mode.name}, got {type(variable)}")
         return variable
@@ -176,10 +182,10 @@ class TensorFlowAdapter(base.Adapter):
     @tf.autograph.experimental.do_not_convert()  # type: ignore[untyped-decorator]
     def _pairs(self, kinds: Sequence[Any], tensors: Sequence[Any]) -> Pairs:
         remaining, pairs = iter(tensors), []
-        for is_sparse, variable in zip(kinds, self.variables):
+        for is_sparse, variable, weight in zip(kinds, self.variables, self.trial.weights):
             gradient = None if is_missing(is_sparse) else next(remaining)
             if is_sparse is True:
-                shape = tf.constant(_shape(variable), self.setup.index)
+                shape = tf.constant(weight.shape, self.setup.index)
                 gradient = tf.IndexedSlices(gradient, next(remaining), shape)
             elif is_sparse is False and self.setup.through is Capability.GRAPH_ORDER:
                 # As in a real model, the gradient is computed from the weight.
@@ -198,6 +204,10 @@ class TensorFlowAdapter(base.Adapter):
             return replicas.apply_in_shares(self._apply, pairs)
         if self.setup.through is Capability.MINIMIZE:
             return self._minimize(lambda: _loss_with_gradients(pairs), [v for _, v in pairs])
+        if self.setup.device is Capability.GPU:
+            # As in users' code, so that each op must have a kernel there.
+            with tf.device(self._devices[0]):
+                return self._apply(pairs)
         return self._apply(pairs)
 
     def last_gradients(self) -> list[np.ndarray]:

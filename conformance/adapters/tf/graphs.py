@@ -20,7 +20,7 @@ _ALIASES = {"Identity", "RefIdentity"}
 _IGNORES_VALUES = {"Shape", "Size", "Rank", "ZerosLike", "OnesLike"}
 # These compute nothing, or are removed before kernels are chosen.
 _PLUMBING = re.compile(
-    r"Const|Placeholder\w*|NoOp|Identity|_Arg|_Retval|VarHandleOp|(Stateless)?(If|While|Case)"
+    r"Placeholder\w*|NoOp|Identity|_Arg|_Retval|VarHandleOp|(Stateless)?(If|While|Case)"
     r"|(Ref)?(Switch|Merge)|(Stateful)?PartitionedCall"
 )
 
@@ -101,6 +101,9 @@ def _gpu_kernels(op_type: str) -> list[Any]:
 
 
 def _has_gpu_kernel(node: Any) -> bool:
+    if node.op == "Const":
+        # Text is safe only where it is pinned to the CPU.
+        return bool(node.attr["dtype"].type != tf.string.as_datatype_enum or "CPU" in node.device)
     return bool(_PLUMBING.fullmatch(node.op)) or any(
         all(
             node.attr[constraint.name].type in constraint.allowed_values.list.type

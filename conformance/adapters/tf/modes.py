@@ -13,7 +13,7 @@ import tensorflow as tf
 from ...analysis.errors import NotRun, SkipKind
 from .. import hosting
 from ..capabilities import Capability
-from . import EAGER, FUNCTION, REF, SESSION, TENSORFLOW, XLA
+from . import CLUSTERED, EAGER, FUNCTION, REF, SESSION, TENSORFLOW, XLA
 
 v1 = tf.compat.v1
 
@@ -180,6 +180,15 @@ class Session:
         self.session.close()
 
 
+class Clustered(Session):
+    def compile(self, update: Callable[..., Any], specs: Sequence[Any]) -> Callable[..., Any]:
+        def marked(*tensors: Any) -> Any:
+            with tf.xla.experimental.jit_scope():
+                return update(*tensors)
+
+        return super().compile(marked, specs)
+
+
 def as_statement(update: Callable[..., Any]) -> Callable[..., Any]:
     """What optimizers return is often nothing that a `tf.function` may return."""
 
@@ -196,4 +205,5 @@ EXECUTORS: dict[str, type[Eager] | type[Session]] = {
     XLA.name: Xla,
     SESSION.name: Session,
     REF.name: Session,
+    CLUSTERED.name: Clustered,
 }

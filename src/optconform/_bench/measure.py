@@ -13,15 +13,15 @@ import numpy as np
 import tensorflow as tf
 
 from optconform.conformance.adapters.calls import PortError
-from optconform.conformance.analysis import settings
 from optconform.conformance.analysis.errors import TargetError
 from optconform.conformance.ports import blame
 from optconform.conformance.ports.port import Port
 from optconform.conformance.ports.targets import Selection, load_ports
 
 from . import anatomy, training
-from .steps import MakeOptimizer, Step, stock_adam
-from .workloads import WORKLOADS, Workload
+from .steps import MakeOptimizer, Step, stock_adam, way_for
+from .ways import Way
+from .workloads import WORKLOADS
 
 # Past RAdam's warm-up, and TensorFlow's own.
 _WARM_UP_STEPS = 8
@@ -61,23 +61,13 @@ def _against_stock(
     }
 
 
-def time_step(make: MakeOptimizer, workload: Workload, stock: Step, rounds: int) -> dict[str, Any]:
-    step = Step(make, workload)
-    tracing = {
-        "tracing_seconds": step.tracing_seconds,
-        "stock_tracing_seconds": stock.tracing_seconds,
-    }
-    return {**_against_stock(step, stock, rounds), **tracing}
-
-
 def at_defaults(port: Port) -> MakeOptimizer:
     if "tensorflow" not in port.api.packages:
         raise TargetError(
             f"bench times TensorFlow optimizers, and {port.name} is {port.api.name}'s"
         )
-    return functools.partial(
-        port.builder.build, replace(port.rule, **settings.defaults(port.rule)), {}
-    )
+    rule = replace(port.rule, **port.defaults)
+    return functools.partial(port.builder.build, rule, port.offer.arguments(rule))
 
 
 def _attempt(measure: Callable[..., dict[str, Any]], *arguments: Any) -> dict[str, Any]:
@@ -92,18 +82,16 @@ def bench(
     targets: Sequence[str], selection: Selection, workloads: Sequence[str], rounds: int
 ) -> dict[str, Any]:
     ports = {port.name: at_defaults(port) for port in load_ports(targets, selection)}
+    ways = {name: way_for(make) for name, make in ports.items()}
     # These come first, so that no port's tracing time includes what is loaded on first use.
     stock_anatomy = anatomy.anatomy(stock_adam)
-    anatomies = {name: _attempt(anatomy.anatomy, make) for name, make in ports.items()}
+    anatomies = {name: _attempt(anatomy.anatomy, make, ways[name]) for name, make in ports.items()}
     timings: dict[str, dict[str, Any]] = {name: {} for name in ports}
     for label in workloads:
-        stock = (
-            training.training_step(stock_adam)
-            if label == "training"
-            else Step(stock_adam, WORKLOADS[label])
-        )
+        stock = {way: _step(stock_adam, label, way) for way in set(ways.values())}
         for name, make in ports.items():
-            timings[name][label] = _attempt(_time, make, label, stock, rounds)
+            way = ways[name]
+            timings[name][label] = _attempt(_time, make, label, way, stock[way], rounds)
     return {
         "format": "optconform.bench",
         "version": 1,
@@ -119,10 +107,20 @@ def bench(
     }
 
 
-def _time(make: MakeOptimizer, label: str, stock: Any, rounds: int) -> dict[str, Any]:
+def _step(make: MakeOptimizer, label: str, way: Way) -> Callable[[], Any]:
     if label == "training":
-        return _against_stock(training.training_step(make), stock, rounds)
-    return time_step(make, WORKLOADS[label], stock, rounds)
+        return training.training_step(make, way)
+    return Step(make, WORKLOADS[label], way)
+
+
+def _time(make: MakeOptimizer, label: str, way: Way, stock: Any, rounds: int) -> dict[str, Any]:
+    step = _step(make, label, way)
+    timing = _against_stock(step, stock, rounds)
+    if isinstance(step, Step):
+        timing.update(
+            tracing_seconds=step.tracing_seconds, stock_tracing_seconds=stock.tracing_seconds
+        )
+    return timing
 
 
 def _port(name: str, timings: dict[str, Any], per_variable: dict[str, Any]) -> dict[str, Any]:

@@ -1,13 +1,15 @@
-"""One optimizer step as a `tf.function`."""
+"""One optimizer step, ready to be timed."""
 
 from __future__ import annotations
 
+import contextlib
 import time
 from typing import Any, Callable
 
 import numpy as np
 import tensorflow as tf
 
+from .ways import WAYS, Runner, Way
 from .workloads import Workload
 
 MakeOptimizer = Callable[[], Any]
@@ -17,45 +19,49 @@ def stock_adam() -> Any:
     return tf.compat.v1.train.AdamOptimizer()
 
 
-def make_variables(optimizer: Any, values: list[np.ndarray]) -> list[Any]:
-    variables = [tf.Variable(value, name=f"weight_{i}") for i, value in enumerate(values)]
-    if hasattr(optimizer, "build"):
-        optimizer.build(variables)
-    return variables
+def way_for(make_optimizer: MakeOptimizer) -> Way:
+    """If it takes none, the first, in which its error is then reported."""
+    for way in WAYS:
+        with contextlib.suppress(Exception):
+            Step(make_optimizer, Workload([(4, 4)]), way)()
+            return way
+    return WAYS[0]
 
 
 class Step:
-    """Gradients are constants outside the graph, so that only the optimizer is timed."""
+    """Gradients are made outside the step, so that only the optimizer is timed."""
 
-    def __init__(self, make_optimizer: MakeOptimizer, workload: Workload) -> None:
-        random = np.random.RandomState(0)
+    def __init__(
+        self, make_optimizer: MakeOptimizer, workload: Workload, way: Way = WAYS[0]
+    ) -> None:
+        random, runner = np.random.RandomState(0), Runner(way)
 
         def values(shape: tuple[int, ...]) -> np.ndarray:
             return random.uniform(0.5, 1, shape).astype(workload.dtype)
 
         def gradient(shape: tuple[int, ...]) -> Any:
             if not workload.rows:
-                return tf.constant(values(shape))
-            parts = (
-                values((workload.rows, *shape[1:])),
-                random.randint(shape[0], size=workload.rows),
+                return runner.given(values(shape))
+            rows = values((workload.rows, *shape[1:]))
+            indices = random.randint(shape[0], size=workload.rows)
+            return tf.IndexedSlices(runner.given(rows), runner.given(indices), tf.constant(shape))
+
+        with runner.scope():
+            shapes = workload.shapes
+            variables = [
+                runner.variable(values(s), name=f"weight_{i}") for i, s in enumerate(shapes)
+            ]
+            gradients, apply = (
+                list(map(gradient, shapes)),
+                runner.applier(make_optimizer(), variables),
             )
-            return tf.IndexedSlices(*map(tf.constant, (*parts, shape)))
-
-        self.optimizer = optimizer = make_optimizer()
-        variables = make_variables(optimizer, [values(shape) for shape in workload.shapes])
-        pairs = list(zip(map(gradient, workload.shapes), variables))
-
-        def step() -> None:
-            optimizer.apply_gradients(pairs)
-
-        started = time.perf_counter()
-        self.run = tf.function(step).get_concrete_function()
-        self.tracing_seconds = time.perf_counter() - started
-        self._variables = variables
+            started = time.perf_counter()
+            self._run, self.graph = runner.compile(lambda: (apply(gradients), []))
+            self.tracing_seconds = time.perf_counter() - started
+        self._last = None if way.in_session else variables[-1]
 
     def __call__(self) -> None:
-        self.run()
-        if "GPU" in self._variables[-1].device:
+        self._run()
+        if self._last is not None and "GPU" in self._last.device:
             # A GPU works behind the call's back; reading a variable waits for it.
-            tf.reshape(self._variables[-1], [-1])[0].numpy()
+            tf.reshape(self._last, [-1])[0].numpy()

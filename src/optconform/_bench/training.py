@@ -7,34 +7,37 @@ from typing import Any, Callable, Sequence
 import numpy as np
 import tensorflow as tf
 
-from .steps import MakeOptimizer, make_variables
+from .steps import MakeOptimizer
+from .ways import WAYS, Runner, Way
 from .workloads import WORKLOADS
 
 BATCH = 32
 
 
-def training_step(make_optimizer: MakeOptimizer) -> Callable[[], Any]:
-    random = np.random.RandomState(0)
-    optimizer = make_optimizer()
+def training_step(make_optimizer: MakeOptimizer, way: Way = WAYS[0]) -> Callable[[], Any]:
+    random, runner = np.random.RandomState(0), Runner(way)
     starts = [
         np.ones(shape) if i % 3 == 1 else random.normal(0, np.prod(shape[:-1]) ** -0.5, shape)
         for i, shape in enumerate(WORKLOADS["resnet32"].shapes)
     ]
-    weights = make_variables(optimizer, [start.astype(np.float32) for start in starts])
-    images = tf.constant(random.normal(size=(BATCH, 32, 32, 3)), tf.float32)
-    labels = tf.constant(random.randint(10, size=BATCH))
 
-    def step() -> Any:
+    def step() -> tuple[Any, Any]:
         with tf.GradientTape() as tape:
-            losses = tf.nn.sparse_softmax_cross_entropy_with_logits(
-                labels, _logits(images, weights)
+            logits = _logits(images, weights)
+            loss = tf.reduce_mean(
+                tf.nn.sparse_softmax_cross_entropy_with_logits(labels=labels, logits=logits)
             )
-            loss = tf.reduce_mean(losses)
-        optimizer.apply_gradients(list(zip(tape.gradient(loss, weights), weights)))
-        return loss
+        return apply(tape.gradient(loss, weights)), [loss]
 
-    function = tf.function(step)
-    return lambda: function().numpy()
+    with runner.scope():
+        weights = [
+            runner.variable(x.astype(np.float32), name=f"weight_{i}") for i, x in enumerate(starts)
+        ]
+        images = runner.given(random.normal(size=(BATCH, 32, 32, 3)).astype(np.float32))
+        labels = runner.given(random.randint(10, size=BATCH))
+        apply = runner.applier(make_optimizer(), weights)
+        run, _ = runner.compile(step)
+    return lambda: float(run()[0])
 
 
 def _logits(images: Any, weights: Sequence[Any]) -> Any:
@@ -47,7 +50,7 @@ def _logits(images: Any, weights: Sequence[Any]) -> Any:
     x = tf.nn.relu(layer(images, 0))
     for i in range(1, 31, 2):
         y = layer(tf.nn.relu(layer(x, i)), i + 1)
-        wider = y.shape[3] - x.shape[3]
+        wider = int(y.shape[3] - x.shape[3])
         x = tf.pad(x[:, ::2, ::2], [[0, 0], [0, 0], [0, 0], [0, wider]]) if wider else x
         x = tf.nn.relu(x + y)
     return tf.reduce_mean(x, axis=[1, 2]) @ weights[-2] + weights[-1]

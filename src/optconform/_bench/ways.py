@@ -1,0 +1,72 @@
+"""The ways to run a step. A port and stock Adam are timed in the first that the port takes."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any, Callable, NamedTuple, Sequence
+
+import tensorflow as tf
+
+v1 = tf.compat.v1
+
+
+class Way(NamedTuple):
+    in_session: bool = False
+    with_global_step: bool = False
+
+
+# TensorFlow 1's users train in sessions.
+WAYS = [
+    Way(in_session, with_global_step)
+    for in_session in (False, True)[tf.__version__.startswith("1.") :]
+    for with_global_step in (False, True)
+]
+
+
+class Runner:
+    """Make the variables within `scope()`, and then `compile` a function that uses them."""
+
+    def __init__(self, way: Way) -> None:
+        self.way = way
+        self._graph = tf.Graph() if way.in_session else None
+
+    def scope(self) -> Any:
+        return self._graph.as_default() if self._graph else contextlib.nullcontext()
+
+    def variable(self, value: Any, **options: Any) -> Any:
+        return v1.Variable(value, use_resource=True, **options)
+
+    def given(self, value: Any) -> Any:
+        """An input that no compiler can fold into the step."""
+        return (
+            self.variable(value, trainable=False).read_value()
+            if self._graph
+            else tf.constant(value)
+        )
+
+    def applier(self, optimizer: Any, variables: Sequence[Any]) -> Callable[[Sequence[Any]], Any]:
+        if hasattr(optimizer, "build"):
+            optimizer.build(variables)
+        counted = {}
+        if self.way.with_global_step:
+            counted["global_step"] = self.variable(0, dtype=tf.int64, trainable=False)
+        return lambda gradients: optimizer.apply_gradients(
+            list(zip(gradients, variables)), **counted
+        )
+
+    def compile(self, step: Callable[[], tuple[Any, Any]]) -> tuple[Callable[[], Any], Any]:
+        """`step` gives its update and a list of results. This gives it as a call, and its graph."""
+        if self._graph is None:
+            function = tf.function(lambda: step()[1]).get_concrete_function()
+            return function, function.graph
+        fetches, session = step(), v1.Session(graph=self._graph)
+        initializer, run = v1.global_variables_initializer(), []
+
+        def call() -> Any:
+            # Not before the first call, so that it does not count as tracing.
+            if not run:
+                session.run(initializer)
+                run.append(session.make_callable(fetches))
+            return run[0]()[1]
+
+        return call, self._graph
