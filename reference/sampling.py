@@ -62,7 +62,7 @@ class _Noise:
 
     def rounded(self, values: np.ndarray, terms: int = 0, sizes: Value = 0.0) -> np.ndarray:
         """A sum of `terms` also gathers errors as it goes, in float32 at the worst."""
-        most = self.format.unit * abs(values) + self.format.floor
+        most = self.format.unit * abs(values) + self.format.floor * (values != 0)
         if terms:
             most += math.sqrt(terms) * min(self.format.unit, FORMATS["float32"].unit) * sizes
         return self._added(values, most)

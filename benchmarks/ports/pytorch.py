@@ -6,13 +6,30 @@ import timm.optim
 import torch_optimizer
 import torchao.optim
 
-from examples.lion.lion import Lion
 from optconform import Implementation, reference
 
+_CLASSES = {
+    "lion-pytorch": [(lion_pytorch.Lion, reference.Lion)],
+    "pytorch_optimizer": [
+        (pytorch_optimizer.RAdam, reference.RAdam),
+        (pytorch_optimizer.Lion, reference.Lion),
+    ],
+    "timm": [
+        (timm.optim.AdaBelief, reference.AdaBelief),
+        (timm.optim.Lamb, reference.LAMB),
+        (timm.optim.Lion, reference.Lion),
+        (timm.optim.RMSpropTF, reference.RMSprop),
+    ],
+    "timm.RAdamLegacy": [(timm.optim.RAdamLegacy, reference.RAdam)],
+    "torch-optimizer": [
+        (torch_optimizer.RAdam, reference.RAdam),
+        (torch_optimizer.Lamb, reference.LAMB),
+    ],
+    "torchao": [(torchao.optim._AdamW, reference.AdamW)],
+}
+
 PORTS = [
-    Implementation.from_class(lion_pytorch.Lion, Lion, name="lion-pytorch"),
-    Implementation.from_class(pytorch_optimizer.RAdam, reference.RAdam, name="pytorch_optimizer"),
-    Implementation.from_class(timm.optim.RAdamLegacy, reference.RAdam, name="timm.RAdamLegacy"),
-    Implementation.from_class(torch_optimizer.RAdam, reference.RAdam, name="torch-optimizer"),
-    Implementation.from_class(torchao.optim._AdamW, reference.AdamW, name="torchao"),
+    Implementation.from_class(cls, rule, name=name)
+    for name, classes in _CLASSES.items()
+    for cls, rule in classes
 ]

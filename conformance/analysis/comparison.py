@@ -107,6 +107,9 @@ def compare(
             now = with_values(own_rule, **trial.changes[step][first]) if trial.changes else own_rule
             told = now.in_step(whole, earlier[batch])
             end, states[batch] = told.step(start, None if is_missing(g) else g, state)
+            if all(map(is_missing, gradients)):
+                # A wrapper may count a step that it skips, but the rule itself never ran.
+                states[batch] = State(states[batch].step, state.slots)
             earlier[batch] += [told] * (states[batch].step - state.step)
             got = _flat([after[i] for i in variables])
             yield Comparison(
@@ -173,11 +176,20 @@ def contradicts(recording: Recording, rule: Rule, precision: PrecisionOf) -> boo
 
 def distance(recording: Recording, rule: Rule) -> float:
     """The mean relative difference between the steps taken and expected, from 0 to 1."""
-    differences = []
-    with np.errstate(all="ignore"):
-        for step in compare(recording, rule):
-            sizes = np.abs(step.after - step.before) + np.abs(step.expected - step.before)
-            relative = np.abs(step.after - step.expected) / sizes
+    differences, trial = [], recording.trial
+    # No bound is needed, and plain numbers are many times faster.
+    for i, weight in enumerate(trial.weights):
+        state = rule.init(weight.start)
+        earlier: list[Rule] = []
+        for gradients, before, after in zip(trial.steps, recording.before, recording.after):
+            earlier.append(
+                rule.in_step([g for g in gradients if isinstance(g, np.ndarray)], earlier)
+            )
+            g = None if is_missing(gradients[i]) else gradients[i]
+            expected, state = earlier[-1].step(before[i], g, state)
+            with np.errstate(all="ignore"):
+                sizes = np.abs(after[i] - before[i]) + np.abs(expected - before[i])
+                relative = np.abs(after[i] - expected) / sizes
             differences.append(np.where(sizes == 0, 0, np.fmin(relative, 1)))
     return float(np.mean(_flat(differences)))
 

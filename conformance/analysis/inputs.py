@@ -63,7 +63,8 @@ class Inputs:
         free. `settings` replace hyperparameters.
         """
         if self.path is not Path.DENSE:
-            shapes = [shape for shape in shapes if shape and shape[0]]
+            # A sparse gradient names rows that hold numbers.
+            shapes = [shape for shape in shapes if shape and all(shape)]
         weights, columns = [], []
         for i, shape in enumerate(shape_for(self.rule, shape) for shape in shapes):
             name = names[i] if names else f"layer_{i}/kernel"

@@ -159,7 +159,7 @@ class Life:
     def trial(self, own_counts: bool = False) -> Trial:
         """What the reference plays. With `own_counts`, a late group counts its steps from 1."""
         variables = range(len(self.material.weights))
-        changes = [[_settings_of(step.groups, i) for i in variables] for step in self.steps]
+        changes = [[self._settings_of(step.groups, i) for i in variables] for step in self.steps]
         late_starts = {
             i: sum(step.gradients[i] is UNLISTED for step in self.steps) for i in variables
         }
@@ -170,6 +170,11 @@ class Life:
             late_starts={i: late for i, late in late_starts.items() if late and own_counts},
         )
 
+    def _settings_of(self, groups: Sequence[Group], variable: int) -> Mapping[str, Any]:
+        """Without groups, the optimizer's settings hold even for a variable that is yet to come."""
+        unlisted = {} if self.saves_settings else groups[0].settings
+        return next((group.settings for group in groups if variable in group.variables), unlisted)
+
 
 def other_values(rule: Rule, name: str) -> list[Any]:
     """A hyperparameter's value in `rule`, then others. None is zero, which a port may refuse."""
@@ -178,7 +183,3 @@ def other_values(rule: Rule, name: str) -> list[Any]:
         return [usual, not usual]
     others = [value for value in spec.probes if value and value != usual and not callable(value)]
     return [usual, *(others or [usual / 2])]
-
-
-def _settings_of(groups: Sequence[Group], variable: int) -> Mapping[str, Any]:
-    return next((group.settings for group in groups if variable in group.variables), {})

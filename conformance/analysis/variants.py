@@ -11,7 +11,7 @@ from optconform.reference.fields import Variant, variants_of
 from optconform.reference.precision import Precision
 
 from .comparison import Mismatch, PrecisionOf, agrees, contradicts, distance, steps_to_idle
-from .diagnosis import Cause, diagnose
+from .diagnosis import Cause, departures, diagnose
 from .inputs import Inputs
 from .rules import is_elementwise
 from .trial import Recording, Trial
@@ -119,8 +119,16 @@ class Variants:
         for choice, rule in rules:
             for cause in diagnose(recording, rule, self._precision, list(self._pinned)):
                 return Fit(choice, cause=cause)
-        nearest = (Fit(choice, distance=distance(recording, rule)) for choice, rule in rules)
-        return min(nearest, key=lambda found: found.distance)
+        return _nearest(recording, rules)
+
+    def sketch(self, recording: Recording) -> Fit:
+        """A quick fit of a plain update that is not exact. It looks only for known departures."""
+        rules = list(self._candidates(recording, "dense"))
+        for choice, rule in rules:
+            for cause in itertools.chain(departures(rule, 1), departures(rule, 2)):
+                if agrees(recording, cause.change(rule, recording.trial), self._precision):
+                    return Fit(choice, cause=cause)
+        return _nearest(recording, rules)
 
     def _candidates(self, recording: Recording, kind: str) -> Iterator[tuple[dict[str, Any], Rule]]:
         kinds = kinds_in(recording.trial.rule, recording.trial.shows)
@@ -170,6 +178,11 @@ class Variants:
             for name, value in found.variants.items()
             if value != specs[name].choices[0] or not specs[name].is_quiet
         }
+
+
+def _nearest(recording: Recording, rules: Sequence[tuple[dict[str, Any], Rule]]) -> Fit:
+    fits = (Fit(choice, distance=distance(recording, rule)) for choice, rule in rules)
+    return min(fits, key=lambda fit: fit.distance)
 
 
 def probe_trial(inputs: Inputs, kind: str) -> Trial:

@@ -22,7 +22,8 @@ from ..adapters.calls import PortError
 from ..adapters.capabilities import Role
 from ..analysis.comparison import contradicts
 from ..analysis.errors import NoRule, NotRun, TargetError
-from ..analysis.trial import Path
+from ..analysis.trial import Path, Recording
+from ..analysis.variants import Fit
 from .port import Port
 from .registry import RULES
 
@@ -41,7 +42,8 @@ def recognise(
     rules: Sequence[type[Rule]],
 ) -> Implementation:
     """The rule that the class follows with its default flags, or of which it is a faulty port."""
-    ports, errors = [], []
+    probed: dict[Port, Recording | None] = {}
+    errors = []
     for rule, arguments in _readings(factory, fixed, rules):
         try:
             port = port_of(Implementation(rule, Constructor(factory, rule, arguments)))
@@ -50,18 +52,22 @@ def recognise(
             continue
         recording = next(port.probes("dense"), None)
         if not (recording and port.variants.fits_exactly(recording, "dense")):
-            ports.append(port)
+            probed[port] = recording
         elif _departs_by_design(port, factory):
             reason = f"It starts as {rule.__name__}, until hyperparameters of its own set in"
             raise _not_judged(target, reason, port)
         else:
             return port.implementation
-    # A diagnosis takes long, so it is kept for the rules that leave the fewest arguments over.
-    fewest = min(map(_own_numbers, ports), default=0)
-    ports = [port for port in ports if _own_numbers(port) == fewest or _is_namesake(port, factory)]
-    ports.sort(key=lambda port: _rank(port, factory))
+    # A fit takes long, so it is kept for the rules that leave the fewest arguments over.
+    fewest = min(map(_own_numbers, probed), default=0)
+    fits = {
+        port: _fit(port, recording, factory)
+        for port, recording in probed.items()
+        if _own_numbers(port) == fewest or _is_namesake(port, factory)
+    }
+    ports = sorted(fits, key=lambda port: _rank(fits[port], _is_namesake(port, factory)))
     for port in ports:
-        if _is_meant(port, factory):
+        if _is_meant(port, fits[port], factory):
             return port.implementation
     required = [error.required for _, error in errors if isinstance(error, UnmatchedArguments)]
     if len(required) == len(errors) and all(required) and not ports:
@@ -71,7 +77,7 @@ def recognise(
         # That it cannot be built says more than that it fits no rule.
         if _is_named_after(factory, rule) or (not ports and isinstance(failure, TargetError)):
             raise TargetError(str(failure).replace(f"/{rule.__name__.lower()} ", " ", 1))
-    raise _not_judged(target, *_nearest(ports))
+    raise _not_judged(target, *_nearest(fits))
 
 
 def _readings(
@@ -105,28 +111,34 @@ def _departs_by_design(port: Port, factory: Any) -> bool:
     return contradicts(recording, port.variants.rule_for(trial), port.precision)
 
 
-def _rank(port: Port, factory: Any) -> tuple[bool, float, bool]:
-    fit, unnamed = port.variants.fit("dense"), not _is_namesake(port, factory)
-    explained = bool(fit and (fit.exact or fit.cause))
-    return not explained, float(unnamed) if explained else _distance(port), unnamed
+def _fit(port: Port, recording: Recording | None, factory: Any) -> Fit:
+    """Only where a mistake would make it a faulty port is there any point in looking for one."""
+    may_be_faulty = _is_namesake(port, factory) or not (
+        _is_published(factory) or _own_numbers(port)
+    )
+    fit = (
+        port.variants.fit("dense")
+        if may_be_faulty
+        else recording and port.variants.sketch(recording)
+    )
+    return fit or Fit({}, distance=1.0)
 
 
-def _distance(port: Port) -> float:
-    fit = port.variants.fit("dense")
-    return fit.distance if fit else 1.0
+def _rank(fit: Fit, is_namesake: bool) -> tuple[bool, float, bool]:
+    explained = bool(fit.exact or fit.cause)
+    return not explained, float(not is_namesake) if explained else fit.distance, not is_namesake
 
 
-def _is_meant(port: Port, factory: Any) -> bool:
+def _is_meant(port: Port, fit: Fit, factory: Any) -> bool:
     """Many optimizers are near Adam without being wrong, so nearness alone is not enough."""
-    fit = port.variants.fit("dense")
-    if fit and (fit.exact or (fit.cause and fit.cause.is_declarable)):
+    if fit.exact or (fit.cause and fit.cause.is_declarable):
         return True
     if _is_namesake(port, factory):
-        return bool(fit and fit.cause) or not _own_numbers(port)
-    # A class that takes nothing but a rate is a mistake away from too many rules.
-    return (
-        len(_constructor(port).match) > 1 and not _own_numbers(port) and _distance(port) < _ALMOST
-    )
+        return bool(fit.cause) or not _own_numbers(port)
+    # A class that takes nothing but a rate is one mistake away from too many rules.
+    if _is_published(factory) or _own_numbers(port) or len(_constructor(port).match) == 1:
+        return False
+    return fit.distance < _ALMOST
 
 
 def _is_namesake(port: Port, factory: Any) -> bool:
@@ -148,11 +160,16 @@ def _own_numbers(port: Port) -> int:
     return sum(isinstance(x, Real) and not isinstance(x, bool) and x not in (0, 1) for x in numbers)
 
 
+def _is_published(factory: Any) -> bool:
+    """In a published library, a name such as StableAdamW announces another algorithm."""
+    module = sys.modules.get(getattr(factory, "__module__", None) or "")
+    return "-packages" in (getattr(module, "__file__", None) or "")
+
+
 def _is_named_after(factory: Any, rule: type) -> bool:
     """MyAdam and adam_v2 are, but NAdam, AdamP and Adamax are not, even as subclasses of Adam."""
     name, module = getattr(factory, "__name__", ""), getattr(factory, "__module__", None) or ""
-    # In a published library, a name such as StableAdamW announces another algorithm.
-    if "-packages" in (getattr(sys.modules.get(module), "__file__", None) or ""):
+    if _is_published(factory):
         return bool(
             re.fullmatch(rf"_?(fused_?)?{rule.__name__}(optimizer|legacy)?", name, re.IGNORECASE)
         )
@@ -166,12 +183,12 @@ def _is_named_after(factory: Any, rule: type) -> bool:
     return bool(related and whole.search(related[0]))
 
 
-def _nearest(ports: list[Port]) -> tuple[str, Port | None]:
-    port = min(ports, key=_distance, default=None)
-    if port is None or _distance(port) > _NEAR:
+def _nearest(fits: Mapping[Port, Fit]) -> tuple[str, Port | None]:
+    port = min(fits, key=lambda port: fits[port].distance, default=None)
+    if port is None or fits[port].distance > _NEAR:
         return "", None
-    fit = port.variants.fit("dense")
-    how = fit.cause.text if fit and fit.cause else f"its steps differ by {_distance(port):.0%}"
+    fit = fits[port]
+    how = fit.cause.text if fit.cause else f"its steps differ by {fit.distance:.0%}"
     return f"The nearest is {port.implementation.rule.__name__}, but {how}", port
 
 
