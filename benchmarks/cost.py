@@ -1,6 +1,6 @@
 """What the suite costs, as multiples of `import tensorflow`: python benchmarks/cost.py
 
-It needs Linux, for /proc, and is meant for two cores.
+It needs Linux, for /proc, and pytorch-optimizer. It is meant for two cores.
 """
 
 from __future__ import annotations
@@ -21,6 +21,11 @@ V1_ADAM = "tensorflow.compat.v1.train:AdamOptimizer"
 JOBS = [
     ("`identify`", 3, ["-m", "optconform", "identify", V1_ADAM]),
     ("One rule of one port: v1 Adam", 12, ["-m", "optconform", "check", "v1", "--rule=adam"]),
+    (
+        "`identify 'pytorch_optimizer:*'`",
+        30,
+        ["-m", "optconform", "identify", "pytorch_optimizer:*"],
+    ),
     ("All of `fused`, strict, `-n 2`", 45, [*SUITE, "--impl=fused", "--impl-strict"]),
 ]
 
@@ -51,7 +56,8 @@ def measure(arguments: list[str]) -> Cost:
                 mappings = max(mappings, Path(f"/proc/{pid}/maps").read_text().count("\n"))
         with contextlib.suppress(subprocess.TimeoutExpired):
             process.wait(1)
-    if process.returncode:
+    # 1 is a verdict, on a library that has a faulty class.
+    if process.returncode > ("identify" in arguments) or process.returncode < 0:
         raise SystemExit(f"python {' '.join(arguments)} exits with {process.returncode}")
     return Cost(time.perf_counter() - started, megabytes, mappings)
 

@@ -14,7 +14,7 @@ import re
 import subprocess
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from tests.commands import ROOT
 
@@ -50,23 +50,29 @@ def results(report: dict[str, Any]) -> dict[str, str]:
     }
 
 
-def reproducers(port: dict[str, Any]) -> dict[str, Path | None]:
-    """For the check that leads each fault of a port, the script that shows that fault."""
-    library = re.split("[./]", port["name"])[0].replace("-", "_")
-    scripts = {
-        check: script
-        for script in sorted(REPRODUCERS.glob(f"{library}__*.py"))
-        for check in description(script)[1]
-    }
+class Reproducer(NamedTuple):
+    """Its docstring says what is wrong, which checks find it, and perhaps in which rules."""
+
+    script: Path
+    what: str
+    checks: list[str]
+    rules: list[str]
+
+    @classmethod
+    def read(cls, script: Path) -> Reproducer:
+        docstring = ast.get_docstring(ast.parse(script.read_text("utf-8"))) or ""
+        what, checks, *rules = re.split(r"\n(?:Found by|In):", docstring)
+        lists = (re.findall(r"\w+", text) for text in (checks, "".join(rules)))
+        return cls(script, " ".join(what.split()), *lists)
+
+
+def reproducers(port: dict[str, Any]) -> dict[str, list[Reproducer]]:
+    """For the check that leads each fault of a port, the scripts that show such a fault."""
+    library, rule = re.split("[./]", port["name"])[0], port["name"].rpartition("/")[2]
+    scripts = map(Reproducer.read, sorted(REPRODUCERS.glob(f"{library.replace('-', '_')}__*.py")))
+    own = [each for each in scripts if rule in (each.rules or [rule])]
     checks = [finding["check"] for finding in port["findings"] if finding["level"] == "fault"]
-    return {check: scripts.get(check) for check in checks}
-
-
-def description(script: Path) -> tuple[str, list[str]]:
-    """A reproducer's docstring says what is wrong, and then which checks find it."""
-    docstring = ast.get_docstring(ast.parse(script.read_text("utf-8"))) or ""
-    what, _, checks = docstring.partition("Found by:")
-    return " ".join(what.split()), checks.replace(",", " ").split()
+    return {check: [each for each in own if check in each.checks] for check in checks}
 
 
 def differences(found: dict[str, str], recorded: dict[str, str]) -> list[str]:
@@ -80,10 +86,10 @@ def differences(found: dict[str, str], recorded: dict[str, str]) -> list[str]:
 def problems_with(report: dict[str, Any], recorded: dict[str, str]) -> list[str]:
     problems, scripts = differences(results(report), recorded), set()
     for port in report["ports"]:
-        for check, script in reproducers(port).items():
-            scripts.add(script)
-            problems += [f"{port['name']}: the fault in {check} has no reproducer"] * (not script)
-    for script in sorted(filter(None, scripts)):
+        for check, found in reproducers(port).items():
+            scripts.update(each.script for each in found)
+            problems += [f"{port['name']}: the fault in {check} has no reproducer"] * (not found)
+    for script in sorted(scripts):
         shown = subprocess.run([sys.executable, str(script)], capture_output=True, text=True)
         print(f"{script.name}: {shown.stdout.strip()}")
         if not shown.stdout.startswith("reproduced"):
@@ -113,7 +119,7 @@ def main(environment: str, *arguments: str) -> int:
     if tests.exists():
         statuses.append(subprocess.call([*PYTEST, "--noconftest", str(tests)]))
     if environment.startswith("tf") and not arguments:
-        statuses.append(run_suite("--impl=fused", "--impl-strict"))
+        statuses.append(run_suite("--impl=fused", "--impl=fused-lazy", "--impl-strict"))
     return max(statuses)
 
 

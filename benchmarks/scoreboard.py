@@ -3,25 +3,37 @@
 from __future__ import annotations
 
 import collections
+import itertools
 import json
+from pathlib import Path
 from typing import Any, Iterator
 
 from benchmarks import matrix
+from optconform.conformance.ports.registry import RULES
 from optconform.conformance.report.text import phrase
+from optconform.reference.fields import variants_of
+from optconform.reference.options import OPTIONS, with_options
 
 PAGE = matrix.ROOT / "docs" / "scoreboard.md"
+RULES_PAGE = matrix.ROOT / "docs" / "rules.md"
+FRAMEWORKS = {
+    "torch": "PyTorch",
+    "optax": "optax",
+    "keras": "Keras 3",
+    "tf-keras": "Keras 2",
+    "tf-keras.legacy": "Keras 2 legacy",
+    "v1": "TensorFlow v1",
+}
 MARK = "<!-- The rest is written by `python -m benchmarks.scoreboard`. -->"
 
 # Environment, then the port's part of its report.
 Results = dict[str, dict[str, Any]]
 
 
-def title(report: dict[str, Any]) -> str:
-    versions = report["environment"]
-    if "tensorflow" in versions:
-        return "TF " + versions["tensorflow"].rpartition(".")[0]
-    name = next(name for name in versions if name in ("torch", "optax"))
-    return f"{name} {'.'.join(versions[name].split('.')[:2])}"
+def title(environment: str, report: dict[str, Any]) -> str:
+    if environment.startswith("tf"):
+        return "TF " + report["environment"]["tensorflow"].rpartition(".")[0]
+    return environment.replace("keras_", "Keras on ")
 
 
 def cell(port: dict[str, Any] | None) -> str:
@@ -48,31 +60,60 @@ def gather(results: Results, texts: Any) -> str:
     )
 
 
-def faults(port: dict[str, Any]) -> Iterator[str]:
-    for script in filter(None, matrix.reproducers(port).values()):
-        yield f"[{matrix.description(script)[0]}](../{script.relative_to(matrix.ROOT).as_posix()})"
+def by_port(reports: dict[str, dict[str, Any]]) -> dict[str, Results]:
+    ports: dict[str, Results] = collections.defaultdict(dict)
+    for environment, report in reports.items():
+        for port in report["ports"]:
+            ports[port["name"]][title(environment, report)] = port
+    return dict(sorted(ports.items()))
+
+
+def faults(ports: dict[str, Results]) -> Iterator[list[str]]:
+    """A row for each reproducer, with the ports in which the suite found its fault."""
+    found = collections.defaultdict(list)
+    for name, results in ports.items():
+        for port in results.values():
+            for each in itertools.chain(*matrix.reproducers(port).values()):
+                found[each.script, each.what].append(name.split("/"))
+    for (script, what), names in sorted(found.items()):
+        libraries, rules = (", ".join(dict.fromkeys(part)) for part in zip(*names))
+        yield [libraries, rules, f"[{what}](../{script.relative_to(matrix.ROOT).as_posix()})"]
 
 
 def render(reports: dict[str, dict[str, Any]]) -> str:
-    ports: dict[str, Results] = collections.defaultdict(dict)
-    for report in reports.values():
-        for port in report["ports"]:
-            ports[port["name"]][title(report)] = port
-    ports = dict(sorted(ports.items()))
-    return "\n\n".join(sections(reports, ports)) + "\n"
+    return "\n\n".join(sections(reports, by_port(reports))) + "\n"
+
+
+def differences(reports: dict[str, dict[str, Any]]) -> str:
+    """For each rule, the variants on which the frameworks' own optimizers do not agree."""
+    found: dict[str, dict[str, Any]] = collections.defaultdict(dict)
+    for environment in ("tf222", "torch", "optax"):
+        for port in reports[environment]["ports"]:
+            framework, rule = port["name"].split("/")
+            if framework in FRAMEWORKS:
+                found[rule][framework] = port["variants"]
+    rows = []
+    for rule, own in sorted(found.items()):
+        for name, spec in variants_of(with_options(RULES[rule](), OPTIONS)).items():
+            # A report leaves out a quiet variant's first choice.
+            unnamed = spec.choices[0] if spec.is_quiet and hasattr(RULES[rule], name) else ""
+            values = {framework: variants.get(name, unnamed) for framework, variants in own.items()}
+            if len(set(values.values()) - {""}) > 1 and name != "step_count":
+                cells = [str(values.get(framework, "")) for framework in FRAMEWORKS]
+                rows.append([RULES[rule].__name__, f"`{name}`", *cells])
+    return table(["Rule", "Variant", *FRAMEWORKS.values()], rows)
 
 
 def sections(reports: dict[str, dict[str, Any]], ports: dict[str, Results]) -> Iterator[str]:
-    titles = list(map(title, reports.values()))
+    yield "## Real faults"
+    yield "Each links to a script that shows it without optconform."
+    yield table(["Library", "Rules", "Fault"], list(faults(ports)))
+
+    titles = [title(*item) for item in reports.items()]
     yield "## Verdicts"
     yield "The number in brackets counts hazards. An empty cell was not run."
     rows = [[name, *(cell(own.get(t)) for t in titles)] for name, own in ports.items()]
     yield table(["Port", *titles], rows)
-
-    yield "## Faults"
-    yield "Each links to a script that shows it without optconform."
-    rows = [[name, gather(own, faults)] for name, own in ports.items()]
-    yield table(["Port", "Faults"], [row for row in rows if row[1]])
 
     yield "## Variants and hazards"
     yield "A hazard is named after [its check](checks.md#hazards)."
@@ -98,6 +139,11 @@ def sections(reports: dict[str, dict[str, Any]], ports: dict[str, Results]) -> I
     yield table(["tox -e", "Versions", "Passed", "Failed", "Hazards", "Skipped"], rows)
 
 
+def _write_below_mark(page: Path, text: str) -> None:
+    introduction = page.read_text("utf-8").partition(MARK)[0]
+    page.write_text(f"{introduction}{MARK}\n\n{text}", "utf-8")
+
+
 def main() -> None:
     recorded = json.loads(matrix.RECORD.read_text("utf-8"))
     reports = {}
@@ -108,10 +154,10 @@ def main() -> None:
         reports[environment] = json.loads(path.read_text("utf-8"))
         if not reports[environment]["complete"]:
             raise SystemExit(f"{environment} did not finish; run: tox -e {environment}")
-    introduction = PAGE.read_text("utf-8").partition(MARK)[0]
     missing = ", ".join(f"`{name}`" for name in recorded if name not in reports)
-    note = f"Not run on the present checks, and so red until they are recorded: {missing}.\n\n"
-    PAGE.write_text(f"{introduction}{MARK}\n\n{note * bool(missing)}{render(reports)}", "utf-8")
+    note = f"\nNot run on the present checks, and so red until they are recorded: {missing}.\n"
+    _write_below_mark(PAGE, render(reports) + note * bool(missing))
+    _write_below_mark(RULES_PAGE, differences(reports) + "\n")
     verdicts = {environment: matrix.results(report) for environment, report in reports.items()}
     matrix.RECORD.write_text(json.dumps({**recorded, **verdicts}, indent=2) + "\n", "utf-8")
 

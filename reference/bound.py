@@ -186,7 +186,7 @@ def _reduction(reduce: Callable[..., tuple[Value, Value]]) -> Callable[..., Boun
 
 
 def _mean(a: Bounded, axis: Any = None, keepdims: bool = False) -> Value:
-    total: Value = np.sum(a, axis=axis, keepdims=keepdims)  # type: ignore[call-overload]
+    total: Value = np.sum(a, axis=axis, keepdims=keepdims)
     return total / (a.size // max(total.size, 1))
 
 
@@ -205,6 +205,10 @@ def _rearranging(function: Callable[..., Any]) -> Callable[..., Bounded]:
     return lambda a, *args, **kwargs: a._rearranged(function, *args, **kwargs)
 
 
+def _outer(a: Value, b: Value) -> Value:
+    return np.reshape(a, (-1, 1)) * np.reshape(b, (1, -1))
+
+
 def _of_shape_alone(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda a, *args: function(a.value, *args)
 
@@ -217,7 +221,7 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.sum: _reduction(reductions.total),
     np.mean: _mean,
     np.linalg.norm: _norm,
-    np.outer: lambda a, b: np.reshape(a, (-1, 1)) * np.reshape(b, (1, -1)),
+    np.outer: _outer,
     **{f: _reduction(reductions.extreme(f)) for f in (np.max, np.min, np.amax, np.amin)},
     **{f: _of_shape_alone(f) for f in (np.shape, np.ndim, np.size, np.zeros_like, np.ones_like)},
     **{

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Mapping
 
 import numpy as np
 
 from . import rule
 from .bound import Value
-from .decay import DECOUPLING, weight_decay
+from .decay import weight_decay
 from .fields import hyperparameter
 
 
@@ -32,7 +31,6 @@ class Lion(rule.Rule):
     """
 
     slots = ("m",)
-    switches: ClassVar[Mapping[str, Any]] = DECOUPLING
 
     learning_rate: Value = rule.learning_rate(0.0001)
     beta1: Value = hyperparameter(0.9, probes=(0.75, 0.5), aliases=["b1"], below=1)

@@ -133,7 +133,8 @@ def without_options(rule: Rule) -> type[Rule]:
 
 def with_options(rule: Rule, options: Sequence[Option]) -> Rule:
     """`rule` with these options switched on, at the values that the checks try."""
-    plain, were_on = without_options(rule), options_in(rule)
+    plain: Any = without_options(rule)
+    were_on = options_in(rule)
     chosen = tuple(option for option in options_for(plain) if option in {*were_on, *options})
     if chosen == were_on:
         return rule
@@ -145,7 +146,7 @@ def with_options(rule: Rule, options: Sequence[Option]) -> Rule:
 
 
 @functools.lru_cache(maxsize=None)
-def _composed(rule: type[Rule], options: tuple[Option, ...]) -> type[Rule]:
+def _composed(rule: Any, options: tuple[Option, ...]) -> type[Rule]:
     # Each option takes its own slots off the end, so the outermost one's come last.
     slots = (*rule.slots, *(slot for option in reversed(options) for slot in option.slots))
     mixins = [option.mixin for option in options if option.mixin]

@@ -16,7 +16,9 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 # Enough of the suite to give each command its exit code. A command's own -k wins.
-FEW_CASES = "-k '(dense_updates or repeated_indices or config) and float32 and not session'"
+FEW_CASES = (
+    "-k '(dense_updates or repeated_indices or config) and float32 and not (session or function)'"
+)
 
 
 def blocks(page):
@@ -24,8 +26,8 @@ def blocks(page):
 
 
 def runs_elsewhere(command):
-    """.ci/run makes environments, and test_torch.py and test_optax.py hold their commands."""
-    return re.match(r"python3 -m venv|tox|.* (torch\.|optax:)", command)
+    """.ci/run and tox make environments, and test_torch.py and test_compare.py have the rest."""
+    return re.match(r"python3 -m venv|pip |tox|.*'torch.optim:\*'  # exits|.*Adam torch", command)
 
 
 @each_page

@@ -58,7 +58,7 @@ def test_a_fault_without_a_reproducer_is_a_problem():
 
 def test_reports_merge_into_a_row_for_each_port():
     reports = {
-        version: {"environment": {"tensorflow": version}, "ports": ports}
+        f"tf{version}": {"environment": {"tensorflow": version}, "ports": ports}
         for version, ports in {
             "1.15.5": [port(hazards=["xla", "bad_indices"]), port("contrib")],
             "2.22.0": [port(hazards=["bad_indices"])],
@@ -72,12 +72,13 @@ def test_reports_merge_into_a_row_for_each_port():
 
 def test_the_page_has_every_recorded_port():
     page = scoreboard.PAGE.read_text("utf-8")
-    for verdicts in json.loads(matrix.RECORD.read_text("utf-8")).values():
+    unrecorded = page.partition("red until they are recorded")[2]
+    for environment, verdicts in json.loads(matrix.RECORD.read_text("utf-8")).items():
         assert verdicts
-        assert all(f"| {name} |" in page for name in verdicts)
+        assert f"`{environment}`" in unrecorded or all(f"| {name} |" in page for name in verdicts)
 
 
 @pytest.mark.parametrize("script", sorted(matrix.REPRODUCERS.glob("*.py")), ids=lambda s: s.stem)
 def test_a_reproducer_stands_alone_and_names_its_checks(script):
     assert "optconform" not in script.read_text("utf-8")
-    assert set() < set(matrix.description(script)[1]) <= set(CHECKS)
+    assert set() < set(matrix.Reproducer.read(script).checks) <= set(CHECKS)

@@ -4,16 +4,23 @@ from __future__ import annotations
 
 import functools
 import traceback
+from typing import Callable, TypeVar
 
 import numpy as np
 
 from optconform.reference import Rule
-from optconform.reference.bound import Bounded, Value
+from optconform.reference.bound import Bounded, Value, spread
 from optconform.reference.fields import hyperparameters_of
 from optconform.reference.options import without_options
 from optconform.reference.precision import Precision
 
 from .errors import TargetError
+
+F = TypeVar("F")
+
+
+# mypy takes a dataclass's class to be unhashable.
+_cached: Callable[[F], F] = functools.lru_cache(maxsize=None)  # type: ignore[assignment]
 
 
 def probe_rule(rule: type[Rule]) -> Rule:
@@ -26,7 +33,7 @@ def is_elementwise(rule: Rule) -> bool:
     return rule.elementwise and _acts_by_element(without_options(rule))
 
 
-@functools.lru_cache(maxsize=None)
+@_cached
 def _acts_by_element(rule: type[Rule]) -> bool:
     """An author may forget to declare that it does not, and ports would get the blame."""
     if not rule.elementwise or rule.rank is not None:
@@ -52,7 +59,7 @@ def takes(rule: Rule, shape: tuple[int, ...]) -> bool:
     return shape_for(rule, shape) == shape
 
 
-@functools.lru_cache(maxsize=None)
+@_cached
 def require_judgeable(rule: type[Rule]) -> None:
     """A fault in a rule would otherwise show in every case, as an error of the suite."""
     shapes = [(3,)] if _acts_by_element(rule) else [(4, 3), (3,), (), (2, 3, 2)]
@@ -76,7 +83,7 @@ def _weights(shape: tuple[int, ...]) -> np.ndarray:
 
 
 def _trained(rule_class: type[Rule], x: Value) -> Value:
-    rule, start = probe_rule(rule_class), getattr(x, "value", x)
+    rule, start = probe_rule(rule_class), spread(x)[0]
     state = rule.init(x)
     for step in range(3 + rule.quiet_steps):
         x, state = rule.step(x, 4 * np.cos(start * (step + 2)), state)

@@ -110,7 +110,9 @@ def _require_offered(case: Case, birth: Life, event: Event) -> None:
     if event.action is Action.ROLL_BACK and case.port.storage(case.dtype).remembers_weights:
         raise NotRun(SkipKind.SUITE, "roll back a port that keeps its own weights")
     error = _failure(case, birth, _alone(case, event))
-    if not isinstance(error, PortError) or _failure(case, birth, (STEP, STEP)):
+    if not isinstance(error, PortError):
+        return
+    if isinstance(_failure(case, birth, (STEP, STEP)), PortError):
         return
     if event.action in _COPIES:
         remedy = "keep every setting in the groups, or add the attributes to `__getstate__`"

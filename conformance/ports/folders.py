@@ -38,7 +38,7 @@ class Folder:
             return
         leave_folders()
         if Folder._last not in (None, self):
-            Folder._last._set_modules_aside()  # type: ignore[union-attr]
+            Folder._last._set_modules_aside()
             sys.modules.update(self._set_aside)
         Folder._last = self
         finders.insert(0, self)

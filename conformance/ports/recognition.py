@@ -71,7 +71,7 @@ def recognise(
             return port.implementation
     required = [error.required for _, error in errors if isinstance(error, UnmatchedArguments)]
     if len(required) == len(errors) and all(required) and not ports:
-        needed = " and ".join(min(required, key=len))
+        needed = " and ".join(sorted(required, key=len)[0])
         raise TargetError(f"{target} cannot be built: it requires {needed}; pass --arg NAME=VALUE")
     for rule, failure in errors:
         # That it cannot be built says more than that it fits no rule.

@@ -1,18 +1,26 @@
-"""Keras 3's Adam, and so AMSGrad and AdamW, square repeated rows before they sum them.
+"""Keras 3 squares repeated rows, or takes their absolute values, before it sums them.
 
 Found by: repeated_indices
+In: adam, amsgrad, adamw, rmsprop, adagrad, adadelta, adamax, nadam, lamb, adafactor
 """
 
 import keras
 import tensorflow as tf
 
-
-def step(gradient):
-    x = tf.Variable([[0.0]])
-    keras.optimizers.Adam(0.1).apply_gradients([(gradient, x)])
-    return round(float(x[0, 0]), 4)
+NAMES = ["Adam", "AdamW", "RMSprop", "Adagrad", "Adadelta", "Adamax", "Nadam", "Lamb", "Adafactor"]
 
 
-twice = step(tf.IndexedSlices(tf.constant([[0.1], [0.1]]), tf.constant([0, 0]), [1, 1]))
-summed = step(tf.constant([[0.2]]))
-print("reproduced" if twice != summed else "mended", f"(two rows: {twice}, their sum: {summed})")
+def step(name, rows, indices):
+    x = keras.Variable([[1.0], [1.0]])
+    gradient = tf.IndexedSlices(tf.constant(rows), tf.constant(indices), tf.constant([2, 1]))
+    getattr(keras.optimizers, name)(0.1).apply([gradient], [x])
+    return round(float(x.numpy()[0, 0]) - 1, 6)
+
+
+steps = {
+    name: (step(name, [[0.3], [-0.1], [0.2]], [0, 0, 1]), step(name, [[0.2], [0.2]], [0, 1]))
+    for name in NAMES
+    if hasattr(keras.optimizers, name)
+}
+is_wrong = all(abs(twice / summed - 1) > 0.01 for twice, summed in steps.values())
+print("reproduced" if is_wrong else "mended", f"(two rows and their sum: {steps})")

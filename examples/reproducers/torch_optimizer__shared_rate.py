@@ -1,6 +1,7 @@
 """RAdam caches its step size by step number alone, so one group's settings serve the others.
 
-Found by: multipliers, multipliers_on_a_schedule, settings_by_group, event_pairs, event_sequences
+Found by: multipliers, multipliers_with_decay, multipliers_on_a_schedule,
+settings_by_group, event_pairs, event_sequences
 """
 
 import torch

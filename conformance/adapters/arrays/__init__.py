@@ -12,6 +12,7 @@ from ..capabilities import Capability, Mode, Role
 
 def _takes_weights_and_gradients(optimizer: Any) -> bool:
     """There is no base class to know it by, so the second argument's name must say what it is."""
+    function: Any
     if inspect.isfunction(optimizer):
         function, skipped = optimizer, 0
     else:

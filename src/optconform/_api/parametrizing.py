@@ -34,7 +34,7 @@ class Check:
         conclude(self._result, self._run.strict, f"seed {self._run.seed}")
 
     def packed(self) -> str | None:
-        return self._result and transport.packed((self._run, self._result))
+        return transport.packed((self._run, self._result)) if self._result else None
 
     def __repr__(self) -> str:
         return f"{self._case.check.name}-{self._case.id}"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from typing import Any, Callable, NamedTuple, Sequence
 
 import tensorflow as tf
@@ -60,13 +61,12 @@ class Runner:
             function = tf.function(lambda: step()[1]).get_concrete_function()
             return function, function.graph
         fetches, session = step(), v1.Session(graph=self._graph)
-        initializer, run = v1.global_variables_initializer(), []
+        initializer = v1.global_variables_initializer()
 
-        def call() -> Any:
-            # Not before the first call, so that it does not count as tracing.
-            if not run:
-                session.run(initializer)
-                run.append(session.make_callable(fetches))
-            return run[0]()[1]
+        @functools.lru_cache(maxsize=None)
+        def prepared() -> Any:
+            """Not before the first call, so that this does not count as tracing."""
+            session.run(initializer)
+            return session.make_callable(fetches)
 
-        return call, self._graph
+        return lambda: prepared()()[1], self._graph

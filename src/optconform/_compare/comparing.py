@@ -8,11 +8,13 @@ from typing import Any, Iterator, Mapping
 from optconform.conformance.analysis.errors import TargetError
 from optconform.reference.fields import Variant, variants_of
 
-from .matching import Goal, Settings, nearest_settings
+from .matching import Goal, nearest_settings
 from .results import SAME, Comparison, Difference, are_same
-from .side import Side
+from .side import Settings, Side
 
 _USUAL_RATE = 0.001
+# An optimizer that lacks one of these, or has it at None, acts as if it had it at zero.
+_ADDITIONS = ("weight_decay", "momentum", "nesterov", "amsgrad", "eps_root")
 _SHOWN_BY = {"sparse": "under sparse gradients", "gaps": "once a variable has had no gradient"}
 
 
@@ -21,13 +23,9 @@ def compared(first: Any, second: Any, arguments: Mapping[str, Any]) -> Compariso
     # Where one has no default rate, its user would take the other's.
     rate = a.defaults.get("learning_rate") or b.defaults.get("learning_rate") or _USUAL_RATE
     settings = {"learning_rate": rate, **a.given}
-    goal = Goal(a, settings)
-    every = {**a.defaults, **settings}
-    equal = {
-        **_carried(every, a, b),
-        **{n: 0 * v for n, v in b.defaults.items() if n in _ADDITIONS and n not in every and v},
-    }
-    own = _carried(a.given if b.defaults.get("learning_rate") else settings, a, b)
+    goal, every = Goal(a, settings), {**dict.fromkeys(_ADDITIONS), **a.defaults, **settings}
+    equal = _carried(every, b)
+    own = _carried(a.given if b.defaults.get("learning_rate") else settings, b)
     variants = list(_variants(a, every, b, {**b.defaults, **equal}))
     nearest, left = nearest_settings(goal, b, equal)
     return Comparison(
@@ -38,49 +36,42 @@ def compared(first: Any, second: Any, arguments: Mapping[str, Any]) -> Compariso
         goal.missed_by(b, equal),
         goal.missed_by(b, own),
         variants,
-        [
-            Difference(name, _plain(value), _plain(b.defaults[name]))
-            for name, value in a.defaults.items()
-            if name in b.defaults
-            and name not in a.given
-            and (value or 0) != (b.defaults[name] or 0)
-        ],
+        list(_defaults(a, b)),
         b.call(nearest) if left < SAME else None,
         [] if left < SAME else list(_remedy(goal, a, b, nearest, left, variants)),
     )
 
 
-# An optimizer that lacks one of these acts as if it had it at zero.
-_ADDITIONS = ("weight_decay", "momentum", "nesterov", "amsgrad", "eps_root")
-
-
-def _carried(settings: Mapping[str, Any], a: Side, b: Side) -> Settings:
-    """Those that B has. Where A spells "off" as None, B may need a zero."""
-    found = {name: value for name, value in settings.items() if b.argument_for(name)}
-    for name, value in list(found.items()):
-        if value is None and name in _ADDITIONS and b.defaults.get(name) is not None:
-            found[name] = 0 * b.defaults[name]
-        elif value is None or (not value and not b.defaults.get(name, True)):
-            del found[name]
+def _carried(settings: Mapping[str, Any], b: Side) -> Settings:
+    """Those that B has. What is off in both stays as B spells it."""
+    found = {}
+    for name, value in settings.items():
+        default = b.defaults.get(name, True)
+        if value is None and name in _ADDITIONS and default:
+            value = type(default)(0)
+        if b.spelling.argument_for(name) and value is not None and (value or default):
+            found[name] = value
     return found
 
 
-def _plain(value: Any) -> Any:
+def _defaults(a: Side, b: Side) -> Iterator[Difference]:
+    for name, ours in a.defaults.items():
+        theirs = b.defaults.get(name, ours)
+        if name not in a.given and (ours or theirs) and ours != theirs:
+            yield Difference(name, _for_json(ours), _for_json(theirs))
+
+
+def _for_json(value: Any) -> Any:
     return value if isinstance(value, (bool, int, float, str, type(None))) else repr(value)
 
 
 def _variants(a: Side, of_a: Settings, b: Side, of_b: Settings) -> Iterator[Difference]:
     (rule, ours), (_, theirs) = a.variants(of_a), b.variants(of_b)
+    # The runs turn each matrix as its framework has it.
+    ours.pop("output_axis", None)
     for name, spec in variants_of(rule).items() if rule else ():
-        matters = spec.needs is None or of_a.get(spec.needs)
-        # The runs turn each matrix as its framework has it.
-        if (
-            matters
-            and name != "output_axis"
-            and ours.get(name) != theirs.get(name)
-            and name in ours
-            and name in theirs
-        ):
+        matters = name in ours and (spec.needs is None or of_a.get(spec.needs))
+        if matters and theirs.get(name, ours[name]) != ours[name]:
             yield Difference(name, ours[name], theirs[name], _when_it_shows(spec))
 
 
@@ -98,8 +89,8 @@ def _remedy(
     goal: Goal, a: Side, b: Side, nearest: Settings, left: float, variants: list[Difference]
 ) -> Iterator[str]:
     for name, value in a.given.items():
-        if value and not b.argument_for(name):
-            yield f"B has nothing like {a.argument_for(name)}={value!r}."
+        if value and not b.spelling.argument_for(name):
+            yield f"B has nothing like {a.spelling.argument_for(name)}={value!r}."
     if a.rule_name != b.rule_name:
         yield "They do not follow the same rule."
     for variant in variants:
@@ -114,8 +105,8 @@ def _remedy(
 def _moving_epsilon(goal: Goal, b: Side, nearest: Settings, of_a: Settings, divided: bool) -> str:
     epsilon, beta2 = of_a["epsilon"], of_a["beta2"]
 
-    def at(t: int) -> Settings:
-        return {"epsilon": epsilon * math.sqrt(1 - beta2**t) ** (-1 if divided else 1)}
+    def at(t: int) -> float:
+        return float(epsilon * math.sqrt(1 - beta2**t) ** (-1 if divided else 1))
 
     sign = "/" if divided else "·"
     formula = f"ε{sign}√(1−β2^t) = {epsilon:g}{sign}√(1−{beta2:g}^t)"

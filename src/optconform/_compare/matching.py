@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import math
-from typing import Any, Dict, Iterator, Mapping
+from typing import Any, Iterator, Mapping
 
 import numpy as np
 
 from optconform.conformance.analysis.errors import TargetError
 
 from .results import SAME, SIZES
-from .side import Side
-
-Settings = Dict[str, Any]
+from .side import MovingEpsilon, Settings, Side
 
 
 class Goal:
@@ -23,16 +21,18 @@ class Goal:
         if not any(np.any(steps) for steps in self._steps.values()):
             raise TargetError(f"{a.call(settings)} never moves a weight")
 
-    def missed_by(self, b: Side, settings: Settings, changes: Any = None) -> dict[str, float]:
+    def missed_by(
+        self, b: Side, settings: Settings, epsilon: MovingEpsilon = None
+    ) -> dict[str, float]:
         return {
-            name: _difference(self._steps[name], b.steps(settings, size, changes))
+            name: _difference(self._steps[name], b.steps(settings, size, epsilon))
             for name, size in SIZES.items()
         }
 
 
 def _difference(a: Any, b: Any) -> float:
     """The length of the difference over that of the longer steps. Undefined steps count as 100%."""
-    if b is None or not (np.isfinite(a).all() and np.isfinite(b).all()):
+    if not (np.isfinite(a).all() and np.isfinite(b).all()):
         return 1.0
     return float(np.linalg.norm(a - b) / (max(np.linalg.norm(a), np.linalg.norm(b)) or 1))
 
@@ -42,7 +42,7 @@ def nearest_settings(goal: Goal, b: Side, settings: Settings) -> tuple[Settings,
 
     def missed(tried: Settings) -> float:
         try:
-            return max(goal.missed_by(b, tried).values()) if tried else math.inf
+            return max(goal.missed_by(b, tried).values())
         except TargetError:
             return math.inf
 
@@ -67,9 +67,10 @@ def _changes(b: Side, now: Mapping[str, Any]) -> Iterator[Settings]:
     if epsilon:
         changes += [{"epsilon": _tidy(epsilon**2)}, {"epsilon": _tidy(math.sqrt(epsilon))}]
         changes += [{"eps_root": epsilon}, {"eps_root": 0.0}, {"eps_root": epsilon, "epsilon": 0.0}]
+    # The arguments by which frameworks let their users choose a variant.
     changes += [{"initialscale": 1.0}, {"momentum_decay": 1.0}, {"min_dim_size_to_factor": 0}]
     changes += [{"adjustlrfn": "match_rms_adamw"}, {"consistentrms": 0.2}, {"rmsrate": None}]
-    return (change for change in changes if all(map(b.argument_for, change)))
+    return (change for change in changes if all(map(b.spelling.argument_for, change)))
 
 
 def _tidy(number: float) -> float:

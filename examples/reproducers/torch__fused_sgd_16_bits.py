@@ -1,0 +1,13 @@
+"""With fused=True, SGD never moves most 16-bit weights on a CPU.
+
+Found by: dense_updates, free_running_weights
+In: sgd
+"""
+
+import torch
+
+x = torch.nn.Parameter(torch.zeros(64, dtype=torch.bfloat16))
+x.grad = torch.ones_like(x)
+torch.optim.SGD([x], lr=0.5, fused=True).step()
+unmoved = int((x == 0).sum())
+print("reproduced" if unmoved else "mended", f"({unmoved} of 64 weights did not move)")
