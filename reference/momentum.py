@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 from . import rule
 from .bound import Value
@@ -10,13 +11,16 @@ from .fields import hyperparameter, option, variant
 from .schedules import InverseTimeDecay
 
 
+def momentum_field(*aliases: str) -> Any:
+    probes = (0.75, 0.5, 0.9375, 0.0)
+    return hyperparameter(0.0, probes=probes, aliases=["mu", *aliases], optional=True, below=1)
+
+
 @dataclass(frozen=True)
 class Momentum(rule.Rule):
     """Step along b, a running sum of what the rule would otherwise step along."""
 
-    momentum: Value = hyperparameter(
-        0.0, probes=(0.75, 0.5, 0.9375, 0.0), aliases=["mu"], optional=True, below=1
-    )
+    momentum: Value = momentum_field()
     nesterov: bool = option(
         False, on=True, aliases=["use_nesterov"], needs="momentum", rivalry="momentum"
     )

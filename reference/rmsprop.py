@@ -42,7 +42,7 @@ class RMSprop(Momentum):
     rho: Value = hyperparameter(
         0.9,
         probes=(0.875, 0.5, 0.96875),
-        aliases=["alpha", "decay", "decay_rate", "beta2"],
+        aliases=["alpha", "decay", "decay_rate", "beta", "beta2"],
         below=1,
     )
     epsilon: Value = hyperparameter(1e-8, probes=(0.0625, 1.5, 2.0**-10), aliases=["eps"])

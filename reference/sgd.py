@@ -9,7 +9,7 @@ import numpy as np
 from . import rule
 from .bound import Bounded, Value
 from .fields import option, variant
-from .momentum import Momentum
+from .momentum import Momentum, momentum_field
 from .sparse import SparseGradient
 
 
@@ -35,6 +35,7 @@ class SGD(Momentum):
     slots = ("b",)
 
     learning_rate: Value = rule.learning_rate(0.01)
+    momentum: Value = momentum_field("beta")
     dampening: Value = option(0.0, on=0.25, needs="momentum", rivalry="momentum")
     first_velocity: str = variant("undamped", "damped", needs="dampening")
     # The count serves only to know a variable's first gradient.

@@ -20,9 +20,9 @@ ARITHMETIC = [
     "bfloat16",
     "sparse_updates",
     "repeated_indices",
+    "each_hyperparameter",
+    "missing_gradients",
 ]
-# These have many cases, and so get one seed.
-SETTINGS = ["each_hyperparameter", "missing_gradients"]
 
 
 def each(entries):
@@ -89,18 +89,14 @@ def test_most_causes_are_named_and_none_wrongly():
 
 
 @each(catalogue.correct())
-def test_a_correct_port_passes_on_several_seeds(entry):
-    """Seeds change only the arithmetic. benchmarks/detection.py runs every check in every mode."""
-    port = entry.port()
-    for seed in (1, 2, 3):
-        for name in ARITHMETIC + SETTINGS * (seed == 1):
-            for case in catalogue.cases_of(catalogue.CHECKS[name], port, seed):
-                if case.mode is port.api.usual_mode:
-                    result = catalogue.judge(case)
-                    assert result.outcome not in (Outcome.FAILED, Outcome.ERROR), (
-                        result.name,
-                        seed,
-                    )
+def test_a_correct_port_passes_the_arithmetic(entry):
+    """Each on a seed of its own. benchmarks/detection.py runs every check on three."""
+    port, seed = entry.port(), catalogue.correct().index(entry) + 1
+    for name in ARITHMETIC:
+        for case in catalogue.cases_of(catalogue.CHECKS[name], port, seed):
+            if case.mode is port.api.usual_mode:
+                result = catalogue.judge(case)
+                assert result.outcome not in (Outcome.FAILED, Outcome.ERROR), result
     assert entry.variants.items() <= port.variants.describe(port.rule).items()
 
 
@@ -136,7 +132,7 @@ def test_radam_in_bfloat16_is_sharp_enough_to_judge_its_hazards():
 @each([entry for entry in catalogue.correct() if entry.cls.__module__.endswith("torch_correct")])
 def test_a_correct_torch_port_passes_around_the_formula(entry):
     port = entry.port()
-    for name in set(catalogue.CHECKS) - {"compiled_step", "long_run", *ARITHMETIC, *SETTINGS}:
+    for name in set(catalogue.CHECKS) - {"compiled_step", "long_run", *ARITHMETIC}:
         for case in catalogue.cases_of(catalogue.CHECKS[name], port):
             if case.mode is port.api.usual_mode:
                 result = catalogue.judge(case)

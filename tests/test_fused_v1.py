@@ -84,8 +84,11 @@ def test_float32_variables_go_through_a_fused_kernel(name):
     assert kernels & {"ResourceApplyAdam", "ResourceApplyAdamWithAmsgrad", "ResourceApplyPowerSign"}
 
 
-@pytest.mark.parametrize("port", load_ports(["fused-lazy"], Selection()), ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "port", load_ports(["fused-lazy"], Selection("radam")), ids=lambda p: p.name
+)
 def test_lazy_updates_conform(port):
+    """tox gives all of fused-lazy the whole suite."""
     results = catalogue.results(port, ["repeated_indices", "bad_indices", "xla"])
     assert {result.outcome.value for _, result in results} - {"skipped"} == {"passed"}
 

@@ -13,6 +13,7 @@ import optconform
 from examples.lars.lars import LARS
 from examples.lars.my_lars import MyLARS
 from optconform import Implementation, reference
+from tests.ports import arrays
 
 
 def test_a_rule_over_a_whole_tensor_gets_the_suite_even_if_it_does_not_say_what_it_is():
@@ -83,3 +84,9 @@ def test_a_class_is_identified_by_its_steps_and_not_by_its_name(name):
     nameless.__signature__ = inspect.signature(cls)
     found = optconform.identify(nameless)
     assert (found.rule, found.exact) == (name.lower(), True)
+
+
+def test_a_class_is_not_excused_because_its_mistake_makes_another_rule_of_it():
+    found = optconform.identify(type("MyLAMB", (arrays.Adam,), {}))
+    assert (found.rule, found.exact) == ("lamb", False)
+    assert "the trust ratio is not applied" in str(found)

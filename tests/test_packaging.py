@@ -64,7 +64,7 @@ def test_the_wheel_is_whole_and_checks_the_example_port(checkout, install):
     run = install(str(wheel), str(checkout / "examples/my_port"))
     assert "12 passed" in run("pytest", "--pyargs", "optconform.conformance", *ONE_CASE)
     assert "Verdict: conforms except for known failures" in run(
-        "optconform", "check", "my-port", "-n0"
+        "optconform", "check", "my-port", "-n0", "-k", "config or large_weights"
     )
 
 

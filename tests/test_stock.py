@@ -4,8 +4,11 @@ import runpy
 
 import pytest
 
+from optconform.conformance.analysis.life import STEP, Action, Event
+from optconform.conformance.harness.life import assert_survives
 from optconform.conformance.ports.targets import Selection, load_ports
 from tests.commands import ROOT
+from tests.ports import catalogue
 from tests.verdicts import outcomes
 
 
@@ -39,3 +42,11 @@ def test_a_rule_that_was_written_for_the_last_release_still_works():
     assert outcomes(port, *checks) == {"passed"}
     (impostor,) = load_ports(["keras.optimizers:AdamW"], Selection(lion))
     assert outcomes(impostor, "dense_updates") == {"failed"}
+
+
+def test_a_rules_clock_stands_still_in_a_skipped_step_and_runs_for_a_late_variable():
+    _, legacy = load_ports(["tf-keras"], Selection("nadam"))
+    assert outcomes(legacy, "loss_scaling") == {"passed"}
+    events = (Event(Action.SET, "beta1"), STEP, Event(Action.ADD_VARIABLE), STEP)
+    with next(catalogue.cases_of(catalogue.CHECKS["checkpoint_resume"], legacy)) as case:
+        assert_survives(case, *events)

@@ -104,3 +104,18 @@ def test_fused_adamw_fails_on_layouts_for_as_long_as_its_bug_stands(capsys):
     report = judged(port, "layouts", "resume_in_another_layout")
     assert {case.mode for case in report.cases if case.problem} == ({"fused"} if has_bug else set())
     assert list(report.port.untried) == ["capturable", "differentiable"]
+
+
+def test_fused_sgd_fails_in_16_bits_for_as_long_as_its_bug_stands(capsys):
+    runpy.run_path(commands.ROOT / "examples/reproducers/torch__fused_sgd_16_bits.py")
+    has_bug = capsys.readouterr().out.startswith("reproduced")
+    (port,) = load_ports(["torch.optim:SGD"], Selection())
+    failed = {
+        (case.mode, case.dtype) for case in judged(port, "vector_blocks").cases if case.problem
+    }
+    assert failed == ({("fused", "float16"), ("fused", "bfloat16")} if has_bug else set())
+
+
+def test_sgd_may_add_each_repeated_row_to_its_weight_by_itself():
+    (port,) = load_ports(["torch.optim:SGD"], Selection(unsupported=["float16"]))
+    assert outcomes(port, "repeated_indices", "many_repeated_indices") == {"passed"}

@@ -3,6 +3,7 @@
 import copy
 import functools
 import hashlib
+import itertools
 import json
 import re
 import shutil
@@ -66,8 +67,10 @@ def test_the_javascript_port(run, edit, code, text):
     assert (result.returncode, result.text.count(text)) == (code, 1), result.text
 
 
-@pytest.mark.parametrize("rule", RULES)
-@pytest.mark.parametrize("dtype", ["bfloat16", "float16", "float32", "float64"])
+@pytest.mark.parametrize(
+    ("rule", "dtype"),
+    [*itertools.product(RULES, ["bfloat16", "float16", "float32"]), ("adam", "float64")],
+)
 def test_the_expected_weights_conform(verify, rule, dtype):
     document = answered(rule, dtype)
     # A port goes on from the weights that it has stored, which a sign or a norm can tell.

@@ -6,7 +6,7 @@ import inspect
 import re
 import sys
 from numbers import Real
-from typing import Any, Callable, Iterator, Mapping, Sequence
+from typing import Any, Callable, Iterable, Iterator, Mapping, Sequence
 
 from optconform import Implementation
 from optconform.contract.constructor import (
@@ -57,7 +57,7 @@ def recognise(
             reason = f"It starts as {rule.__name__}, until hyperparameters of its own set in"
             raise _not_judged(target, reason, port)
         else:
-            return port.implementation
+            return (_mistaken_namesake(probed, factory) or port).implementation
     # A fit takes long, so it is kept for the rules that leave the fewest arguments over.
     fewest = min(map(_own_numbers, probed), default=0)
     fits = {
@@ -87,12 +87,26 @@ def _readings(
     named = [rule for rule in rules if _is_named_after(factory, rule)]
     readings = []
     for rule in [*named, *(rule for rule in rules if rule not in named)]:
-        plain = {**on_by_default(factory, rule, but=rule.foreign_options), **fixed}
+        usual = {**on_by_default(factory, rule, but=rule.foreign_options), **fixed}
         switches = {n: v for n, v in rule.switches.items() if n in parameters_of(factory)}
-        readings += [(rule, plain)] + [(rule, {**plain, **switches, **fixed})] * (rule in named)
+        readings += [(rule, usual)] + [(rule, {**usual, **switches, **fixed})] * (rule in named)
     # Adam with `amsgrad` on is better called AMSGrad, and so comes last.
     readings += [(rule, {**on_by_default(factory, rule), **fixed}) for rule in rules]
     return (reading for i, reading in enumerate(readings) if reading not in readings[:i])
+
+
+def _mistaken_namesake(inexact: Iterable[Port], factory: Any) -> Port | None:
+    """One rule's mistake can be another rule: a MyLAMB without its trust ratio is no right Adam."""
+    for port in inexact:
+        rule = port.implementation.rule
+        has_switched = on_by_default(factory, rule) != on_by_default(
+            factory, rule, rule.foreign_options
+        )
+        if _is_namesake(port, factory) and not has_switched:
+            fit = port.variants.fit("dense")
+            if fit and fit.cause:
+                return port
+    return None
 
 
 def _departs_by_design(port: Port, factory: Any) -> bool:
@@ -113,14 +127,10 @@ def _departs_by_design(port: Port, factory: Any) -> bool:
 
 def _fit(port: Port, recording: Recording | None, factory: Any) -> Fit:
     """Only where a mistake would make it a faulty port is there any point in looking for one."""
-    may_be_faulty = _is_namesake(port, factory) or not (
-        _is_published(factory) or _own_numbers(port)
-    )
-    fit = (
-        port.variants.fit("dense")
-        if may_be_faulty
-        else recording and port.variants.sketch(recording)
-    )
+    if _is_namesake(port, factory) or not (_is_published(factory) or _own_numbers(port)):
+        fit = port.variants.fit("dense")
+    else:
+        fit = port.variants.sketch(recording) if recording else None
     return fit or Fit({}, distance=1.0)
 
 

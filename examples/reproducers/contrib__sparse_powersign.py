@@ -1,13 +1,19 @@
-"""tf.contrib's PowerSign has no sparse update for resource variables.
+"""tf.contrib's PowerSign and AddSign have no sparse update for resource variables.
 
 Found by: sparse_updates
 """
 
 import tensorflow as tf
 
-x = tf.compat.v1.Variable([0.0, 0.0], use_resource=True)
-try:
-    tf.contrib.opt.PowerSignOptimizer().minimize(tf.gather(x, [0]))
-    print("mended")
-except NotImplementedError:
-    print("reproduced (NotImplementedError)")
+
+def raises(cls):
+    x = tf.compat.v1.Variable([0.0, 0.0], use_resource=True)
+    try:
+        cls().minimize(tf.gather(x, [0]))
+    except NotImplementedError:
+        return True
+    return False
+
+
+both = raises(tf.contrib.opt.PowerSignOptimizer) and raises(tf.contrib.opt.AddSignOptimizer)
+print("reproduced (NotImplementedError)" if both else "mended")

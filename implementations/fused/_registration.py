@@ -40,10 +40,10 @@ def _sign_decay(decay: Any) -> Any:
 def _register(rule: type[reference.Rule], module: Any, name: str, sparse: str) -> Implementation:
     def build(h: Any) -> Any:
         if rule is reference.PowerSign:
-            own: tuple[Any, ...] = h.base, h.beta, _sign_decay(h.sign_decay)
+            own = [h.base, h.beta, _sign_decay(h.sign_decay)]
         else:
             decay = (h.weight_decay,) if rule is reference.AdamW else ()
-            own = *decay, h.beta1, h.beta2, h.epsilon
+            own = [*decay, h.beta1, h.beta2, h.epsilon]
         cls = getattr(module, rule.__name__)
         return cls(h.learning_rate, *own, sparse=sparse, lr_multiplier=h.lr_multiplier)
 

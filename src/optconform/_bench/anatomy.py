@@ -10,25 +10,23 @@ from .steps import MakeOptimizer, Step
 from .ways import WAYS, Way
 from .workloads import Workload
 
-_FREE = {"Const", "Placeholder", "NoOp", "Identity", "ReadVariableOp", "VarHandleOp"}
-# In a session's graph, the ops that make and initialise the variables.
-_SETS_UP = re.compile(r"/(Initializer|IsInitialized)/|^(weight|Variable)[\w/]*/Assign$")
+_FREE = {"Const", "Placeholder", "NoOp", "Identity", "ReadVariableOp", "VarHandleOp", "Switch"}
 _BRANCHES = re.compile(r"(Stateless)?(If|Case)|Merge")
 
 
 def anatomy(make_optimizer: MakeOptimizer, way: Way = WAYS[0]) -> dict[str, float]:
     """Ops per variable, by the difference between graphs of four variables and of eight."""
     few, more = (
-        collections.Counter(_kinds(Step(make_optimizer, Workload([(4, 4)] * n), way).graph))
+        collections.Counter(_kinds(Step(make_optimizer, Workload([(4, 4)] * n), way).ops))
         for n in (4, 8)
     )
     return {kind: (more[kind] - few[kind]) / 4 for kind in ("ops", "scalar_ops", "branches")}
 
 
-def _kinds(graph: Any) -> Iterator[str]:
-    """Ops inside a branch are not counted, for only one side runs."""
-    for op in graph.get_operations():
-        if op.type in _FREE or _SETS_UP.search(op.name):
+def _kinds(ops: Any) -> Iterator[str]:
+    """Ops inside a function's branch are not counted, for only one side runs."""
+    for op in ops:
+        if op.type in _FREE:
             continue
         yield "ops"
         if _BRANCHES.fullmatch(op.type):

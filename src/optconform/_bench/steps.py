@@ -56,7 +56,7 @@ class Step:
                 runner.applier(make_optimizer(), variables),
             )
             started = time.perf_counter()
-            self._run, self.graph = runner.compile(lambda: (apply(gradients), []))
+            self._run, self.ops = runner.compile(lambda: (apply(gradients), []))
             self.tracing_seconds = time.perf_counter() - started
         self._last = None if way.in_session else variables[-1]
 

@@ -56,10 +56,10 @@ class Runner:
         )
 
     def compile(self, step: Callable[[], tuple[Any, Any]]) -> tuple[Callable[[], Any], Any]:
-        """`step` gives its update and a list of results. This gives it as a call, and its graph."""
+        """`step` gives its update and a list of results. This gives it as a call, and its ops."""
         if self._graph is None:
             function = tf.function(lambda: step()[1]).get_concrete_function()
-            return function, function.graph
+            return function, function.graph.get_operations()
         fetches, session = step(), v1.Session(graph=self._graph)
         initializer = v1.global_variables_initializer()
 
@@ -69,4 +69,15 @@ class Runner:
             session.run(initializer)
             return session.make_callable(fetches)
 
-        return lambda: prepared()()[1], self._graph
+        return lambda: prepared()()[1], _needed_for(fetches[0])
+
+
+def _needed_for(update: Any) -> set[Any]:
+    """A session's graph also holds the ops that make and initialise the variables."""
+    found, pending = set(), [getattr(update, "op", update)]
+    while pending:
+        op = pending.pop()
+        if op not in found:
+            found.add(op)
+            pending += [*(tensor.op for tensor in op.inputs), *op.control_inputs]
+    return found
