@@ -92,8 +92,9 @@ def test_bad_indices(case: Case, row: str) -> None:
     adapter = case.start(trial).advance().adapter
     before = adapter.read() + adapter.state()
     index = -1 if row == "negative" else 4
+    rows = np.ones_like(trial.weights[1].start[:2])
     try:
-        adapter.step([trial.steps[1][0], SparseGradient(np.array([1, index]), np.ones((2, 2)))])
+        adapter.step([trial.steps[1][0], SparseGradient(np.array([1, index]), rows)])
     except PortError:
         unchanged = all(map(np.array_equal, before, adapter.read() + adapter.state()))
         case.require(unchanged, f"index {index} of 4 rows raises, but after state has changed")

@@ -88,6 +88,7 @@ def test_bfloat16(case: Case) -> None:
 )
 def test_complex_weights(case: Case) -> None:
     """A complex weight steps as its two parts would. If it claims none, silence is a hazard."""
+    case.needs_rule_to_take((6,))
     # On a gradient that is purely real or imaginary, squaring each part equals squaring |g|.
     one_part = np.eye(2)[[0, 1, 1, 0, 1, 1]]
     trial = case.inputs.trial([(6, 2)], 9).with_gradients(lambda _, __, g: g * one_part)

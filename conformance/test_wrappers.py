@@ -51,7 +51,7 @@ def test_mirrored_schedule(case: Case) -> None:
 def test_loss_scaling(case: Case) -> None:
     """A step that is skipped for an infinite gradient moves neither weights nor slots."""
     trial = case.inputs.trial([(6, 2)], 10)
-    overflow = case.inputs.whole(np.full((6, 2), np.inf))
+    overflow = case.inputs.whole(np.full(trial.weights[0].shape, np.inf))
     played = case.start(
         trial.with_gradients(lambda t, _, g: overflow if t == 3 else g),
         through=Capability.LOSS_SCALE,

@@ -40,11 +40,11 @@ class LAMB(AdamFamily):
     weight_decay: Value = weight_decay(0.0)
     debiasing: str = variant("both", "none", is_quiet=True)
     decay_style: str = variant("inside", "scaled", needs="weight_decay")
+    # At this rate the weights grow several times over with each step.
+    largest_norm: int | None = variant(None, 10, shown_at={"learning_rate": 3.0}, is_quiet=True)
     without_decay: str = variant(
         "lamb", "adam", shown_at={"weight_decay": 0.0}, needs="weight_decay", is_quiet=True
     )
-    # At this rate the weights grow several times over with each step.
-    largest_norm: int | None = variant(None, 10, shown_at={"learning_rate": 3.0}, is_quiet=True)
 
     def update(self, x: Value, g: Value, t: int, m: Value, v: Value) -> tuple[Value, ...]:
         m, v = self._moments(g, m, v)

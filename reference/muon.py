@@ -51,6 +51,7 @@ class Muon(rule.Rule):
     slots = ("m",)
     elementwise = False
     rank = 2
+    shortest_side = 4
     spare = ("eps", "epsilon", "ns_coefficients", "ns_coeffs")
     _coefficients: ClassVar[tuple[float, float, float]] = (3.4445, -4.775, 2.0315)
 

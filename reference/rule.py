@@ -41,6 +41,8 @@ class Rule:
     elementwise: ClassVar[bool] = True
     # The number of axes that a weight must have, if the rule does not take all.
     rank: ClassVar[int | None] = None
+    # Ports may hand a matrix that is thinner than this, or far longer than wide, to another rule.
+    shortest_side: ClassVar[int] = 0
     # With its usual probes, so many first steps do not yet show all of its slots.
     quiet_steps: ClassVar[int] = 0
     # Constructor arguments that select this rule, in a class that offers several.

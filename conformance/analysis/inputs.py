@@ -91,7 +91,8 @@ class Inputs:
 
     def cancelling(self) -> Trial:
         """Second gradients bring a moving average back to exactly zero, for a decay of k/8."""
-        first = np.repeat([[1.0], [-0.5]], 8, axis=1)
+        rows = shape_for(self.rule, (2, 8))[0]
+        first = np.repeat(np.resize([1.0, -0.5], (rows, 1)), 8, axis=1)
         second = -first * np.arange(1, 9) / 8
         weight = self._weight("kernel", self.dtype, first.shape, zeroed_share=1)
         steps = [[self.whole(values)] for values in (first, second, 0 * first, first)]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import traceback
 from typing import Callable, TypeVar
 
@@ -17,6 +18,8 @@ from optconform.reference.precision import Precision
 from .errors import TargetError
 
 F = TypeVar("F")
+# The most by which a matrix is longer than wide, under a rule with a `shortest_side`.
+_MOST_OBLONG = 100
 
 
 # mypy takes a dataclass's class to be unhashable.
@@ -52,7 +55,13 @@ def shape_for(rule: Rule, shape: tuple[int, ...]) -> tuple[int, ...]:
     if rule.rank is None:
         return shape
     shape = (2,) * (rule.rank - len(shape)) + shape
-    return (*shape[: rule.rank - 1], int(np.prod(shape[rule.rank - 1 :])))
+    shape = (*shape[: rule.rank - 1], int(np.prod(shape[rule.rank - 1 :])))
+    if not rule.shortest_side:
+        return shape
+    # A thin matrix gets wider. A very long one also gets shorter, to keep its size.
+    size = int(np.prod(shape))
+    short = max(rule.shortest_side, math.ceil(math.sqrt(size / _MOST_OBLONG)))
+    return tuple(min(max(side, short), _MOST_OBLONG * short) for side in shape)
 
 
 def takes(rule: Rule, shape: tuple[int, ...]) -> bool:

@@ -185,12 +185,13 @@ def _nearest(recording: Recording, rules: Sequence[tuple[dict[str, Any], Rule]])
     return min(fits, key=lambda fit: fit.distance)
 
 
-def probe_trial(inputs: Inputs, kind: str) -> Trial:
+def probe_trial(inputs: Inputs, kind: str, most_axes: int = 3) -> Trial:
     if kind in ("sparse", "repeats"):
         return inputs.trial([(8, 2)], 12, row_patterns=["some", "most"])
     if kind == "dense":
         # Tall, wide, square, flat and deep, where the shape can matter.
         more = [] if is_elementwise(inputs.rule) else [(3, 5), (4, 4), (5,), (3, 2, 4)]
+        more = [shape for shape in more if len(shape) <= most_axes]
         return inputs.trial([(8, 2), *more], 12, row_patterns=["all"])
     trial = inputs.trial([(4, 2), (4, 2)], 9, row_patterns=["all"])
     return trial.with_gradients(lambda t, i, g: None if i == 1 and t in (2, 3) else g)

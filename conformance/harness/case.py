@@ -19,7 +19,7 @@ from ..analysis.comparison import Mismatch, PrecisionOf, agrees, require_agreeme
 from ..analysis.errors import BlindCase, NotRun, SkipKind, Violation
 from ..analysis.inputs import Inputs
 from ..analysis.results import CaseResult, Problem
-from ..analysis.rules import is_elementwise
+from ..analysis.rules import is_elementwise, takes
 from ..analysis.settings import Setting
 from ..analysis.storage import Storage
 from ..analysis.trial import Path, Recording, Trial, is_missing
@@ -127,6 +127,10 @@ class Case:
     def enough(self, steps: int) -> int:
         """In bfloat16, RAdam's early steps have bounds too wide to vouch for a short run."""
         return max(steps, 4 * self.port.rule.quiet_steps) if self.dtype == "bfloat16" else steps
+
+    def needs_rule_to_take(self, shape: tuple[int, ...]) -> None:
+        if not takes(self.port.rule, shape):
+            raise NotRun(SkipKind.SUITE, f"try this under a rule that takes no shape {shape}")
 
     def allows(self, dtype: str) -> bool:
         """Whether the port would take this case in another dtype."""

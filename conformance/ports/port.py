@@ -24,7 +24,7 @@ from ..analysis.comparison import PrecisionOf
 from ..analysis.errors import NotRun, SkipKind, Violation
 from ..analysis.inputs import Inputs
 from ..analysis.results import PortSummary
-from ..analysis.rules import probe_rule, require_judgeable
+from ..analysis.rules import is_elementwise, probe_rule, require_judgeable
 from ..analysis.storage import Storage, storage_from, twin_trials
 from ..analysis.trial import Path, Recording, Trial
 from ..analysis.variants import Variants, probe_trial, shown_at
@@ -224,7 +224,12 @@ class Port:
 
         def record(conditions: Conditions) -> Recording:
             inputs = self.inputs(conditions.dtype, conditions.path, "probe", **at)
-            return self.record(probe_trial(inputs, shown_by), Setup(conditions.mode, rate=form))
+            setup = Setup(conditions.mode, rate=form)
+            if not is_elementwise(self.rule):
+                # A port that raises on a third axis still has its other variants.
+                with contextlib.suppress(PortError):
+                    return self.record(probe_trial(inputs, shown_by), setup)
+            return self.record(probe_trial(inputs, shown_by, most_axes=2), setup)
 
         needs = (Capability.MISSING_GRADIENTS,) * (kind == "gaps") + ((form,) if form else ())
         yield from self._in_each_mode(["float32", "float64"], paths, needs, record)

@@ -53,11 +53,13 @@ def recognise(
         recording = next(port.probes("dense"), None)
         if not (recording and port.variants.fits_exactly(recording, "dense")):
             probed[port] = recording
-        elif _departs_by_design(port, factory):
-            reason = f"It starts as {rule.__name__}, until hyperparameters of its own set in"
-            raise _not_judged(target, reason, port)
-        else:
+        elif _is_namesake(port, factory):
+            return port.implementation
+        elif not _departs_by_design(port, factory):
             return (_mistaken_namesake(probed, factory) or port).implementation
+        elif not any(_is_namesake(each, factory) for each in probed):
+            reason = f"It starts as {rule.__name__}, until a mechanism of its own sets in"
+            raise _not_judged(target, reason, port)
     # A fit takes long, so it is kept for the rules that leave the fewest arguments over.
     fewest = min(map(_own_numbers, probed), default=0)
     fits = {
@@ -111,18 +113,24 @@ def _mistaken_namesake(inexact: Iterable[Port], factory: Any) -> Port | None:
 
 def _departs_by_design(port: Port, factory: Any) -> bool:
     """Some algorithms equal a rule until a bound or a switch of their own sets in."""
-    if _is_namesake(port, factory) or not _own_numbers(port):
+    if not (_is_published(factory) or _own_numbers(port)):
         return False
     fits = (port.having([option]).variants.fit("dense") for option in port.offer.optional)
-    if any(fit and not fit.exact and not fit.cause for fit in fits):
+    if any(fit and not fit.exact and not (fit.cause and fit.cause.is_declarable) for fit in fits):
         return True
-    inputs = port.inputs("float32", Path.DENSE, "probe", **port.defaults)
-    trial = inputs.trial([(8, 2)], 1100, exponents=(-34, 8))
+    inputs = port.inputs("float32", Path.DENSE, "probe")
+    trials = [
+        inputs.trial([(16, 8)], 10, exponents=inputs.extreme_exponents),
+        inputs.trial([(8, 4)], 1100, exponents=(-34, 8), **port.defaults),
+    ]
+    setup = Setup(port.api.modes_for([Role.FASTEST])[0])
     try:
-        recording = port.record(trial, Setup(port.api.modes_for([Role.FASTEST])[0]))
+        return any(
+            contradicts(port.record(trial, setup), port.variants.rule_for(trial), port.precision)
+            for trial in trials
+        )
     except (PortError, NotRun):
         return False
-    return contradicts(recording, port.variants.rule_for(trial), port.precision)
 
 
 def _fit(port: Port, recording: Recording | None, factory: Any) -> Fit:
