@@ -155,6 +155,13 @@ def scalar_like(x: Value, number: float, within: float = 0.0) -> Value:
     return Bounded(scalar.value, max(scalar.error, within), x.precision, is_scalar=True)
 
 
+def inexact(x: Value) -> Value:
+    """Values that a port may reach by way of a division, and so not exactly, short as they are."""
+    if not isinstance(x, Bounded):
+        return x
+    return Bounded(x.value, x.error + x.precision.elements.unit * abs(x.value), x.precision)
+
+
 def spread(operand: Value) -> tuple[np.ndarray, np.ndarray]:
     """The value, and an error of the same shape."""
     value, error = _split(operand)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from . import rule
-from .bound import Value
+from .bound import Value, inexact
 from .decay import weight_decay
 from .fields import hyperparameter
 
@@ -39,7 +39,9 @@ class Lion(rule.Rule):
 
     def update(self, x: Value, g: Value, t: int, m: Value) -> tuple[Value, ...]:
         direction = self._direction(g, m) + self.weight_decay * x
-        return x - self.learning_rate * direction, self.beta2 * m + (1 - self.beta2) * g
+        # Keras 2 gets the new m from the blend above, through β2/β1.
+        m = inexact(self.beta2 * m + (1 - self.beta2) * g)
+        return x - self.learning_rate * direction, m
 
     def _direction(self, g: Value, m: Value) -> Value:
         return np.sign(self.beta1 * m + (1 - self.beta1) * g)

@@ -74,8 +74,8 @@ def test_the_page_has_every_recorded_port():
     page = scoreboard.PAGE.read_text("utf-8")
     unrecorded = page.partition("red until they are recorded")[2]
     for environment, verdicts in json.loads(matrix.RECORD.read_text("utf-8")).items():
-        assert verdicts
-        assert f"`{environment}`" in unrecorded or all(f"| {name} |" in page for name in verdicts)
+        is_shown = verdicts and all(f"| {name} |" in page for name in verdicts)
+        assert is_shown or f"`{environment}`" in unrecorded
 
 
 @pytest.mark.parametrize("script", sorted(matrix.REPRODUCERS.glob("*.py")), ids=lambda s: s.stem)

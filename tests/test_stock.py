@@ -50,3 +50,11 @@ def test_a_rules_clock_stands_still_in_a_skipped_step_and_runs_for_a_late_variab
     events = (Event(Action.SET, "beta1"), STEP, Event(Action.ADD_VARIABLE), STEP)
     with next(catalogue.cases_of(catalogue.CHECKS["checkpoint_resume"], legacy)) as case:
         assert_survives(case, *events)
+
+
+@pytest.mark.parametrize(
+    ("rule", "check"), [("lion", "cancelling_gradients"), ("adamax", "resume_in_other_dtypes")]
+)
+def test_an_inexact_average_and_a_missing_bfloat16_kernel_are_no_faults(rule, check):
+    port = load_ports(["tf-keras"], Selection(rule))[-1]
+    assert "failed" not in outcomes(port, check)

@@ -73,7 +73,7 @@ class Port:
         # What checks have found out and others need, under keys of their own.
         self.known: dict[Any, Any] = {}
         self._takes_only_sparse: bool | None = None
-        self._storage: dict[str, Storage | None] = {}
+        self._storage: dict[str, tuple[Path | None, Storage]] = {}
         self.variants = Variants(self.probes, self._pins(self.rule), self.precision)
         versions = {package: version_of(package) for package in ("numpy", *self.api.packages)}
         self._versions = {
@@ -179,21 +179,23 @@ class Port:
         return self.storage(dtype).allowed_for(allowed(dtype))
 
     def storage(self, dtype: str) -> Storage:
-        return self._probed_storage(dtype) or Storage()
+        return self._probed_storage(dtype)[1]
 
     def runs_in(self, dtype: str) -> bool:
-        return self._probed_storage(dtype) is not None
+        """On the kind of gradient that it takes in float32, and not only on another."""
+        path = self._probed_storage(dtype)[0]
+        return path is not None and self._probed_storage("float32")[0] in (path, None)
 
-    def _probed_storage(self, dtype: str) -> Storage | None:
+    def _probed_storage(self, dtype: str) -> tuple[Path | None, Storage]:
         if dtype not in self._storage:
             plain = self.having(())
             found = plain._in_each_mode(
                 [dtype], [Path.DENSE, Path.SPARSE], (), plain._probe_storage
             )
-            self._storage[dtype] = next(found, None)
+            self._storage[dtype] = next(found, (None, Storage()))
         return self._storage[dtype]
 
-    def _probe_storage(self, conditions: Conditions) -> Storage:
+    def _probe_storage(self, conditions: Conditions) -> tuple[Path, Storage]:
         twins, ends, states = twin_trials(self.rule, conditions.dtype, conditions.path), [], []
         for trial in twins:
             with self.start(Recording(trial), Setup(conditions.mode)) as training:
@@ -202,7 +204,7 @@ class Port:
                 adapter.step(trial.steps[-1])
                 ends += adapter.read()
                 states.append(list(zip(adapter.state(), adapter.state_dtypes())))
-        return storage_from(twins, ends, states[0])
+        return conditions.path, storage_from(twins, ends, states[0])
 
     @property
     def takes_only_sparse(self) -> bool:

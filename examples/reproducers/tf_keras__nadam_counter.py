@@ -1,6 +1,7 @@
 """In a `tf.function` or after a load, Nadam's product advances once for each variable.
 
-Found by: counters_advance_once_a_step, checkpoint_resume, event_pairs, mirrored_strategy
+Found by: dense_updates, counters_advance_once_a_step, checkpoint_resume, event_pairs,
+mirrored_strategy, mirrored_schedule
 In: nadam
 """
 
