@@ -72,12 +72,12 @@ def faults(ports: dict[str, Results]) -> Iterator[list[str]]:
     """A row for each reproducer, with the ports in which the suite found its fault."""
     found = collections.defaultdict(list)
     for name, results in ports.items():
-        for port in results.values():
+        for where, port in results.items():
             for each in itertools.chain(*matrix.reproducers(port).values()):
-                found[each.script, each.what].append(name.split("/"))
+                found[each.script, each.what].append([*name.split("/"), where])
     for (script, what), names in sorted(found.items()):
-        libraries, rules = (", ".join(dict.fromkeys(part)) for part in zip(*names))
-        yield [libraries, rules, f"[{what}](../{script.relative_to(matrix.ROOT).as_posix()})"]
+        cells = (", ".join(dict.fromkeys(part)) for part in zip(*names))
+        yield [*cells, f"[{what}](../{script.relative_to(matrix.ROOT).as_posix()})"]
 
 
 def render(reports: dict[str, dict[str, Any]]) -> str:
@@ -107,7 +107,7 @@ def differences(reports: dict[str, dict[str, Any]]) -> str:
 def sections(reports: dict[str, dict[str, Any]], ports: dict[str, Results]) -> Iterator[str]:
     yield "## Real faults"
     yield "Each links to a script that shows it without optconform."
-    yield table(["Library", "Rules", "Fault"], list(faults(ports)))
+    yield table(["Library", "Rules", "Seen in", "Fault"], list(faults(ports)))
 
     titles = [title(*item) for item in reports.items()]
     yield "## Verdicts"

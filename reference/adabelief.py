@@ -23,8 +23,7 @@ class AdaBelief(Rectification):
         stored_epsilon: The paper and timm have ε "added" to v on each step. optax has "none"
             there, and adds its own `eps_root` instead.
         rectify: Warm up as `RAdam` does, with its `threshold` and `warm_up`.
-        rectified_epsilon_style: `epsilon_style` while rectifying. The authors' code and timm
-            change to "hat" there.
+        rectified_epsilon_style: `epsilon_style` while rectifying. timm changes to "hat" there.
 
     Zhuang and others, "AdaBelief Optimizer: Adapting Stepsizes by the Belief in Observed
     Gradients", https://arxiv.org/abs/2010.07468

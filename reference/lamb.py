@@ -25,7 +25,7 @@ class LAMB(AdamFamily):
         decay_style: The paper and optax have the decay "inside" u. Keras shrinks x by lr·λ before
             the step ("scaled").
         debiasing: The paper's first versions and torch-optimizer have "none".
-        without_decay: At λ = 0, timm and Apex leave out the trust ratio ("adam").
+        without_decay: At λ = 0, timm leaves out the trust ratio ("adam").
         largest_norm: torch-optimizer counts ‖x‖ as 10 at most.
 
     You and others, "Large Batch Optimization for Deep Learning: Training BERT in 76 minutes",

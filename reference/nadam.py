@@ -28,7 +28,7 @@ class NAdam(AdamFamily):
         schedule: ψ in one that does not. It is 0.004 in the paper's code and in Keras up to 2.10
             ("slow"), and 1 in later Keras ("fast"). In optax μ is always β1 ("none").
         nesterov_style: m's term is debiased for the next step ("ahead"), or like g's ("plain"),
-            as in `tf.contrib`.
+            as in timm's NAdamW.
 
     Dozat, "Incorporating Nesterov Momentum into Adam",
     https://openreview.net/forum?id=OM0jvwB8jIp57ZJjtNEZ

@@ -36,7 +36,13 @@ def test_an_adapters_own_error_is_not_the_ports(monkeypatch):
 
 
 def test_graph_selects_the_function_and_session_modes(run):
-    selection = ("-k", "dense_updates and float32 and graph", "--collect-only", "-q")
+    selection = (
+        "--impl-rule=adam",
+        "-k",
+        "dense_updates and float32 and graph",
+        "--collect-only",
+        "-q",
+    )
     listed = run("pytest", "--pyargs", "optconform.conformance", "--impl=v1", *selection).stdout
     modes = [line.partition("float32-")[2] for line in listed.splitlines() if "::" in line]
     assert modes == ["function]", "session-resource]", "session-ref]"]

@@ -1,4 +1,4 @@
-"""One float16 weight at the head of the list gives the float32 ones its accuracy.
+"""In Nadam, and on PyTorch in Adam, a float16 weight that comes first gives all its accuracy.
 
 Found by: mixed_dtypes
 In: nadam, adam, amsgrad, adamw

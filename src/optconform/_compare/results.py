@@ -72,7 +72,9 @@ class Comparison:
     def _blocks(self) -> Iterator[str]:
         width = shutil.get_terminal_size((130, 0)).columns
         rules = [f"follows {rule}" if rule else "fits no rule" for rule in self.rules]
-        yield _lines(f"A is {self.call}, which {rules[0]}.", f"B is {self.b}, which {rules[1]}.")
+        yield _paragraph(
+            f"A is {self.call}, which {rules[0]}.", f"B is {self.b}, which {rules[1]}."
+        )
         runs = {
             "with equal settings": self.equal_settings,
             "at their own defaults": self.own_defaults,
@@ -88,9 +90,9 @@ class Comparison:
             rows = [[each.name, str(each.a), str(each.b), each.note] for each in found]
             yield rows_text([kind, "A", "B", ""], rows, width) if rows else ""
         if self.match:
-            yield _lines("This call of B was run, and takes A's steps:", f"  {self.match}")
+            yield _paragraph("This call of B was run, and takes A's steps:", f"  {self.match}")
         else:
-            yield _lines(
+            yield _paragraph(
                 "No constant setting of B was found that takes A's steps.",
                 *(f"  {line}" for line in self.remedy),
             )
@@ -101,7 +103,7 @@ class Comparison:
         yield f"Verdict: {', and '.join(verdicts)}"
 
 
-def _lines(*lines: str) -> str:
+def _paragraph(*lines: str) -> str:
     return "\n".join(map(printable, lines))
 
 
