@@ -46,5 +46,7 @@ def test_on_second_cpu(case: Case) -> None:
 )
 def test_kernel_audit(case: Case) -> None:
     """The framework has a GPU kernel for each op of the update. This runs on the CPU."""
-    missing = case.start(case.inputs.trial(steps=1)).advance().adapter.ops_without_gpu_kernel()
+    # A port may choose its ops by the variable's device.
+    training = case.start(case.inputs.trial(steps=1), as_for_gpu=True).advance()
+    missing = training.adapter.ops_without_gpu_kernel()
     case.require(not missing, f"none is registered for {', '.join(missing)}")

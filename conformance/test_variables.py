@@ -155,9 +155,17 @@ def test_changing_variable_lists(case: Case) -> None:
     needs=[Capability.MUTABLE_GRADIENTS],
 )
 def test_gradients_are_left_alone(case: Case) -> None:
-    """A step does not write to the gradients that it is given."""
-    training = case.start(case.inputs.trial(steps=7), through=Capability.MUTABLE_GRADIENTS)
-    case.assert_gradients_left_alone(training)
+    """A step does not write to the gradients that it is given, nor keep them as its state."""
+    trial = case.inputs.trial(steps=7)
+    case.assert_gradients_left_alone(case.start(trial, through=Capability.MUTABLE_GRADIENTS))
+    if Capability.REUSED_GRADIENTS in case.port.api.has:
+        reusing = case.start(trial)
+        for _ in trial.steps:
+            reusing.advance().adapter.overwrite_gradients()
+        case.require(
+            case.follows(reusing.recording) or not case.follows(case.start(trial).finish()),
+            "it keeps a gradient without copying it, so zeroing that in place changes later steps",
+        )
 
 
 @check(

@@ -9,9 +9,9 @@ import tensorflow as tf
 import torch
 
 from optconform import reference
-from optconform._cli.identify import _describe
 from optconform.conformance.analysis.errors import TargetError
 from optconform.conformance.harness.judge import judge
+from optconform.conformance.ports.identification import identification_of
 from optconform.conformance.ports.port import Port
 from optconform.conformance.ports.targets import Selection, load_ports
 from optconform.conformance.report import terminal
@@ -223,7 +223,7 @@ class GraphOnly(Adam, V1):
 
 def test_identify_takes_a_graph_only_port_and_check_says_what_to_decline():
     port = Port(GraphOnly.implementation(), "port")
-    assert _describe(port) == (["port: Adam, epsilon paper, sparse dense"], True)
+    assert str(identification_of(port)) == "port: Adam, epsilon paper, sparse dense"
     text = terminal.render(report_on(port, "dense_updates", "iterations"), 100)
     assert "decline them with --unsupported eager --unsupported function" in text
     declined = replace(port.implementation, unsupported=dict.fromkeys(["eager", "function"], "no"))
@@ -231,8 +231,8 @@ def test_identify_takes_a_graph_only_port_and_check_says_what_to_decline():
 
 
 def test_identify_tries_repeated_indices():
-    lines, exact = _describe(wrong_formulas.RepeatsAveraged.entry.port())
-    assert (exact, "averaged, not summed" in lines[1]) == (False, True)
+    found = identification_of(wrong_formulas.RepeatsAveraged.entry.port())
+    assert (found.exact, "averaged, not summed" in found.departures[0]) == (False, True)
 
 
 def script_for(target, check, rule="adam"):

@@ -32,6 +32,8 @@ class Setup:
     rate: Capability | None = None
     # GPU, or SECOND_CPU for every other variable.
     device: Capability | None = None
+    # The variables ask for a GPU, and run on the CPU in its place.
+    as_for_gpu: bool = False
     # What the optimizer or its gradients go through, such as MIRRORED or CONFIG.
     through: Capability | None = None
     # What to change in the config, on the way through LEGACY.
@@ -119,6 +121,10 @@ class Adapter(ABC):
 
     def last_gradients(self) -> list[np.ndarray]:
         """The values that the last step's gradients hold now."""
+        raise NotImplementedError
+
+    def overwrite_gradients(self) -> None:
+        """Zero the last step's gradients in place."""
         raise NotImplementedError
 
     def set_rate(self, rate: float) -> None:

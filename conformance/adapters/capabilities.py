@@ -17,6 +17,8 @@ class Capability(enum.Enum):
     MISSING_GRADIENTS = "missing"
     MUTABLE_GRADIENTS = "mutable_gradients"
     MUTABLE_ROWS = "mutable_rows"
+    # The caller may overwrite a gradient once the step has returned.
+    REUSED_GRADIENTS = "reused_gradients"
 
     RATE_AS_TENSOR = "tensor"
     RATE_AS_VARIABLE = "variable"

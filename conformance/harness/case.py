@@ -193,6 +193,12 @@ class Case:
         with contextlib.suppress(BlindCase):
             require_agreement(recording, rule, lambda _: loose)
 
+    def follows(self, recording: Recording) -> bool:
+        rule = self.port.variants.rule_for(recording.trial)
+        return agrees(
+            recording, rule, functools.partial(self.port.precision, allowed=Precision.conforming)
+        )
+
     def is_careful(self, trial: Trial) -> bool:
         try:
             recording = self.start(trial).finish()

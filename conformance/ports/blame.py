@@ -6,14 +6,14 @@ import re
 import traceback
 from pathlib import Path
 
-import optconform
+from optconform import contract
 
 from ..adapters import APIS
 from ..adapters.calls import PortError
 from ..analysis.results import Problem
 
 _FRAMEWORKS = list(dict.fromkeys(api.framework for api in APIS))
-_PACKAGE = Path(optconform.__file__).resolve().parent
+_PACKAGE = Path(contract.__file__).resolve().parents[1]
 _OURS = (str(Path(__file__).resolve().parents[1]), str(_PACKAGE / "_"), str(_PACKAGE / "contract"))
 _PYTHON = r"^<|[/\\]six\.py|[/\\](importlib|contextlib|_pytest|unittest)\b"
 _CLUTTER = re.compile("|".join(filter(None, [_PYTHON, *(f.internals for f in _FRAMEWORKS)])))

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from typing import Any, Iterator, Mapping
 from unittest import mock
 
-from optconform import Implementation
 from optconform.contract.constructor import Constructor, parameters_of
+from optconform.contract.implementation import Implementation
 from optconform.reference import Rule
 
 from ..adapters import APIS

@@ -9,8 +9,8 @@ import inspect
 import re
 from typing import Any
 
-from optconform import Implementation
 from optconform.contract.constructor import parameters_of, plain, spellings_of
+from optconform.contract.implementation import Implementation
 from optconform.reference import Rule
 
 from ..adapters import APIS

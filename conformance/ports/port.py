@@ -9,7 +9,7 @@ import platform
 from dataclasses import replace
 from typing import Any, Callable, Iterator, Mapping, Sequence, TypeVar
 
-from optconform import Implementation
+from optconform.contract.implementation import Implementation
 from optconform.reference import Rule
 from optconform.reference.fields import variants_of, with_values
 from optconform.reference.options import OPTIONS, Option, options_in, with_options

@@ -8,13 +8,13 @@ import sys
 from numbers import Real
 from typing import Any, Callable, Iterable, Iterator, Mapping, Sequence
 
-from optconform import Implementation
 from optconform.contract.constructor import (
     Constructor,
     UnmatchedArguments,
     on_by_default,
     parameters_of,
 )
+from optconform.contract.implementation import Implementation
 from optconform.reference import Rule
 
 from ..adapters.base import Setup

@@ -9,8 +9,8 @@ import warnings
 from dataclasses import dataclass, replace
 from typing import Any, Mapping, NamedTuple, Sequence
 
-from optconform import Implementation
 from optconform.contract.constructor import UnmatchedArguments, parameters_of
+from optconform.contract.implementation import Implementation
 from optconform.reference import Rule
 
 from ..analysis.errors import TargetError

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import warnings
 from typing import Any, Sequence
 
 import keras
@@ -10,6 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from . import _rules
+from ._build import Unavailable
 from ._step import Stepper
 from ._stock_state import in_keras_order, on_restore
 from ._tensors import rows_in_use, state_dtype, summed_rows
@@ -40,6 +42,15 @@ class Fused(keras.optimizers.Optimizer):
         self._undecayed: list[int] = []
         # The variables whose gradients were sparse before they were accumulated.
         self._sparse_keys: frozenset[Any] = frozenset()
+
+    @property
+    def native(self) -> bool:
+        """Assigning it changes the steps that are not yet traced."""
+        return self._stepper.native
+
+    @native.setter
+    def native(self, native: bool) -> None:
+        self._stepper.set_native(native)
 
     def build(self, variables: Sequence[Any]) -> None:
         if self.built:
@@ -171,6 +182,8 @@ class Fused(keras.optimizers.Optimizer):
         # As pairs, because their order matters and JSON tools sort keys.
         multipliers = [list(item) for item in self._stepper.lr_multiplier.items()]
         own: dict[str, Any] = {"sparse": self._stepper.sparse, "lr_multiplier": multipliers}
+        if self.native:
+            own.update(native=True)
         if self._undecayed:
             own.update(undecayed=list(self._undecayed))
         if multipliers or self._undecayed:
@@ -181,7 +194,13 @@ class Fused(keras.optimizers.Optimizer):
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Any:
         config = {**config, "lr_multiplier": dict(config.get("lr_multiplier") or ())}
         built_for = [config.pop(name, []) for name in ("paths", "shapes", "undecayed")]
+        native = config.pop("native", False)
         optimizer = super().from_config(config, custom_objects)
+        try:
+            optimizer.native = native
+        except Unavailable as error:
+            # A saved model opens on any machine, for its state is the same either way.
+            warnings.warn(f"loaded with native=False, because {error}", stacklevel=2)
         optimizer._paths, optimizer._shapes, optimizer._undecayed = built_for
         return optimizer
 

@@ -37,7 +37,9 @@ def _sign_decay(decay: Any) -> Any:
     return _DECAYS[decay.kind](decay.decay_steps, *shape)
 
 
-def _register(rule: type[reference.Rule], module: Any, name: str, sparse: str) -> Implementation:
+def _register(
+    rule: type[reference.Rule], module: Any, name: str, sparse: str, native: bool
+) -> Implementation:
     def build(h: Any) -> Any:
         if rule is reference.PowerSign:
             own = [h.base, h.beta, _sign_decay(h.sign_decay)]
@@ -45,18 +47,24 @@ def _register(rule: type[reference.Rule], module: Any, name: str, sparse: str) -
             decay = (h.weight_decay,) if rule is reference.AdamW else ()
             own = [*decay, h.beta1, h.beta2, h.epsilon]
         cls = getattr(module, rule.__name__)
-        return cls(h.learning_rate, *own, sparse=sparse, lr_multiplier=h.lr_multiplier)
+        return cls(
+            h.learning_rate, *own, sparse=sparse, lr_multiplier=h.lr_multiplier, native=native
+        )
 
     return Implementation(
         rule, build, name, {**_VARIANTS[rule], "sparse": sparse, "step_count": "global"}
     )
 
 
-DENSE, LAZY = (
+DENSE, LAZY, NATIVE = (
     [
-        _register(rule, module, f"{name}.{front_end}", sparse)
+        _register(rule, module, f"{name}.{front_end}", sparse, native)
         for front_end, module in _front_ends().items()
         for rule in _VARIANTS
     ]
-    for name, sparse in (("fused", "dense"), ("fused-lazy", "lazy"))
+    for name, sparse, native in [
+        ("fused", "dense", False),
+        ("fused-lazy", "lazy", False),
+        ("fused-native", "dense", True),
+    ]
 )

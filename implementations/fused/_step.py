@@ -11,6 +11,7 @@ from typing import Any, Iterable, Mapping, Sequence
 import numpy as np
 import tensorflow as tf
 
+from . import _build, _native
 from ._rules import Entry, Rule, Scalars
 from ._scalars import cast, float64
 from ._tensors import in_xla, is_resource, row_count, run_kernel, state_dtype, summed_rows
@@ -25,6 +26,7 @@ class Stepper:
         rule: Rule,
         sparse: str,
         lr_multiplier: Mapping[str, float] | None,
+        native: bool = False,
         use_locking: bool = False,
     ) -> None:
         if sparse not in ("dense", "lazy"):
@@ -38,6 +40,14 @@ class Stepper:
             prefix: float(require_in_range(f"lr_multiplier[{prefix!r}]", factor))
             for prefix, factor in (lr_multiplier or {}).items()
         }
+        self.set_native(native)
+
+    def set_native(self, native: bool) -> None:
+        if native not in (True, False):
+            raise ValueError(f"native must be True or False, not {native!r}")
+        if native:
+            _build.library()
+        self.native = bool(native)
 
     def multiplier(self, name: str) -> float:
         factors = [f for prefix, f in self.lr_multiplier.items() if name.startswith(prefix)]
@@ -72,35 +82,40 @@ class Stepper:
             with np.errstate(all="ignore"):
                 return self.rule.scalars(t, dtype)
 
-        def scalars(entry: Entry) -> Scalars:
-            key = state_dtype(entry.variable.dtype), entry.multiplier, id(entry.decay)
+        def scalars(entry: Entry, dtype: Any) -> Scalars:
+            state = state_dtype(entry.variable.dtype)
+            key = state, dtype, entry.multiplier, id(entry.decay)
             if key not in known:
                 decay = {} if entry.decay is None else {"rate_decay": float64(entry.decay)}
-                known[key] = _scaled({**in_float64(key[0]), **decay}, rate, key[1], key[0])
+                known[key] = _scaled({**in_float64(state), **decay}, rate, entry.multiplier, dtype)
             return known[key]
 
         known: dict[Any, Scalars] = {}
         # XLA fuses plain ops by itself, and lacks some of the kernels.
         use_kernels = not in_xla()
-        ops, by_kernel = [], []
+        ops, by_kernel, in_one_pass = [], [], []
         for entry in entries:
             variable, gradient = entry.variable, entry.gradient
             dtype = state_dtype(variable.dtype)
-            s = scalars(entry)
             if isinstance(gradient, tf.IndexedSlices):
                 values = tf.cast(gradient.values, dtype)
                 if self.sparse == "lazy":
+                    s = scalars(entry, dtype)
                     ops.append(self._update_rows(entry, gradient.indices, values, s))
                     continue
                 gradient = tf.math.unsorted_segment_sum(
                     values, gradient.indices, row_count(variable)
                 )
+            entry = entry._replace(gradient=gradient)
+            if use_kernels and self.native and _native.serves(variable):
+                in_one_pass.append((entry, scalars(entry, tf.float64)))
+                continue
+            s = scalars(entry, dtype)
             if (
                 use_kernels
                 and variable.dtype.base_dtype == dtype
                 and self.rule.has_kernel(variable)
             ):
-                entry = entry._replace(gradient=gradient)
                 # Not every kernel takes the gradient, which may still have to read the variable.
                 with tf.control_dependencies([gradient]), self._after_decay(variable, s):
                     ops.append(self.rule.kernel(entry, s, self._use_locking))
@@ -110,6 +125,8 @@ class Stepper:
         if by_kernel:
             with tf.control_dependencies(ops):
                 ops += self.rule.after_kernels(by_kernel, self._use_locking)
+        if in_one_pass:
+            ops.append(_native.update(self.rule, in_one_pass))
         return tf.group([op for op in ops if op is not None])
 
     def _after_decay(self, variable: Any, s: Scalars) -> Any:

@@ -1,8 +1,9 @@
 """The fused optimizers for Keras 3 on TensorFlow.
 
-Each takes the arguments of `keras.optimizers.Optimizer`, and also `sparse` ("dense" or "lazy") and
-`lr_multiplier` (from a prefix of a variable's path to a factor on its rate). Import this module
-before you load a model that was saved with one.
+Each takes the arguments of `keras.optimizers.Optimizer`, and also `sparse` ("dense" or "lazy"),
+`lr_multiplier` (from a prefix of a variable's path to a factor on its rate), and `native` (whether
+dense updates on a CPU use a compiled op). Import this module before you load a model that was saved
+with one.
 """
 
 from __future__ import annotations
@@ -52,10 +53,11 @@ class _AdamFamily(Fused):
         *,
         sparse: str = "dense",
         lr_multiplier: Mapping[str, float] | None = None,
+        native: bool = False,
         **kwargs: Any,
     ) -> None:
         rule = self._rule(_UNSET, _UNSET, _UNSET)
-        super().__init__(learning_rate, Stepper(rule, sparse, lr_multiplier), **kwargs)
+        super().__init__(learning_rate, Stepper(rule, sparse, lr_multiplier, native), **kwargs)
         self.beta_1, self.beta_2, self.epsilon = beta_1, beta_2, epsilon
 
     def get_config(self) -> dict[str, Any]:
@@ -78,12 +80,12 @@ class Adam(_AdamFamily):
         *,
         sparse: str = "dense",
         lr_multiplier: Mapping[str, float] | None = None,
+        native: bool = False,
         **kwargs: Any,
     ) -> None:
         moments = beta_1, beta_2, epsilon
-        super().__init__(
-            learning_rate, *moments, sparse=sparse, lr_multiplier=lr_multiplier, **kwargs
-        )
+        kwargs.update(sparse=sparse, lr_multiplier=lr_multiplier, native=native)
+        super().__init__(learning_rate, *moments, **kwargs)
         self.amsgrad = amsgrad
         if amsgrad:
             self._stepper.rule = _rules.AMSGrad(self.beta_1, self.beta_2, self.epsilon)
@@ -145,10 +147,11 @@ class PowerSign(Fused):
         *,
         sparse: str = "dense",
         lr_multiplier: Mapping[str, float] | None = None,
+        native: bool = False,
         **kwargs: Any,
     ) -> None:
         rule = _rules.PowerSign(_UNSET, _UNSET, require_schedule("sign_decay", sign_decay))
-        super().__init__(learning_rate, Stepper(rule, sparse, lr_multiplier), **kwargs)
+        super().__init__(learning_rate, Stepper(rule, sparse, lr_multiplier, native), **kwargs)
         self.base, self.beta = base, beta
 
     def get_config(self) -> dict[str, Any]:

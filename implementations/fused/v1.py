@@ -1,7 +1,7 @@
 """The fused optimizers as `tf.compat.v1.train.Optimizer`s.
 
-Each also takes `sparse` ("dense" or "lazy") and `lr_multiplier` (from a prefix of a variable's
-name to a factor on its rate).
+Each also takes `sparse` ("dense" or "lazy"), `lr_multiplier` (from a prefix of a variable's name
+to a factor on its rate), and `native` (whether dense updates on a CPU use a compiled op).
 """
 
 from __future__ import annotations
@@ -117,10 +117,8 @@ class _Fused(tf.compat.v1.train.Optimizer):
     def _slot(self, variable: Any, name: str) -> Any:
         dtype = state_dtype(variable.dtype)
         if not variable.shape.is_fully_defined() and self.get_slot(variable, name) is None:
-            start = variable if tf.executing_eagerly() else variable.initialized_value()
-            return self._get_or_make_slot(
-                variable, tf.zeros(tf.shape(start), dtype), name, self.get_name()
-            )
+            zeros = tf.zeros(tf.shape(_value_or_start(variable)), dtype)
+            return self._get_or_make_slot(variable, zeros, name, self.get_name())
         return self._get_or_make_slot_with_initializer(
             variable, tf.compat.v1.zeros_initializer(), variable.shape, dtype, name, self.get_name()
         )
@@ -132,6 +130,14 @@ class _Fused(tf.compat.v1.train.Optimizer):
         if tf.executing_eagerly():
             self._slot(variable, slot_name)
         return super()._create_or_restore_slot_variable(slot_variable_position, slot_name, variable)
+
+
+def _value_or_start(variable: Any) -> Any:
+    """In a graph, a slot's initialiser may run before its variable's."""
+    if tf.executing_eagerly():
+        return variable
+    is_ready = tf.compat.v1.is_variable_initialized(variable)
+    return tf.cond(is_ready, variable.read_value, lambda: variable.initial_value)
 
 
 def _constrain(variable: Any) -> Any:
@@ -156,13 +162,14 @@ class _AdamFamily(_Fused):
         *,
         sparse: str = "dense",
         lr_multiplier: Mapping[str, float] | None = None,
+        native: bool = False,
     ) -> None:
         rule = self._rule(
             require_in_range("beta1", beta1, below=1),
             require_in_range("beta2", beta2, below=1),
             require_in_range("epsilon", epsilon),
         )
-        stepper = Stepper(rule, sparse, lr_multiplier, use_locking)
+        stepper = Stepper(rule, sparse, lr_multiplier, native, use_locking)
         super().__init__(learning_rate, stepper, use_locking, name)
 
     def _lookup_dependency(self, name: str, *cached: Any) -> Any:
@@ -255,11 +262,12 @@ class PowerSign(_Fused):
         *,
         sparse: str = "dense",
         lr_multiplier: Mapping[str, float] | None = None,
+        native: bool = False,
     ) -> None:
         rule = _rules.PowerSign(
             require_in_range("base", base, zero=False),
             require_in_range("beta", beta, below=1),
             require_schedule("sign_decay_fn", sign_decay_fn),
         )
-        stepper = Stepper(rule, sparse, lr_multiplier, use_locking)
+        stepper = Stepper(rule, sparse, lr_multiplier, native, use_locking)
         super().__init__(learning_rate, stepper, use_locking, name)

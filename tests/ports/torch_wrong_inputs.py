@@ -30,6 +30,17 @@ class SlotsAssumedLikeTheWeight(Torch):
         return super().direction(p, g, state, settings)
 
 
+@caught_by("gradients_are_left_alone", "keeps a gradient without copying it")
+class FoldsTheGradientInAStepLate(Torch):
+    def direction(self, p, g, state, settings):
+        if "last" in state:
+            state["m"].add_(state["last"], alpha=1 - settings["betas"][0])
+        direction = super().direction(p, g, state, settings)
+        state["m"].sub_(g, alpha=1 - settings["betas"][0])
+        state["last"] = g
+        return direction
+
+
 @caught_by("list_positions")
 class EmptyLastDropsItsBatch(Torch):
     def with_gradients(self, group):

@@ -62,6 +62,7 @@ API = Api(
         Capability.INT64_INDICES,
         Capability.MISSING_GRADIENTS,
         Capability.MUTABLE_GRADIENTS,
+        Capability.REUSED_GRADIENTS,
         Capability.MUTABLE_ROWS,
         Capability.RATE_ASSIGNED,
         Capability.RATE_AS_SCHEDULE,

@@ -157,6 +157,11 @@ class TorchAdapter(base.Adapter):
         self._give(gradients)
         stepping.through_scaler(self.optimizer, self._parameters, unscale_first=False)
 
+    def overwrite_gradients(self) -> None:
+        for given in self._given:
+            if given is not None:
+                given.zero_()
+
     def last_gradients(self) -> list[np.ndarray]:
         found = []
         for parameter, given in zip(self._parameters, self._given):

@@ -29,7 +29,7 @@ class TensorFlowAdapter(base.Adapter):
     def __init__(self, build: base.Build, trial: Trial, setup: base.Setup) -> None:
         modes.prepare()
         self._build, self.trial, self.setup = build, trial, setup
-        devices = modes.device_names(setup.device)
+        devices = [modes.GPU] if setup.as_for_gpu else modes.device_names(setup.device)
         self._strategy = replicas.strategy() if setup.through is Capability.MIRRORED else None
         self._devices = [devices[i % len(devices)] for i in range(len(trial.weights))]
         self._dtypes = [tf.as_dtype(weight.dtype) for weight in trial.weights]
@@ -45,9 +45,9 @@ class TensorFlowAdapter(base.Adapter):
             raise
 
     def _create_variables(self) -> None:
-        self.variables = []
+        self.variables, is_placed = [], self.setup.device or self.setup.as_for_gpu
         for weight, device in zip(self.trial.weights, self._devices):
-            with tf.device(device) if self.setup.device else contextlib.nullcontext():
+            with tf.device(device) if is_placed else contextlib.nullcontext():
                 self.variables.append(self._variable(weight))
 
     def renew(self) -> None:

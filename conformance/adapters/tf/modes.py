@@ -16,6 +16,7 @@ from ..capabilities import Capability
 from . import CLUSTERED, EAGER, FUNCTION, REF, SESSION, TENSORFLOW, XLA
 
 v1 = tf.compat.v1
+GPU = "/device:GPU:0"
 
 
 def prepare() -> None:
@@ -49,7 +50,7 @@ def device_names(device: Capability | None) -> list[str | None]:
     if device is Capability.GPU:
         if not tf.config.experimental.list_logical_devices("GPU"):
             raise NotRun(SkipKind.NO_HARDWARE, "TensorFlow sees no GPU")
-        return ["/device:GPU:0"]
+        return [GPU]
     if len(tf.config.experimental.list_logical_devices("CPU")) < 2:
         raise cannot("add a second CPU device once it has started; `optconform check` adds one")
     return ["/device:CPU:1", "/device:CPU:0"]

@@ -7,7 +7,6 @@ from typing import Any, Callable, Dict, Mapping, Optional
 
 import numpy as np
 
-from optconform import Implementation
 from optconform.conformance.adapters.base import Setup
 from optconform.conformance.adapters.calls import PortError
 from optconform.conformance.analysis.errors import NoRule, TargetError
@@ -18,6 +17,7 @@ from optconform.conformance.ports.port import Port
 from optconform.conformance.ports.registry import find_target
 from optconform.conformance.ports.targets import Selection, load_ports, name_of
 from optconform.contract.constructor import is_on, parameters_of
+from optconform.contract.implementation import Implementation
 from optconform.reference import Rule
 
 from .spelling import AnyRule, Spelling, required_among
