@@ -1,8 +1,8 @@
 """What tox runs in each environment: python -m benchmarks.matrix ENV [pytest's arguments]
 
 With arguments, it runs the installed suite with them. Without, the ports in $TARGETS must get their
-recorded results, each of their faults must still reproduce, and fused must pass strictly. The one
-argument `recorded` leaves out fused.
+recorded results, each of their faults must still reproduce, and those in $OWN_TARGETS must pass
+strictly. The one argument `recorded` leaves out the latter.
 """
 
 from __future__ import annotations
@@ -27,6 +27,10 @@ PYTEST = [sys.executable, "-m", "pytest", "-q", "--disable-warnings"]
 def run_suite(*arguments: str) -> int:
     suite = ["--pyargs", "optconform.conformance", "--noconftest", "-n", "auto"]
     return subprocess.call([*PYTEST, *suite, "--maxprocesses=4", *arguments])
+
+
+def targets_in(variable: str) -> list[str]:
+    return [f"--impl={target}" for target in os.environ.get(variable, "").split()]
 
 
 def hazards(port: dict[str, Any]) -> list[str]:
@@ -100,8 +104,7 @@ def problems_with(report: dict[str, Any], recorded: dict[str, str]) -> list[str]
 def check_recorded(environment: str) -> int:
     report = REPORTS / f"{environment}.json"
     REPORTS.mkdir(parents=True, exist_ok=True)
-    targets = [f"--impl={target}" for target in os.environ["TARGETS"].split()]
-    status = run_suite(*targets, f"--impl-json={report}")
+    status = run_suite(*targets_in("TARGETS"), f"--impl-json={report}")
     # 1 is the verdict on a faulty port, and is judged below.
     if status not in (0, 1):
         return status
@@ -118,8 +121,8 @@ def main(environment: str, *arguments: str) -> int:
     tests = ROOT / "tests" / f"test_{environment}.py"
     if tests.exists():
         statuses.append(subprocess.call([*PYTEST, "--noconftest", str(tests)]))
-    if environment.startswith("tf") and not arguments:
-        statuses.append(run_suite("--impl=fused", "--impl=fused-lazy", "--impl-strict"))
+    if targets_in("OWN_TARGETS") and not arguments:
+        statuses.append(run_suite(*targets_in("OWN_TARGETS"), "--impl-strict"))
     return max(statuses)
 
 
