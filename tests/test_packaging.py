@@ -63,6 +63,9 @@ def test_the_wheel_is_whole_and_checks_the_example_port(checkout, install):
     assert expected <= set(map(Path, zipfile.ZipFile(wheel).namelist()))
     run = install(str(wheel), str(checkout / "examples/my_port"))
     assert "12 passed" in run("pytest", "--pyargs", "optconform.conformance", *ONE_CASE)
+    if shutil.which("c++"):
+        native = ("--impl=fused-native", "--impl-rule=radam", *ONE_CASE)
+        assert "2 passed" in run("pytest", "--pyargs", "optconform.conformance", *native)
     assert "Verdict: conforms except for known failures" in run(
         "optconform", "check", "my-port", "-n0", "-k", "config or large_weights"
     )
