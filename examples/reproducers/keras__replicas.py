@@ -1,6 +1,6 @@
 """Early Keras 3 does not sum the replicas' gradients, so each replica takes a step of its own.
 
-Found by: mirrored_strategy
+Found by: mirrored_strategy, mirrored_schedule
 """
 
 import keras
