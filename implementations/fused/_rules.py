@@ -13,7 +13,7 @@ from typing import Any, Dict, NamedTuple, Sequence
 import tensorflow as tf
 
 from ._scalars import float64, log, rounded, sqrt, where
-from ._tensors import is_resource, may_be_in_xla, run_if, run_kernel
+from ._tensors import IS_TENSORFLOW_1, is_resource, may_be_in_xla, run_if, run_kernel
 
 Scalars = Dict[str, Any]
 
@@ -147,7 +147,7 @@ class Adamirror(Adam):
 
     def has_kernel(self, variable: Any) -> bool:
         # TensorFlow 1's XLA ignores update_slots, and may take over any graph unannounced.
-        return tf.executing_eagerly() or not tf.__version__.startswith("1.")
+        return tf.executing_eagerly() or not IS_TENSORFLOW_1
 
     def kernel(self, entry: Entry, s: Scalars, use_locking: bool) -> Any:
         m, v = entry.slots

@@ -14,7 +14,7 @@ import tensorflow as tf
 from . import _build, _native
 from ._rules import Entry, Rule, Scalars
 from ._scalars import cast, float64
-from ._tensors import in_xla, is_resource, row_count, run_kernel, state_dtype, summed_rows
+from ._tensors import in_xla, is_resource, row_count, run_kernel, state_dtype, summed_for_scatter
 from ._validation import require_in_range
 
 
@@ -151,7 +151,7 @@ class Stepper:
     def _update_rows(self, entry: Entry, indices: Any, gradients: Any, s: Scalars) -> Any:
         stored = [entry.variable, *entry.slots]
         with tf.device(entry.variable.device):
-            summed = summed_rows(tf.IndexedSlices(gradients, indices))
+            summed = summed_for_scatter(tf.IndexedSlices(gradients, indices), entry.variable)
             rows = summed.indices
             values = self._new_values([tf.gather(v, rows) for v in stored], summed.values, s)
             with tf.control_dependencies(values):

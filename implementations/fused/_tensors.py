@@ -7,6 +7,8 @@ from typing import Any, Callable
 import tensorflow as tf
 from tensorflow.python.ops import control_flow_util
 
+IS_TENSORFLOW_1 = tf.__version__.startswith("1.")
+
 
 def in_xla() -> bool:
     if tf.executing_eagerly():
@@ -16,7 +18,7 @@ def in_xla() -> bool:
 
 def may_be_in_xla() -> bool:
     """TensorFlow 1 does not tell a function that it is being traced for XLA."""
-    if tf.executing_eagerly() or not tf.__version__.startswith("1."):
+    if tf.executing_eagerly() or not IS_TENSORFLOW_1:
         return in_xla()
     return bool(tf.compat.v1.get_default_graph().building_function)
 
@@ -41,6 +43,18 @@ def summed_rows(gradient: Any) -> Any:
     rows, places = tf.unique(gradient.indices)
     values = tf.math.unsorted_segment_sum(gradient.values, places, tf.size(rows))
     return tf.IndexedSlices(values, rows, gradient.dense_shape)
+
+
+def summed_for_scatter(gradient: Any, variable: Any) -> Any:
+    """Each index with the sum of all values for its row. It may still be named several times."""
+    if not (IS_TENSORFLOW_1 and may_be_in_xla()):
+        return summed_rows(gradient)
+    # That XLA lacks `tf.unique`, so each row is summed at the first place that names it.
+    count = tf.size(gradient.indices)
+    firsts = tf.math.unsorted_segment_min(tf.range(count), gradient.indices, row_count(variable))
+    places = tf.gather(firsts, gradient.indices)
+    sums = tf.math.unsorted_segment_sum(gradient.values, places, count)
+    return tf.IndexedSlices(tf.gather(sums, places), gradient.indices)
 
 
 def rows_in_use(gradient: Any) -> Any:
