@@ -93,6 +93,19 @@ def test_lazy_updates_conform(port):
     assert {result.outcome.value for _, result in results} - {"skipped"} == {"passed"}
 
 
+@pytest.mark.parametrize("dtype", [tf.int32, tf.int64])
+def test_under_xla_a_lazy_step_sums_repeated_rows_and_drops_a_bad_index(dtype):
+    x, optimizer = tf.Variable(tf.zeros((3, 1))), fused.PowerSign(1.0, base=1, sparse="lazy")
+
+    @tf.function(jit_compile=True)
+    def step(indices):
+        rows = tf.IndexedSlices(tf.constant([[1.0], [2.0], [4.0], [8.0]]), indices)
+        optimizer.apply_gradients([(rows, x)])
+
+    step(tf.constant([2, 0, 2, 3], dtype))
+    assert np.ravel(x).tolist() == [-2, 0, -5]
+
+
 @pytest.mark.parametrize(
     "settings",
     [

@@ -47,14 +47,17 @@ def summed_rows(gradient: Any) -> Any:
 
 def summed_for_scatter(gradient: Any, variable: Any) -> Any:
     """Each index with the sum of all values for its row. It may still be named several times."""
-    if not (IS_TENSORFLOW_1 and may_be_in_xla()):
+    if not may_be_in_xla():
         return summed_rows(gradient)
-    # That XLA lacks `tf.unique`, so each row is summed at the first place that names it.
-    count = tf.size(gradient.indices)
-    firsts = tf.math.unsorted_segment_min(tf.range(count), gradient.indices, row_count(variable))
-    places = tf.gather(firsts, gradient.indices)
+    # Before TensorFlow 2.16, XLA cannot compile what depends on the size of `tf.unique`'s result.
+    # So each row is summed at the first place that names it.
+    indices, count = gradient.indices, tf.size(gradient.indices)
+    own_places, rows = tf.range(count), tf.cast(row_count(variable), indices.dtype)
+    firsts = tf.gather(tf.math.unsorted_segment_min(own_places, indices, rows), indices)
+    # XLA's gather clamps a bad index, whose values must not join another row's.
+    places = tf.where(tf.equal(indices // rows, 0), firsts, own_places)
     sums = tf.math.unsorted_segment_sum(gradient.values, places, count)
-    return tf.IndexedSlices(tf.gather(sums, places), gradient.indices)
+    return tf.IndexedSlices(tf.gather(sums, places), indices)
 
 
 def rows_in_use(gradient: Any) -> Any:
