@@ -2,6 +2,7 @@
 // The loops are the formulas of _rules.py, which also works out their scalars.
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <cstring>
 #include <deque>
@@ -169,6 +170,19 @@ void Prefetch(const void* start, size_t bytes) {
   for (size_t i = 0; i < bytes; i += 64) __builtin_prefetch(static_cast<const char*>(start) + i);
 }
 
+// Each thread takes the next block, so that one that wakes late or runs slowly holds up no other.
+// With no more shards than threads, the pool lets the calling thread work too.
+template <class Work>
+void InBlocks(OpKernelContext* context, int64_t total, const Work& work) {
+  constexpr int64_t kBlock = 1 << 15;
+  thread::ThreadPool* pool = context->device()->tensorflow_cpu_worker_threads()->workers;
+  const int64_t shards = std::clamp<int64_t>(total / (2 * kBlock), 1, pool->NumThreads());
+  std::atomic<int64_t> next{0};
+  pool->TransformRangeConcurrently(1, shards, [&](int64_t, int64_t) {
+    for (int64_t i; (i = next.fetch_add(kBlock)) < total;) work(i, std::min(i + kBlock, total));
+  });
+}
+
 class OnePass : public OpKernel {
  public:
   explicit OnePass(OpKernelConstruction* context) : OpKernel(context) {
@@ -242,9 +256,7 @@ class OnePass : public OpKernel {
     };
     // A variable that is listed twice takes its steps in turn.
     if (mutexes.size() < state.size()) return update(0, total);
-    constexpr int64_t kCyclesPerElement = 2;
-    context->device()->tensorflow_cpu_worker_threads()->workers->ParallelFor(
-        total, kCyclesPerElement, update);
+    InBlocks(context, total, update);
   }
 
  private:
