@@ -6,8 +6,12 @@ import time
 import pytest
 import tensorflow as tf
 
+from optconform.conformance.adapters import hosting
+from optconform.conformance.adapters.base import Setup
 from optconform.conformance.adapters.tf.modes import EXECUTORS, Session, v1
+from optconform.conformance.analysis.trial import Path, Recording
 from optconform.conformance.ports import blame
+from optconform.conformance.ports.targets import Selection, load_ports
 
 
 def test_a_variable_may_start_from_an_earlier_one():
@@ -45,3 +49,18 @@ def test_what_an_update_made_before_it_raised_can_be_read():
         with pytest.raises(NotImplementedError):
             mode.compile(update, [])
         assert mode.read(made) == [3]
+
+
+@pytest.mark.parametrize("port", load_ports(["fused"], Selection("adam")), ids=lambda p: p.name)
+def test_slots_are_named_alike_in_each_case_unless_the_process_is_a_users(port):
+    trial = port.inputs("float32", Path.DENSE, "names").trial(steps=1)
+
+    def names():
+        with port.start(Recording(trial), Setup(port.api.usual_mode)) as training:
+            state = training.advance().adapter.optimizer.variables
+            return [getattr(v, "path", v.name) for v in (state() if callable(state) else state)]
+
+    first = names()
+    assert names() == first
+    with hosting.as_guest():
+        assert names() != first

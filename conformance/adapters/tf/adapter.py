@@ -8,12 +8,13 @@ from typing import Any, Callable, Iterator, Sequence
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.ops import variable_scope
 
 from optconform.reference import SparseGradient
 
 from ...analysis.errors import Violation
 from ...analysis.trial import UNLISTED, Gradient, Trial, Weight, is_missing
-from .. import base
+from .. import base, hosting
 from ..calls import calling
 from ..capabilities import Capability
 from . import graphs, modes, replicas, script
@@ -28,6 +29,8 @@ class TensorFlowAdapter(base.Adapter):
 
     def __init__(self, build: base.Build, trial: Trial, setup: base.Setup) -> None:
         modes.prepare()
+        if not hosting.is_guest():
+            self._forget_names()
         self._build, self.trial, self.setup = build, trial, setup
         devices = [modes.GPU] if setup.as_for_gpu else modes.device_names(setup.device)
         self._strategy = replicas.strategy() if setup.through is Capability.MIRRORED else None
@@ -43,6 +46,10 @@ class TensorFlowAdapter(base.Adapter):
         except BaseException:
             self.close()
             raise
+
+    def _forget_names(self) -> None:
+        """Slots would be numbered on from earlier cases, and each new name costs a new kernel."""
+        variable_scope.get_variable_scope_store().variable_scopes_count.clear()
 
     def _create_variables(self) -> None:
         self.variables, is_placed = [], self.setup.device or self.setup.as_for_gpu

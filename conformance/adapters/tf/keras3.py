@@ -7,6 +7,7 @@ from typing import Any
 
 import keras
 import tensorflow as tf
+from keras.src.utils import naming
 
 from ...analysis.trial import Weight
 from .adapter import Pairs
@@ -16,6 +17,9 @@ from .modes import to_native
 
 class Keras3Adapter(KerasAdapter):
     builds_first = True
+
+    def _forget_names(self) -> None:
+        naming.reset_uids()
 
     def _variable(self, weight: Weight) -> Any:
         *layers, name = weight.name.split("/")
