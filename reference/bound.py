@@ -14,7 +14,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from . import reductions
 from .precision import Format, Precision
-from .propagation import PROPAGATION, REORDERING_FACTOR, ROUNDING, rounding
+from .propagation import PROPAGATION, REORDERING_FACTOR, operate
 
 # A float, an array or a `Bounded`: formulas do not know which.
 Value = Any
@@ -58,7 +58,7 @@ class Bounded(NDArrayOperatorsMixin):
     @classmethod
     def scalar(cls, value: float, precision: Precision) -> Bounded:
         """A hyperparameter, which the port rounds on arrival."""
-        error = abs(precision.scalars.round(value) - value)
+        error = _rounding_of(float(value), precision.scalars)
         return cls(np.float64(value), error, precision, is_scalar=True)
 
     def rounded(self, format: Format | None) -> Bounded:
@@ -126,16 +126,11 @@ class Bounded(NDArrayOperatorsMixin):
         if ufunc not in PROPAGATION:
             raise NoBound(f"np.{ufunc.__name__}")
         values, errors = zip(*map(_split, operands))
-        result = ufunc(*values)
-        error, is_scalar = PROPAGATION[ufunc](result, *values, *errors), _all_scalar(operands)
-        if ufunc in ROUNDING:
-            # A power can go through the logarithm of its base, which is then a scalar too.
-            narrow = _all_scalar(operands[:1]) if ufunc is np.power else is_scalar
-            format = self.precision.scalars if narrow else self.precision.elements
-            error = error + rounding(ufunc, values, result, error, format)
-        else:
-            result = result * 1.0
-        return Bounded(result, error, self.precision, is_scalar)
+        is_scalar = _all_scalar(operands)
+        # A power can go through the logarithm of its base, which is then a scalar too.
+        narrow = _all_scalar(operands[:1]) if ufunc is np.power else is_scalar
+        format = self.precision.scalars if narrow else self.precision.elements
+        return Bounded(*operate(ufunc, values, errors, format), self.precision, is_scalar)
 
     def __array_function__(self, function: Any, types: Any, operands: Any, options: Any) -> Any:
         if function not in _FUNCTIONS:
@@ -166,6 +161,11 @@ def spread(operand: Value) -> tuple[np.ndarray, np.ndarray]:
     """The value, and an error of the same shape."""
     value, error = _split(operand)
     return np.asarray(value), np.broadcast_to(error, np.shape(value))
+
+
+@functools.lru_cache(maxsize=1024)
+def _rounding_of(number: float, format: Format) -> Value:
+    return abs(format.round(number) - number)
 
 
 def _split(operand: Value) -> tuple[Value, Value]:

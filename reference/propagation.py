@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any, Callable
 
 import numpy as np
@@ -16,6 +17,26 @@ _EXACT_DIGITS = 5
 
 # A float, an array or a `Bounded`: formulas do not know which.
 Value = Any
+
+
+def operate(ufunc: np.ufunc, values: Any, errors: Any, format: Format) -> tuple[Value, Value]:
+    """The result of one operation in `format`, and its error."""
+    # Zeros are not remembered, because a key would confuse their two signs.
+    if all(isinstance(x, (int, float)) for x in values + errors) and all(values):
+        return _operate_on_numbers(ufunc, values, errors, format)
+    return _operate(ufunc, values, errors, format)
+
+
+def _operate(ufunc: np.ufunc, values: Any, errors: Any, format: Format) -> tuple[Value, Value]:
+    result = ufunc(*values)
+    error = PROPAGATION[ufunc](result, *values, *errors)
+    if ufunc not in ROUNDING:
+        return result * 1.0, error
+    return result, error + rounding(ufunc, values, result, error, format)
+
+
+# Most of a rule's operations are on its coefficients, which case after case works out alike.
+_operate_on_numbers = functools.lru_cache(maxsize=1 << 16)(_operate)
 
 
 def rounding(

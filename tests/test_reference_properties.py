@@ -140,3 +140,12 @@ def test_a_sum_in_any_order_stays_inside_its_bound(terms):
     for ordered in (np.sort(terms, axis=None), terms.ravel()):
         total = np.cumsum(ordered.astype(np.float16))[-1]
         assert abs(float(total) - expected.value) <= expected.bound
+
+
+def test_an_operation_on_scalars_does_not_depend_on_earlier_ones():
+    single, double = Precision.conforming("float32"), Precision.careful("float64")
+    with np.errstate(divide="ignore", invalid="ignore"):
+        quotients = [1 / Bounded.scalar(zero, single) for zero in (0.0, -0.0)]
+    assert [quotient.value for quotient in quotients] == [np.inf, -np.inf]
+    narrow, wide = (Bounded.scalar(1.0, precision) / 3 for precision in (single, double))
+    assert (narrow.error, wide.error) == pytest.approx((2**-24 / 3, 2**-52 / 3), rel=1e-6, abs=0)
