@@ -58,8 +58,9 @@ def long_lives(port: Port) -> Iterator[dict[str, Any]]:
 
 def assert_pairs(case: Case, first: Event) -> None:
     birth = _birth(case)
-    _require_offered(case, birth, first)
-    _assert_survives(case, birth, [_alone(case, first)])
+    error = _failure_alone(case, birth, first)
+    if error:
+        raise _told(case, birth, _alone(case, first), error)
     events = _sound_events(case, birth)
     pairs = scenarios.pairs_from(first, events, case.port.rule.quiet_steps)
     _assert_survives(case, birth, pairs)
@@ -103,7 +104,8 @@ def _alone(case: Case, event: Event) -> Scenario:
     return (*[STEP] * (1 + case.port.rule.quiet_steps), event, STEP)
 
 
-def _require_offered(case: Case, birth: Life, event: Event) -> None:
+def _failure_alone(case: Case, birth: Life, event: Event) -> Violation | PortError | None:
+    """Raises if the port does not offer the event, or if its failure is only a hazard."""
     case.builds_on(*_PLAINER_CASES.get(event.action, ()))
     if event.action is Action.SET and event.field not in birth.settable:
         raise NotRun(SkipKind.NOT_OFFERED, f"changing {event.field} on a running optimizer")
@@ -111,26 +113,26 @@ def _require_offered(case: Case, birth: Life, event: Event) -> None:
         raise NotRun(SkipKind.SUITE, "roll back a port that keeps its own weights")
     error = _failure(case, birth, _alone(case, event))
     if not isinstance(error, PortError):
-        return
+        return error
     if isinstance(_failure(case, birth, (STEP, STEP)), PortError):
-        return
+        return error
     if event.action in _COPIES:
         remedy = "keep every setting in the groups, or add the attributes to `__getstate__`"
         raise Told(error, "a copied or unpickled optimizer raises", remedy=remedy)
     if event.action is Action.ADD_GROUP and _failure(case, birth, (event,)):
         raise NotRun(SkipKind.NOT_OFFERED, blame.one_line(error.error))
+    return error
 
 
 def _sound_events(case: Case, birth: Life) -> list[Event]:
     """An event that fails alone has its own case, and would only hide the faults of others."""
 
     def is_sound(event: Event) -> bool:
+        declined = case.port.obstacle(replace(case.conditions, labels=(str(event),)))
         try:
-            _require_offered(case, birth, event)
+            return not declined and not _failure_alone(case, birth, event)
         except (NotRun, Told):
             return False
-        declined = case.port.obstacle(replace(case.conditions, labels=(str(event),)))
-        return not declined and not _failure(case, birth, _alone(case, event))
 
     # Tracing each event anew would take long, and find little that the sequences do not.
     if Role.LIVE not in case.mode.roles:
