@@ -7,11 +7,18 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+_NUMBERS = (int, float, np.generic)
+
+
+def _is_tensor(value: Any) -> bool:
+    """TensorFlow's own test takes as long to refuse a number as an eager op takes to run."""
+    return not isinstance(value, _NUMBERS) and tf.is_tensor(value)
+
 
 def float64(value: Any) -> Any:
     """From a number, tensor, variable or callable."""
     value = value() if callable(value) else value
-    if not isinstance(value, (int, float, np.generic)):
+    if not isinstance(value, _NUMBERS):
         value = tf.convert_to_tensor(value)
         if not tf.executing_eagerly():
             return tf.cast(value, tf.float64)
@@ -19,7 +26,7 @@ def float64(value: Any) -> Any:
 
 
 def cast(value: Any, dtype: Any) -> Any:
-    if tf.is_tensor(value):
+    if _is_tensor(value):
         return tf.cast(value, dtype)
     return tf.constant(dtype.as_numpy_dtype(value))
 
@@ -27,19 +34,19 @@ def cast(value: Any, dtype: Any) -> Any:
 def rounded(beta: Any, dtype: Any) -> Any:
     """`beta` as `dtype` holds it, but never 1."""
     beta, narrow = float64(beta), dtype.as_numpy_dtype
-    beta = float64(tf.cast(beta, dtype) if tf.is_tensor(beta) else narrow(beta))
+    beta = float64(tf.cast(beta, dtype) if _is_tensor(beta) else narrow(beta))
     return where(beta < 1, beta, 1 - float(np.finfo(narrow).epsneg))
 
 
 def where(condition: Any, then: Any, otherwise: Any) -> Any:
-    if tf.is_tensor(condition):
+    if _is_tensor(condition):
         return tf.where(condition, cast(then, tf.float64), cast(otherwise, tf.float64))
     return float64(then if condition else otherwise)
 
 
 def sqrt(value: Any) -> Any:
-    return tf.sqrt(value) if tf.is_tensor(value) else np.sqrt(value)
+    return tf.sqrt(value) if _is_tensor(value) else np.sqrt(value)
 
 
 def log(value: Any) -> Any:
-    return tf.math.log(value) if tf.is_tensor(value) else np.log(value)
+    return tf.math.log(value) if _is_tensor(value) else np.log(value)
