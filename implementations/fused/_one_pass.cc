@@ -193,6 +193,9 @@ class OnePass : public OpKernel {
     OP_REQUIRES(context, rule_, errors::InvalidArgument("there is no loop for ", name));
   }
 
+  // It shares out its own work. An expensive op would first wait for another thread to wake.
+  bool IsExpensive() override { return false; }
+
   void Compute(OpKernelContext* context) override {
     OpInputList handles, gradients;
     OP_REQUIRES_OK(context, context->input_list("state", &handles));
