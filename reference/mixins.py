@@ -100,6 +100,19 @@ class ClipGlobalNorm(Rule):
 
 
 @dataclass(frozen=True)
+class FixedLossScale(Rule):
+    """The loss was multiplied by `loss_scale_factor`, so each gradient is divided by it."""
+
+    loss_scale_factor: Value = hyperparameter(1.0, probes=(4.0,))
+
+    def in_step(self, gradients: Sequence[Value], earlier: Sequence[Rule]) -> Any:
+        return super().in_step([g / self.loss_scale_factor for g in gradients], earlier)
+
+    def update(self, x: Value, g: Value, t: int, *slots: Value) -> tuple[Value, ...]:
+        return super().update(x, g / self.loss_scale_factor, t, *slots)
+
+
+@dataclass(frozen=True)
 class Accumulation(Rule):
     """One update, from the mean gradient, for each `gradient_accumulation_steps` calls."""
 

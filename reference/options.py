@@ -24,6 +24,7 @@ from .mixins import (
     ClipGlobalNorm,
     ClipNorm,
     ClipValue,
+    FixedLossScale,
     Maximize,
     Nesterov,
     RootEpsilon,
@@ -76,9 +77,11 @@ def _is_adam_like(rule: type[Rule]) -> bool:
 NESTEROV = Option(
     "nesterov", Nesterov, suits=lambda rule: _is_adam_like(rule) and not issubclass(rule, NAdam)
 )
+LOSS_SCALE_FACTOR = Option("loss_scale_factor", FixedLossScale, takes_sparse=False)
 _CLIPPING: dict[str, Any] = {"rivalry": "clipping", "takes_sparse": False, "suits_any_event": False}
 # In the order in which they meet the gradient.
 OPTIONS = (
+    LOSS_SCALE_FACTOR,
     Option(
         "gradient_accumulation_steps",
         Accumulation,

@@ -60,6 +60,8 @@ class Descent(reference.Rule):
         (["clipvalue"], [0.625, 1.375]),
         (["clipnorm"], [0.25, 2]),
         (["gradient_accumulation_steps"], [1, 1]),
+        (["loss_scale_factor"], [0.25, 2]),
+        (["loss_scale_factor", "clipvalue"], [0.625, 1.375]),
         (["maximize", "clipvalue", "weight_decay"], [1.125, 0.375]),
     ],
 )

@@ -12,7 +12,13 @@ from typing import Any, Callable, Iterator, Mapping, Sequence, TypeVar
 from optconform.contract.implementation import Implementation
 from optconform.reference import Rule
 from optconform.reference.fields import variants_of, with_values
-from optconform.reference.options import OPTIONS, Option, options_in, with_options
+from optconform.reference.options import (
+    LOSS_SCALE_FACTOR,
+    OPTIONS,
+    Option,
+    options_in,
+    with_options,
+)
 from optconform.reference.precision import Precision
 
 from ..adapters.api import Api
@@ -130,6 +136,10 @@ class Port:
             for option in options_in(self.rule):
                 if not option.takes_sparse:
                     return NotRun(SkipKind.SUITE, f"say what {option} means for sparse gradients")
+        if Capability.LOSS_SCALE in conditions.needs and LOSS_SCALE_FACTOR in options_in(self.rule):
+            return NotRun(
+                SkipKind.SUITE, f"say what {LOSS_SCALE_FACTOR} means under a second scale"
+            )
         multipliers = ["lr_multiplier"] * (Capability.MULTIPLIERS in conditions.needs)
         for name in (*multipliers, *conditions.hyperparameters):
             if name in self.not_offered:

@@ -167,6 +167,13 @@ class SkippedStepsMoveState(Adam, Keras2):
         super().update_step(gradient, variable)
 
 
+@caught_by("each_option", "loss_scale_factor is ignored")
+class FixedLossScaleNotUndone(Adam, Keras3):
+    def apply(self, grads, trainable_variables):
+        scale = self.loss_scale_factor
+        return super().apply([g * scale for g in grads] if scale else grads, trainable_variables)
+
+
 @caught_by("on_second_cpu")
 class SlotsOnTheFirstCpu(Adamirror, Keras3):
     def add_variable_from_reference(self, variable, name):
