@@ -137,9 +137,7 @@ class Port:
                 if not option.takes_sparse:
                     return NotRun(SkipKind.SUITE, f"say what {option} means for sparse gradients")
         if Capability.LOSS_SCALE in conditions.needs and LOSS_SCALE_FACTOR in options_in(self.rule):
-            return NotRun(
-                SkipKind.SUITE, f"say what {LOSS_SCALE_FACTOR} means under a second scale"
-            )
+            return NotRun(SkipKind.SUITE, f"say what {LOSS_SCALE_FACTOR} means in a loss scaler")
         multipliers = ["lr_multiplier"] * (Capability.MULTIPLIERS in conditions.needs)
         for name in (*multipliers, *conditions.hyperparameters):
             if name in self.not_offered:
