@@ -166,9 +166,12 @@ def test_faults_print_before_hazards_and_look_different():
     assert headings[:2] == ["FAULT", "hazard"]
 
 
-@pytest.mark.parametrize("name", ["Rprop", "LBFGS", "ASGD"])
-def test_an_optimizer_without_a_rule_is_not_judged(name):
-    with pytest.raises(TargetError, match=r"fits no rule, so it is not judged. The rules are"):
+@pytest.mark.parametrize(
+    ("name", "hint"),
+    [("Rprop", "The rules are"), ("LBFGS", "The rules are"), ("ASGD", "The nearest is SGD")],
+)
+def test_an_optimizer_without_a_rule_is_not_judged(name, hint):
+    with pytest.raises(TargetError, match=f"fits no rule, so it is not judged. {hint}"):
         load_ports([f"torch.optim:{name}"], Selection())
 
 
