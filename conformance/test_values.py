@@ -69,7 +69,9 @@ def test_zero_gradients(case: Case) -> None:
 @check("an average of exactly zero goes wrong", modes=DISTINCT_MODES)
 def test_cancelling_gradients(case: Case) -> None:
     """When gradients cancel in a moving average, its sign is 0."""
-    case.assert_follows_reference(case.inputs.cancelling())
+    recording = case.start(case.inputs.cancelling()).finish()
+    # Whether the zero is exact depends on the form in which a port keeps the average.
+    case.assert_followed_in_one_way((recording, variants) for variants in case.open_variants)
 
 
 @check(

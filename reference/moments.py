@@ -7,9 +7,9 @@ from typing import Any, ClassVar, Sequence
 
 import numpy as np
 
-from .bound import Value
+from .bound import Value, inexact
 from .fields import hyperparameter, variant, with_values
-from .rule import Rule
+from .rule import Rule, State
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,24 @@ class AdamFamily(Rule):
 
     # Once a beta was changed, β^t is "current" for a power of today's, or the "product" of all.
     powers: str = variant("current", "product", shown_by=["changes"], is_quiet=True)
+    # Some ports keep m and v "debiased", by decay rates that grow from 0 to the betas.
+    stored_moments: str = variant("raw", "debiased", shown_by=["gaps", "changes"])
 
     _ratios: ClassVar[tuple[float, float] | None] = None
+
+    def step(self, x: Value, gradient: Value, state: State) -> tuple[Value, State]:
+        if self.stored_moments == "raw" or gradient is None:
+            return super().step(x, gradient, state)
+        settings = self._at(state.step, x)
+        x, state = super().step(x, gradient, settings._rescaled(state, np.multiply))
+        return x, settings._rescaled(state, np.true_divide)
+
+    def _rescaled(self, state: State, by: np.ufunc) -> State:
+        """With the moments multiplied or divided by the corrections of the state's step."""
+        pairs = zip(self.slots, self._corrections(state.step)) if state.step else ()
+        with np.errstate(all="ignore"):
+            moments = {name: inexact(by(state.slots[name], c)) for name, c in pairs}
+        return State(state.step, {**state.slots, **moments})
 
     def in_step(self, gradients: Sequence[Value], earlier: Sequence[Any]) -> Any:
         rule = super().in_step(gradients, earlier)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 from dataclasses import dataclass, field, replace
-from typing import Any, Mapping
+from typing import Any, Iterable, Mapping
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from ..analysis.rules import is_elementwise, takes
 from ..analysis.settings import Setting
 from ..analysis.storage import Storage
 from ..analysis.trial import Path, Recording, Trial, is_missing
+from ..analysis.variants import candidates
 from ..ports.conditions import Conditions
 from ..ports.port import Port
 from ..ports.training import Training
@@ -177,6 +178,26 @@ class Case:
             with contextlib.suppress(BlindCase):
                 require_agreement(recording, rule, narrowed)
             self.narrowing = self.narrowing or mismatch
+
+    @property
+    def open_variants(self) -> list[dict[str, Any]]:
+        """Each choice of the variants that no plain step tells apart."""
+        return candidates(self.port.rule, "changes", self.port.implementation.variants)
+
+    def assert_followed_in_one_way(self, ways: Iterable[tuple[Recording, dict[str, Any]]]) -> None:
+        """Each way is a recording with its variants. If none holds, the first one fails."""
+        first: Mismatch | None = None
+        for recording, variants in ways:
+            try:
+                return self.assert_followed(recording, **variants)
+            except Mismatch as mismatch:
+                first = first or mismatch
+            except (BlindCase, NotRun):
+                # A way that is too blunt to judge by excuses nothing.
+                if not first:
+                    raise
+        if first:
+            raise first
 
     def assert_careful(self, recording: Recording, as_dtype: str | None = None) -> None:
         """Hold the port to the tighter bound of one without hazards, in its dtype or another."""

@@ -14,12 +14,10 @@ from optconform.reference.fields import with_values
 
 from ..adapters.base import Adapter, Setup
 from ..adapters.capabilities import Capability
-from ..analysis.comparison import Mismatch
 from ..analysis.errors import Violation
 from ..analysis.life import LOADS, STEPS, Action, Event, Group, Life
 from ..analysis.scenarios import Scenario
 from ..analysis.trial import UNLISTED, Recording
-from ..analysis.variants import candidates
 from .case import Case
 
 
@@ -91,14 +89,7 @@ class Player:
 
     def assert_followed(self, life: Life) -> None:
         """Correct ports differ on a late group's step count and on β^t, so any one way will do."""
-        mismatches = []
-        for recording, variants in self._readings(life):
-            try:
-                return self._case.assert_followed(recording, **variants)
-            except Mismatch as mismatch:
-                mismatches.append(mismatch)
-        if mismatches:
-            raise mismatches[0]
+        self._case.assert_followed_in_one_way(self._readings(life))
 
     def _readings(self, life: Life) -> Iterator[tuple[Recording, dict[str, Any]]]:
         numbers = [step.number for step in life.steps]
@@ -106,6 +97,5 @@ class Player:
         has_late_group = len(life.groups) > 1
         for own_counts in (False, True)[: bool(numbers) * (1 + has_late_group)]:
             trial = life.trial(own_counts)
-            choices = candidates(trial.rule, "changes", self._case.port.implementation.variants)
-            for variants in choices if trial.changes else choices[:1]:
+            for variants in self._case.open_variants if trial.changes else [{}]:
                 yield Recording(trial, before, after), variants

@@ -72,3 +72,19 @@ class RunningPowers(Torch):
         m = state.setdefault("m", self.zeros(p)).lerp_(g, 1 - beta1)
         v = state.setdefault("v", self.zeros(p)).lerp_(g * g, 1 - beta2)
         return m / (1 - first) / (v.sqrt() / (1 - second) ** 0.5 + settings["eps"])
+
+
+@found_as(epsilon_style="paper", stored_moments="debiased")
+class DebiasedRates(Torch):
+    """Keeps debiased moments, and one step count for each group."""
+
+    def with_gradients(self, group):
+        params = super().with_gradients(group)
+        group["step"] = group.get("step", 0) + 1
+        return params
+
+    def direction(self, p, g, state, settings):
+        first, second = ((1 - beta) / (1 - beta ** settings["step"]) for beta in settings["betas"])
+        m = state.setdefault("m", self.zeros(p)).lerp_(g, first)
+        v = state.setdefault("v", self.zeros(p)).mul_(1 - second).addcmul_(g, g, value=second)
+        return m / (v.sqrt() + settings["eps"])
