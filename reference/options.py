@@ -63,6 +63,11 @@ class Option:
         return [f.name for f in dataclasses.fields(self.mixin) if not hasattr(inherited, f.name)]
 
     @property
+    def is_number(self) -> bool:
+        """Otherwise it is a switch."""
+        return self.name in self.fields if self.mixin else not isinstance(self.on, bool)
+
+    @property
     def spellings(self) -> tuple[str, ...]:
         return (self.name, *self.aliases)
 

@@ -44,7 +44,8 @@ def test_any_refusal_at_once_is_shown_in_the_ports_own_words(refuse):
 def test_raising_after_a_weight_has_moved_is_a_fault_that_can_be_declined():
     port = refusing(own_error, before=lambda self, p: p.mul_(0.5))
     report = judged(port, "dense_updates", "sparse_updates")
-    assert [finding.problem.headline for finding in report.findings] == ["`step` raised OwnError"]
+    (finding,) = report.findings
+    assert finding.problem.headline.startswith("`step` raised OwnError after it had moved a weight")
     assert report.declinable == ("sparse",)
 
 

@@ -142,6 +142,31 @@ def test_an_error_of_another_size_is_another_finding_and_the_worst_leads():
     assert [finding.lead.check for finding in findings] == ["multipliers", "dense_updates"]
 
 
+def test_a_side_effect_that_several_checks_see_is_one_finding():
+    class Scribbles(Torch):
+        def update(self, p, g, state, settings):
+            super().update(p, g, state, settings)
+            g.zero_()
+
+    (finding,) = judged(port_of(Scribbles), "gradients_are_left_alone", "layouts").findings
+    assert {case.check for case in finding.cases} == {"gradients_are_left_alone", "layouts"}
+
+
+def test_moments_that_are_kept_debiased_survive_gaps_and_changed_betas():
+    port = port_of(torch_correct.DebiasedRates)
+    assert "failed" not in outcomes(port, "cancelling_gradients") | outcomes(
+        port, "event_sequences"
+    )
+
+
+def test_a_switch_is_not_taken_for_the_number_of_the_same_name():
+    class Switched(Torch):
+        def __init__(self, params, lr=0.1, betas=(0.9, 0.99), eps=1e-8, weight_decay=False):
+            super().__init__(params, lr, betas, eps, 0.01 * bool(weight_decay))
+
+    assert port_of(Switched).summary.untried == ["weight_decay"]
+
+
 @pytest.mark.parametrize(
     ("cls", "hazard"),
     [

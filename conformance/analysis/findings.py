@@ -78,9 +78,13 @@ def _shares_root_with(
         return lambda other: _problem(other).raised and _gist(_problem(other).detail) in gists
     if problem.deviation:
         return _unexplained_like(first, results)
-    return lambda other: (
-        (_problem(other).headline, _problem(other).deviation) == (problem.headline, None)
-    )
+    return lambda other: _is_same_complaint(problem, _problem(other))
+
+
+def _is_same_complaint(problem: Problem, other: Problem) -> bool:
+    """Several checks watch for one side effect, each under a headline of its own."""
+    is_worded_alike = not other.trigger and _gist(other.detail) == _gist(problem.detail)
+    return not other.deviation and (other.headline == problem.headline or is_worded_alike)
 
 
 def _unexplained_like(

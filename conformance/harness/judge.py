@@ -12,7 +12,7 @@ from ..adapters.capabilities import Role
 from ..analysis.errors import BlindCase, NotRun, SkipKind, Violation
 from ..analysis.results import CaseResult, Outcome, Problem
 from ..ports import blame
-from ..ports.refusals import refusal
+from ..ports.refusals import TOO_LATE, refusal
 from . import crossing
 from .case import NARROW_FLOAT64, Case
 from .endings import Told
@@ -88,13 +88,19 @@ def _ending(case: Case, error: Violation | PortError, with_script: bool) -> Prob
 
 
 def _refusal(case: Case, error: Violation | PortError) -> Problem | NotRun | None:
-    raised = isinstance(error, PortError)
-    return refusal(case.port, case.conditions, *case.started[-1]) if raised else None
+    refused = _first_step(case) if isinstance(error, PortError) else None
+    return None if refused is TOO_LATE else refused
+
+
+def _first_step(case: Case) -> Problem | NotRun | None:
+    return refusal(case.port, case.conditions, *case.started[-1])
 
 
 def _fault(case: Case, error: Violation | PortError) -> Problem:
     if isinstance(error, PortError):
-        return blame.problem_of(error)
+        problem = blame.problem_of(error)
+        is_late = _first_step(case) is TOO_LATE
+        return replace(problem, headline=f"{error} {TOO_LATE.headline}") if is_late else problem
     problem = Problem.of(error, case.check.headline, case.port.variants)
     if problem.deviation and not problem.causes and _is_erratic(case):
         return replace(problem, causes=["equal runs give different results, as in a race"])

@@ -48,6 +48,9 @@ class Offer:
 
     def _place(self, option: Option) -> None:
         builder, name = self._builder, self._argument(option.spellings)
+        if name and option.is_number and isinstance(builder.parameters[name].default, bool):
+            # A switch of that name means something else.
+            name = None
         if not option.mixin and option.name in builder.reads:
             # The port's own `build` hands it on.
             self.optional.append(option)

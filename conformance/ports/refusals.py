@@ -23,6 +23,9 @@ from .conditions import Conditions
 from .port import Port
 from .training import Training
 
+# What `refusal` gives if the plainest first step raises too, but a weight has changed by then.
+TOO_LATE = Problem("after it had moved a weight, and so too late to refuse", detail="")
+
 
 def refusal(
     port: Port, conditions: Conditions, trial: Trial, setup: Setup
@@ -60,7 +63,7 @@ def _refusal_of_first_step(training: Training) -> NotRun | Problem | None:
         training.advance()
     except PortError as raised:
         if not all(map(np.array_equal, weights, adapter.read())):
-            return None
+            return TOO_LATE
         if all(_is_untouched(piece, known) for piece in adapter.state()):
             return _not_offered(raised)
         return replace(
