@@ -50,7 +50,7 @@ def test_a_faulty_port_fails_its_check(entry):
     raises_by_design = entry.name in RAISING
     assert problem.raised == raises_by_design, problem
     if entry not in catalogue.wrong_formulas():
-        assert entry.cause in f"{problem.headline} {problem.causes}"
+        assert entry.cause in f"{problem.headline} {problem.causes or problem.detail}"
 
 
 RAISING = {

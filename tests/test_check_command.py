@@ -196,6 +196,7 @@ def test_identify_names_the_nearest_rule_and_the_departure(run):
 
 
 def test_list_says_what_is_usable(run):
-    rows = {line.split()[0]: line for line in run("optconform", "list").stdout.splitlines()}
+    lines = run("optconform", "list", COLUMNS="300").stdout.splitlines()
+    rows = {line.split()[0]: line for line in lines}
     assert "yes" in rows["fused"].split()
     assert "pip install" in rows["contrib"]
