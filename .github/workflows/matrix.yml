@@ -32,6 +32,9 @@ jobs:
           - { env: torch, python: "3.11" }
           - { env: optax, python: "3.11" }
           - { env: libraries, python: "3.11" }
+          - { env: keras_jax, python: "3.11" }
+          - { env: keras_torch, python: "3.11" }
+          - { env: mlx, python: "3.11" }
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
