@@ -64,6 +64,17 @@ def test_multipliers_with_decay(case: Case) -> None:
     )
 
 
+@check("the switch that decouples the decay goes wrong", combinations=crossing.with_decay_switch)
+def test_decay_switch(case: Case) -> None:
+    """A switch such as `decoupled_weight_decay` changes the convention, and is never L2 when on."""
+    trial, switch = case.inputs.trial(steps=case.enough(14)), case.port.offer.decay_switch
+    usual, is_on = case.variant_in(trial, "decay_style"), any(switch.values())
+    case.require(is_on or usual != "l2", f"{', '.join(switch)}=True adds the decay to the gradient")
+    styles = ["scaled", "unscaled"] if is_on else ["l2", "unscaled", "scaled"]
+    recording = case.start(trial, arguments=switch).finish()
+    case.assert_followed_in_one_way((recording, {"decay_style": s}) for s in styles if s != usual)
+
+
 @check(
     "a group's own setting is not used",
     needs=[Capability.GROUPS],

@@ -159,6 +159,12 @@ def test_moments_that_are_kept_debiased_survive_gaps_and_changed_betas():
     )
 
 
+def test_the_switch_that_decouples_the_decay_is_tried():
+    port = port_of(torch.optim.Adam)
+    assert outcomes(port, "decay_switch") == {"passed"}
+    assert "decoupled_weight_decay" not in port.summary.untried
+
+
 def test_a_switch_is_not_taken_for_the_number_of_the_same_name():
     class Switched(Torch):
         def __init__(self, params, lr=0.1, betas=(0.9, 0.99), eps=1e-8, weight_decay=False):

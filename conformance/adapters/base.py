@@ -38,6 +38,8 @@ class Setup:
     through: Capability | None = None
     # What to change in the config, on the way through LEGACY.
     legacy_arguments: Mapping[str, Any] = field(default_factory=dict)
+    # More arguments for the constructor.
+    arguments: Mapping[str, Any] = field(default_factory=dict)
     layout: Layout | None = None
     # The framework's process-wide default, if it is to be changed.
     default_dtype: str | None = None

@@ -133,6 +133,12 @@ class Case:
         if not takes(self.port.rule, shape):
             raise NotRun(SkipKind.SUITE, f"try this under a rule that takes no shape {shape}")
 
+    def variant_in(self, trial: Trial, name: str) -> Any:
+        """The choice that the port was found to make."""
+        if not hasattr(trial.rule, name):
+            raise NotRun(SkipKind.SUITE, f"try this under a rule without {name}")
+        return getattr(self.port.variants.rule_for(trial), name)
+
     def allows(self, dtype: str) -> bool:
         """Whether the port would take this case in another dtype."""
         is_refused = dtype in self.port.api.unpromised_dtypes and not self.port.runs_in(dtype)

@@ -40,6 +40,11 @@ def with_decay(port: Port) -> list[Row]:
     ]
 
 
+def with_decay_switch(port: Port) -> Iterator[Row]:
+    for mode in port.api.modes_for([Role.DISTINCT]) if port.offer.decay_switch else ():
+        yield {**next(iter(with_decay(port)), {}), "mode": mode}
+
+
 def in_pairs(port: Port) -> list[Row]:
     """A case that is skipped covers nothing, so what the port is known to decline stays out."""
 

@@ -6,11 +6,14 @@ from typing import Any, Iterable
 
 from optconform.contract.constructor import is_on, plain
 from optconform.reference import Rule
+from optconform.reference.decay import DECOUPLING, WeightDecay
 from optconform.reference.fields import DEFAULT, hyperparameters_of
 from optconform.reference.options import Option, options_for, options_in
 
 from ..adapters.capabilities import Capability
 from .builder import Builder
+
+_DECAY_SWITCHES = (*DECOUPLING, "decoupled_decay", "decouple_wd", "decoupled_wd")
 
 
 class Offer:
@@ -33,6 +36,15 @@ class Offer:
                 self._place(option)
         rivalries = {option.rivalry for option in self.standing} - {None}
         self.optional = [option for option in self.optional if option.rivalry not in rivalries]
+        # The switch between conventions of the weight decay, at the value that is not its default.
+        self.decay_switch = self._flipped(self._argument(_DECAY_SWITCHES))
+
+    def _flipped(self, name: str | None) -> dict[str, bool]:
+        has_decay = any(option.mixin is WeightDecay for option in self._arguments)
+        if not name or not has_decay or name in self._builder.given:
+            return {}
+        default = self._builder.parameters[name].default
+        return {name: not default} if isinstance(default, bool) else {}
 
     def _argument(self, spellings: Iterable[str]) -> str | None:
         names = set(map(plain, spellings))
@@ -70,6 +82,7 @@ class Offer:
     def untried(self) -> list[str]:
         builder = self._builder
         tried = {*builder.given, *map(self._arguments.get, self.optional), "params", "name"}
+        tried.update(self.decay_switch)
         tried.update(name for mode in builder.api.modes for name in mode.arguments)
         return [
             name

@@ -161,7 +161,7 @@ class Port:
     def start(self, recording: Recording, setup: Setup) -> Iterator[Training]:
         def build(*parameters: Any, **native: Any) -> Any:
             h = with_values(recording.trial.rule, **native)
-            arguments = {**self.mode_arguments(setup), **self.offer.arguments(h)}
+            arguments = {**self.mode_arguments(setup), **self.offer.arguments(h), **setup.arguments}
             return self.builder.build(h, arguments, *parameters)
 
         if self._folder:

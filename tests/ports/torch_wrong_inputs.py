@@ -41,6 +41,18 @@ class FoldsTheGradientInAStepLate(Torch):
         return direction
 
 
+@caught_by("decay_switch")
+class FastPathIgnoresTheDecaySwitch(Torch):
+    def __init__(self, params, weight_decouple=True, **settings):
+        super().__init__(params, **settings)
+        self.is_decoupled = weight_decouple
+
+    def change(self, x, g, state, s):
+        if self.is_decoupled or s["foreach"]:
+            return super().change(x, g, state, s)
+        return s["lr"] * self.direction(x, self.gradient(g, s) + s["weight_decay"] * x, state, s)
+
+
 @caught_by("list_positions")
 class EmptyLastDropsItsBatch(Torch):
     def with_gradients(self, group):
