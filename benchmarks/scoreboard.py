@@ -76,7 +76,7 @@ def faults(ports: dict[str, Results]) -> Iterator[list[str]]:
             for each in itertools.chain(*matrix.reproducers(port).values()):
                 found[each.script, each.what].append([*name.split("/"), where])
     for (script, what), names in sorted(found.items()):
-        cells = (", ".join(dict.fromkeys(part)) for part in zip(*names))
+        cells = (", ".join(sorted(set(part))) for part in zip(*names))
         yield [*cells, f"[{what}](../{script.relative_to(matrix.ROOT).as_posix()})"]
 
 
