@@ -45,10 +45,15 @@ def test_the_workloads_are_what_they_are_called(name, count, millions):
     assert sum(map(math.prod, shapes)) / 1e6 == pytest.approx(millions, rel=0.02)
 
 
-def test_the_training_step_trains():
-    step = training.training_step(v1.Adam)
+@pytest.mark.parametrize("optimizer", [v1.Adam, tf.keras.optimizers.SGD])
+def test_the_training_step_trains(optimizer):
+    step = training.training_step(optimizer)
     losses = [step() for _ in range(5)]
     assert losses[-1] < losses[0]
+
+
+def test_a_keras_optimizer_gets_variables_with_a_path():
+    assert anatomy.anatomy(tf.keras.optimizers.Muon)["ops"] > 1
 
 
 def test_a_port_that_needs_a_graph_and_a_global_step_is_timed_in_a_session():

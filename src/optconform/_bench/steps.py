@@ -47,14 +47,11 @@ class Step:
             return tf.IndexedSlices(runner.given(rows), runner.given(indices), tf.constant(shape))
 
         with runner.scope():
-            shapes = workload.shapes
+            optimizer, shapes = make_optimizer(), workload.shapes
             variables = [
-                runner.variable(values(s), name=f"weight_{i}") for i, s in enumerate(shapes)
+                runner.weight(optimizer, values(s), f"weight_{i}") for i, s in enumerate(shapes)
             ]
-            gradients, apply = (
-                list(map(gradient, shapes)),
-                runner.applier(make_optimizer(), variables),
-            )
+            gradients, apply = list(map(gradient, shapes)), runner.applier(optimizer, variables)
             started = time.perf_counter()
             self._run, self.ops = runner.compile(lambda: (apply(gradients), []))
             self.tracing_seconds = time.perf_counter() - started
@@ -62,6 +59,6 @@ class Step:
 
     def __call__(self) -> None:
         self._run()
-        if self._last is not None and "GPU" in self._last.device:
+        if self._last is not None and "GPU" in self._last.handle.device:
             # A GPU works behind the call's back; reading a variable waits for it.
             tf.reshape(self._last, [-1])[0].numpy()

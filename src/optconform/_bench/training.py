@@ -30,12 +30,14 @@ def training_step(make_optimizer: MakeOptimizer, way: Way = WAYS[0]) -> Callable
         return apply(tape.gradient(loss, weights)), [loss]
 
     with runner.scope():
+        optimizer = make_optimizer()
         weights = [
-            runner.variable(x.astype(np.float32), name=f"weight_{i}") for i, x in enumerate(starts)
+            runner.weight(optimizer, x.astype(np.float32), f"weight_{i}")
+            for i, x in enumerate(starts)
         ]
         images = runner.given(random.normal(size=(BATCH, 32, 32, 3)).astype(np.float32))
         labels = runner.given(random.randint(10, size=BATCH))
-        apply = runner.applier(make_optimizer(), weights)
+        apply = runner.applier(optimizer, weights)
         run, _ = runner.compile(step)
     return lambda: float(run()[0])
 

@@ -37,6 +37,14 @@ class Runner:
     def variable(self, value: Any, **options: Any) -> Any:
         return v1.Variable(value, use_resource=True, **options)
 
+    def weight(self, optimizer: Any, value: Any, name: str) -> Any:
+        """Keras 3's optimizers may read what only its own variables have, such as a path."""
+        if self._graph or not hasattr(optimizer, "stateless_apply"):
+            return self.variable(value, name=name)
+        import keras
+
+        return keras.Variable(value, dtype=value.dtype.name, name=name)
+
     def given(self, value: Any) -> Any:
         """An input that no compiler can fold into the step."""
         return (
