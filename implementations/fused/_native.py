@@ -5,8 +5,10 @@ from __future__ import annotations
 from typing import Any, Sequence
 
 import tensorflow as tf
+from tensorflow.python.saved_model.save_context import in_save_context
 
 from ._build import library
+from ._bundles import bundled
 from ._rules import Entry, Rule, Scalars
 from ._tensors import is_resource
 
@@ -18,7 +20,9 @@ COLUMNS = [
 
 
 def serves(variable: Any) -> bool:
-    """Another job's process has not loaded the op."""
+    """Another job's process has not loaded the op, and nor has one that opens a SavedModel."""
+    if in_save_context():
+        return False
     device = tf.DeviceSpec.from_string(variable.device)
     # The op would pull a graph's unplaced variables off the GPU.
     kind = device.device_type or ("GPU" if tf.config.get_visible_devices("GPU") else "CPU")
@@ -32,7 +36,8 @@ def update(rule: Rule, updates: Sequence[tuple[Entry, Scalars]]) -> Any:
     table = [[s.get(name, 0.0) for name in COLUMNS] for s in distinct.values()]
     with tf.device(updates[0][0].variable.device):
         return library().resource_apply_one_pass(
-            state=[v.handle for entry, _ in updates for v in (entry.variable, *entry.slots)],
+            variables=[entry.variable.handle for entry, _ in updates],
+            slots=bundled([slot.handle for entry, _ in updates for slot in entry.slots]),
             gradients=[entry.gradient for entry, _ in updates],
             scalars=tf.convert_to_tensor(table, tf.float64),
             rule=type(rule).__name__,

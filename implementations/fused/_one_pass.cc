@@ -166,8 +166,12 @@ void Update(const Rule& rule, const Entry& e, int64_t i, int64_t end) {
   }
 }
 
-void Prefetch(const void* start, size_t bytes) {
-  for (size_t i = 0; i < bytes; i += 64) __builtin_prefetch(static_cast<const char*>(start) + i);
+void AppendHandles(const OpInputList& tensors, std::vector<const ResourceHandle*>* handles) {
+  for (const Tensor& tensor : tensors) {
+    for (int i = 0; i < tensor.NumElements(); ++i) {
+      handles->push_back(At<ResourceHandle>(&tensor, i));
+    }
+  }
 }
 
 // Each thread takes the next block, so that one that wakes late or runs slowly holds up no other.
@@ -197,33 +201,27 @@ class OnePass : public OpKernel {
   bool IsExpensive() override { return false; }
 
   void Compute(OpKernelContext* context) override {
-    OpInputList handles, gradients;
-    OP_REQUIRES_OK(context, context->input_list("state", &handles));
+    OpInputList variables, slots, gradients;
+    OP_REQUIRES_OK(context, context->input_list("variables", &variables));
+    OP_REQUIRES_OK(context, context->input_list("slots", &slots));
     OP_REQUIRES_OK(context, context->input_list("gradients", &gradients));
     const Tensor& scalars = context->input(context->num_inputs() - 1);
-    const int count = gradients.size(), each = 1 + rule_->slots;
+    std::vector<const ResourceHandle*> handles;
+    AppendHandles(variables, &handles);
+    AppendHandles(slots, &handles);
+    const int count = gradients.size(), each = rule_->slots;
     const auto is_row = [&](int row) { return row >= 0 && row < scalars.dim_size(0); };
     OP_REQUIRES(context,
-                handles.size() == count * each && rows_.size() == count && scalars.dims() == 2 &&
-                    scalars.dim_size(1) == kColumns &&
+                handles.size() == count * (1 + each) && rows_.size() == count &&
+                    scalars.dims() == 2 && scalars.dim_size(1) == kColumns &&
                     std::all_of(rows_.begin(), rows_.end(), is_row),
                 errors::InvalidArgument("each variable needs slots, a gradient and scalars"));
 
-    const auto handle = [&](int i) -> const ResourceHandle& {
-      return *At<ResourceHandle>(&handles[i], 0);
-    };
-    // With many small variables, the time goes into waiting for their scattered records.
-    for (const Tensor& tensor : handles) Prefetch(tensor.data(), sizeof(ResourceHandle));
-    for (int i = 0; i < handles.size(); ++i) {
-      OP_REQUIRES(context, handles[i].NumElements(), errors::InvalidArgument("a handle is empty"));
-      Prefetch(handle(i).device().data(), 1);
-      Prefetch(handle(i).resource().get(), sizeof(Var));
-    }
     std::vector<core::RefCountPtr<Var>> state(handles.size());
     std::vector<mutex*> mutexes(state.size());
     for (int i = 0; i < state.size(); ++i) {
-      OP_REQUIRES(context, LookupResource(context, handle(i), &state[i]).ok(),
-                  Uninitialised(handle(i)));
+      OP_REQUIRES(context, LookupResource(context, *handles[i], &state[i]).ok(),
+                  Uninitialised(*handles[i]));
       mutexes[i] = state[i]->mu();
     }
 
@@ -233,20 +231,21 @@ class OnePass : public OpKernel {
     mutexes.erase(std::unique(mutexes.begin(), mutexes.end()), mutexes.end());
     std::deque<mutex_lock> locks;
     for (mutex* each_mutex : mutexes) locks.emplace_back(*each_mutex);
+    for (int i = 0; i < state.size(); ++i) {
+      OP_REQUIRES(context, state[i]->is_initialized, Uninitialised(*handles[i]));
+    }
 
     std::vector<Entry> entries(count);
     int64_t total = 0;
     for (int i = 0; i < count; ++i) {
       Entry& e = entries[i];
-      for (int j = i * each; j < (i + 1) * each; ++j) {
-        OP_REQUIRES(context, state[j]->is_initialized, Uninitialised(handle(j)));
-        (j % each ? e.slots[j % each - 1] : e.x) = state[j]->tensor();
-      }
+      e.x = state[i]->tensor();
+      for (int j = 0; j < each; ++j) e.slots[j] = state[count + i * each + j]->tensor();
       e.g = &gradients[i];
       e.scalars = At<double>(&scalars, rows_[i] * kColumns);
       e.first = total;
       e.end = total += e.x->NumElements();
-      OP_REQUIRES_OK(context, Check(e, handle(i * each)));
+      OP_REQUIRES_OK(context, Check(e, *handles[i]));
     }
     for (const auto& variable : state) OP_REQUIRES_OK(context, Own(context, variable->tensor()));
 
@@ -302,12 +301,15 @@ class OnePass : public OpKernel {
   std::vector<int> rows_;
 };
 
-// `state` lists each variable and then its slots. `rows` gives each variable's row of `scalars`.
+// `slots` holds those of the first variable, then those of the next, in any number of tensors.
+// `rows` gives each variable's row of `scalars`.
 REGISTER_OP("ResourceApplyOnePass")
-    .Input("state: N * resource")
+    .Input("variables: N * resource")
+    .Input("slots: M * resource")
     .Input("gradients: G")
     .Input("scalars: double")
     .Attr("N: int")
+    .Attr("M: int")
     .Attr("G: list(type)")
     .Attr("rule: string")
     .Attr("rows: list(int)")

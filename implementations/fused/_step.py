@@ -11,7 +11,7 @@ from typing import Any, Iterable, Mapping, Sequence
 import numpy as np
 import tensorflow as tf
 
-from . import _build, _native
+from . import _build
 from ._rules import Entry, Rule, Scalars
 from ._scalars import cast, float64
 from ._tensors import in_xla, is_resource, row_count, run_kernel, state_dtype, summed_for_scatter
@@ -89,6 +89,10 @@ class Stepper:
                 decay = {} if entry.decay is None else {"rate_decay": float64(entry.decay)}
                 known[key] = _scaled({**in_float64(state), **decay}, rate, entry.multiplier, dtype)
             return known[key]
+
+        if self.native:
+            # Not sooner: it needs a recent TensorFlow, and hooks into its tracing.
+            from . import _native
 
         known: dict[Any, Scalars] = {}
         # XLA fuses plain ops by itself, and lacks some of the kernels.
