@@ -45,7 +45,9 @@ def test_raising_after_a_weight_has_moved_is_a_fault_that_can_be_declined():
     port = refusing(own_error, before=lambda self, p: p.mul_(0.5))
     report = judged(port, "dense_updates", "sparse_updates")
     (finding,) = report.findings
-    assert finding.problem.headline.startswith("`step` raised OwnError after it had moved a weight")
+    assert finding.problem.headline == (
+        "`step` raised OwnError after it had moved a weight, and so too late to refuse"
+    )
     assert report.declinable == ("sparse",)
 
 

@@ -12,7 +12,7 @@ from ..adapters.capabilities import Role
 from ..analysis.errors import BlindCase, NotRun, SkipKind, Violation
 from ..analysis.results import CaseResult, Outcome, Problem
 from ..ports import blame
-from ..ports.refusals import TOO_LATE, refusal
+from ..ports.refusals import Refusal, refusal
 from . import crossing
 from .case import NARROW_FLOAT64, Case
 from .endings import Told
@@ -72,11 +72,14 @@ def _as_told(told: Told) -> Problem:
 
 def _ending(case: Case, error: Violation | PortError, with_script: bool) -> Problem | NotRun:
     raised = isinstance(error, PortError)
-    refused = _refusal(case, error)
+    refused, is_too_late = _refusal(case, error)
     remedy = case.check.hazard or (case.check.hazard_if_raises if raised else None)
     if refused or remedy:
         return refused or _unless_conforming(case) or _hazard(case, error, str(remedy))
     problem = _fault(case, error)
+    if is_too_late:
+        headline = f"{error} after it had moved a weight, and so too late to refuse"
+        problem = replace(problem, headline=headline)
     if case.check.combinations:
         least = crossing.least_that_fails(case, _fails)
         if least.own_axes:
@@ -87,20 +90,15 @@ def _ending(case: Case, error: Violation | PortError, with_script: bool) -> Prob
     )
 
 
-def _refusal(case: Case, error: Violation | PortError) -> Problem | NotRun | None:
-    refused = _first_step(case) if isinstance(error, PortError) else None
-    return None if refused is TOO_LATE else refused
-
-
-def _first_step(case: Case) -> Problem | NotRun | None:
+def _refusal(case: Case, error: Violation | PortError) -> Refusal:
+    if not isinstance(error, PortError):
+        return Refusal()
     return refusal(case.port, case.conditions, *case.started[-1])
 
 
 def _fault(case: Case, error: Violation | PortError) -> Problem:
     if isinstance(error, PortError):
-        problem = blame.problem_of(error)
-        is_late = _first_step(case) is TOO_LATE
-        return replace(problem, headline=f"{error} {TOO_LATE.headline}") if is_late else problem
+        return blame.problem_of(error)
     problem = Problem.of(error, case.check.headline, case.port.variants)
     if problem.deviation and not problem.causes and _is_erratic(case):
         return replace(problem, causes=["equal runs give different results, as in a race"])
@@ -139,7 +137,7 @@ def _fails(case: Case) -> bool:
         try:
             case.check.function(case, **case.extras)
         except (Violation, PortError) as error:
-            return not _refusal(case, error)
+            return not _refusal(case, error).ending
     return False
 
 
@@ -155,7 +153,7 @@ def _unless_conforming(case: Case) -> NotRun | None:
         if case.check.hazard:
             case.assert_follows_reference(case.inputs.trial(**usual))
     except (Violation, PortError) as error:
-        refused = _refusal(case, error)
+        refused = _refusal(case, error).ending
         return refused if isinstance(refused, NotRun) else _hidden_by_fault()
     except NotRun as skip:
         return skip

@@ -7,7 +7,7 @@ plainest first step does, before a weight has changed.
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Sequence
+from typing import NamedTuple, Sequence
 
 import numpy as np
 
@@ -23,14 +23,16 @@ from .conditions import Conditions
 from .port import Port
 from .training import Training
 
-# What `refusal` gives if the plainest first step raises too, but a weight has changed by then.
-TOO_LATE = Problem("after it had moved a weight, and so too late to refuse", detail="")
+
+class Refusal(NamedTuple):
+    # How the case ends if the port did refuse: as not offered, or else with a hazard.
+    ending: NotRun | Problem | None = None
+    # The plainest first step raises too, but a weight has changed by then.
+    is_too_late: bool = False
 
 
-def refusal(
-    port: Port, conditions: Conditions, trial: Trial, setup: Setup
-) -> NotRun | Problem | None:
-    """How a case ends if the port raised in it as a refusal: not offered, or else a hazard."""
+def refusal(port: Port, conditions: Conditions, trial: Trial, setup: Setup) -> Refusal:
+    """Whether a port that raised in this trial was refusing it."""
     asked = [need for need in conditions.needs if need in port.api.unpromised]
     if Capability.DENSE in asked and not port.takes_only_sparse:
         asked.remove(Capability.DENSE)
@@ -38,7 +40,7 @@ def refusal(
     optional = optional or conditions.dtype in port.api.unpromised_dtypes
     # No API promises an option or a range of values, but only a constructor can refuse those.
     if not (optional or conditions.hyperparameters or conditions.options):
-        return None
+        return Refusal()
     promised = {name: None for name in ("rate", "through") if getattr(setup, name) not in asked}
     setup = replace(setup, groups=(), **promised)  # type: ignore[arg-type]
     path = Path.DENSE if Capability.DENSE in asked else conditions.path
@@ -47,31 +49,32 @@ def refusal(
     plain = Inputs(trial.rule, conditions.dtype, path, "refusal").trial(shapes, steps=1)
     try:
         with port.start(Recording(plain), setup) as training:
-            return _refusal_of_first_step(training) if optional else None
+            return _refusal_of_first_step(training) if optional else Refusal()
     except PortError as raised:
         return _not_offered(raised)
 
 
-def _not_offered(raised: PortError) -> NotRun:
-    return NotRun(SkipKind.NOT_OFFERED, blame.one_line(raised.error))
+def _not_offered(raised: PortError) -> Refusal:
+    return Refusal(NotRun(SkipKind.NOT_OFFERED, blame.one_line(raised.error)))
 
 
-def _refusal_of_first_step(training: Training) -> NotRun | Problem | None:
+def _refusal_of_first_step(training: Training) -> Refusal:
     adapter, weights = training.adapter, training.recording.next_start()
     known = [*weights, *adapter.state()]
     try:
         training.advance()
     except PortError as raised:
         if not all(map(np.array_equal, weights, adapter.read())):
-            return TOO_LATE
+            return Refusal(is_too_late=True)
         if all(_is_untouched(piece, known) for piece in adapter.state()):
             return _not_offered(raised)
-        return replace(
+        hazard = replace(
             blame.problem_of(raised),
             headline="a refused step has already changed the slots",
             remedy="look at every gradient before any slot is written",
         )
-    return None
+        return Refusal(hazard)
+    return Refusal()
 
 
 def _is_untouched(piece: np.ndarray, known: Sequence[np.ndarray]) -> bool:
