@@ -47,6 +47,8 @@ class Option:
     rivalry: str | None = None
     # Frameworks agree on what it means for a sparse gradient.
     takes_sparse: bool = True
+    # Frameworks agree on what it means inside a wrapper that scales the loss.
+    takes_loss_scaler: bool = True
     # It can go with any event of an optimizer's life, such as a missing gradient.
     suits_any_event: bool = True
     suits: Callable[[type[Rule]], bool] = lambda rule: True
@@ -82,11 +84,10 @@ def _is_adam_like(rule: type[Rule]) -> bool:
 NESTEROV = Option(
     "nesterov", Nesterov, suits=lambda rule: _is_adam_like(rule) and not issubclass(rule, NAdam)
 )
-LOSS_SCALE_FACTOR = Option("loss_scale_factor", FixedLossScale, takes_sparse=False)
 _CLIPPING: dict[str, Any] = {"rivalry": "clipping", "takes_sparse": False, "suits_any_event": False}
 # In the order in which they meet the gradient.
 OPTIONS = (
-    LOSS_SCALE_FACTOR,
+    Option("loss_scale_factor", FixedLossScale, takes_sparse=False, takes_loss_scaler=False),
     Option(
         "gradient_accumulation_steps",
         Accumulation,

@@ -12,13 +12,7 @@ from typing import Any, Callable, Iterator, Mapping, Sequence, TypeVar
 from optconform.contract.implementation import Implementation
 from optconform.reference import Rule
 from optconform.reference.fields import variants_of, with_values
-from optconform.reference.options import (
-    LOSS_SCALE_FACTOR,
-    OPTIONS,
-    Option,
-    options_in,
-    with_options,
-)
+from optconform.reference.options import OPTIONS, Option, options_in, with_options
 from optconform.reference.precision import Precision
 
 from ..adapters.api import Api
@@ -132,12 +126,11 @@ class Port:
         if conditions.dtype in self.api.lacks_dtypes:
             why = self.api.lacks_dtypes[conditions.dtype]
             return NotRun(SkipKind.FRAMEWORK, why, self.api.framework.name)
-        if conditions.path is not Path.DENSE:
-            for option in options_in(self.rule):
-                if not option.takes_sparse:
-                    return NotRun(SkipKind.SUITE, f"say what {option} means for sparse gradients")
-        if Capability.LOSS_SCALE in conditions.needs and LOSS_SCALE_FACTOR in options_in(self.rule):
-            return NotRun(SkipKind.SUITE, f"say what {LOSS_SCALE_FACTOR} means in a loss scaler")
+        for option in options_in(self.rule):
+            if conditions.path is not Path.DENSE and not option.takes_sparse:
+                return NotRun(SkipKind.SUITE, f"say what {option} means for sparse gradients")
+            if Capability.LOSS_SCALE in conditions.needs and not option.takes_loss_scaler:
+                return NotRun(SkipKind.SUITE, f"say what {option} means in a loss scaler")
         multipliers = ["lr_multiplier"] * (Capability.MULTIPLIERS in conditions.needs)
         for name in (*multipliers, *conditions.hyperparameters):
             if name in self.not_offered:
