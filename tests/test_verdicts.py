@@ -110,6 +110,27 @@ def test_float32_arithmetic_on_float64_weights_is_one_hazard():
     assert [f.problem.headline for f in report.findings] == ["float64 weights get float32 accuracy"]
 
 
+def test_float32_arithmetic_hides_no_cause_of_a_fault_in_float64():
+    class NeverMaximizes(InFloat32):
+        def gradient(self, g, settings):
+            return g
+
+    cases = judged(port_of(NeverMaximizes), "combinations").cases
+    failed = [case for case in cases if case.dtype == "float64" and case.outcome.value == "failed"]
+    assert {tuple(case.problem.causes) for case in failed} == {("maximize is ignored",)}
+
+
+def test_a_note_in_the_state_that_is_nan_is_no_counter():
+    class NotesARatio(Torch):
+        def update(self, p, g, state, settings):
+            super().update(p, g, state, settings)
+            state["ratio"] = p.norm() / g.norm()
+
+    assert outcomes(port_of(NotesARatio), "counters_advance_once_a_step", "late_steps") == {
+        "passed"
+    }
+
+
 @pytest.mark.parametrize("name", ["MasterWeights", "KahanSummation", "NarrowFirstMoment"])
 def test_a_way_of_storing_numbers_excuses_no_wrong_step(name):
     class TooFar(getattr(torch_correct, name)):
@@ -195,44 +216,6 @@ def test_faults_print_before_hazards_and_look_different():
     text = terminal.render(report_on(port_of(Both), "float64_accuracy", "multipliers"), 100)
     headings = [line.partition(":")[0] for line in text.splitlines() if "port/adam: " in line]
     assert headings[:2] == ["FAULT", "hazard"]
-
-
-@pytest.mark.parametrize(
-    ("name", "hint"),
-    [("Rprop", "The rules are"), ("LBFGS", "The rules are"), ("ASGD", "The nearest is SGD")],
-)
-def test_an_optimizer_without_a_rule_is_not_judged(name, hint):
-    with pytest.raises(TargetError, match=f"fits no rule, so it is not judged. {hint}"):
-        load_ports([f"torch.optim:{name}"], Selection())
-
-
-class MyAdam(Torch):
-    def gradient(self, g, settings):
-        return g + g * g / 8
-
-
-class AdamX(MyAdam):
-    pass
-
-
-class Ceilinged(Torch):
-    def __init__(self, params, lr, betas, eps, ceiling=100.0):
-        super().__init__(params, lr, betas, eps)
-
-    def gradient(self, g, settings):
-        return g.clamp(-100, 100)
-
-
-@pytest.mark.parametrize("name", ["MyAdam", "Biased"])
-def test_a_faulty_adam_is_judged_as_adam(name):
-    (port,) = load_ports([f"{__name__}:{name}"], Selection())
-    assert (port.rule_name, outcomes(port, "large_weights")) == ("adam", {"failed"})
-
-
-@pytest.mark.parametrize("name", ["AdamX", "Ceilinged"])
-def test_a_relative_of_adam_is_only_told_how_near_it_is(name):
-    with pytest.raises(TargetError, match=r"fits no rule.*--rule a"):
-        load_ports([f"{__name__}:{name}"], Selection())
 
 
 class OldKeras:

@@ -29,6 +29,8 @@ class Cause:
     change: Callable[[Rule, Trial], Rule]
     # Whether a port can declare it, and then conform.
     is_declarable: bool = False
+    # The option or hyperparameter, if the cause is that it has no effect.
+    ignored: str | None = None
 
 
 def diagnose(
@@ -76,6 +78,10 @@ def _setting(values: Mapping[str, Any]) -> Callable[[Rule, Trial], Rule]:
     return lambda rule, _: with_values(rule, **values)
 
 
+def _ignoring(name: str, stand_in: Any) -> Cause:
+    return Cause(f"{name} is ignored", _setting({name: stand_in}), ignored=name)
+
+
 def _variants(rule: Rule, names: Sequence[str]) -> Iterator[Cause]:
     for name in names:
         held = getattr(rule, name)
@@ -89,7 +95,7 @@ def _options(rule: Rule) -> Iterator[Cause]:
     """Those that are numbers are among the hyperparameters."""
     for option in options_in(rule):
         if getattr(rule, option.name) is True:
-            yield Cause(f"{option.name} is ignored", _setting({option.name: False}))
+            yield _ignoring(option.name, False)
 
 
 def _mistakes(rule: Rule, trial: Trial) -> Iterator[Cause]:
@@ -113,7 +119,7 @@ def _hyperparameters(rule: Rule) -> Iterator[Cause]:
         stand_ins = [getattr(defaults, name), *_USUAL_DEFAULTS.get(name, ())]
         for stand_in in stand_ins + [0.0] * (name in numbers and name != "learning_rate"):
             if stand_in != value:
-                yield Cause(f"{name} is ignored", _setting({name: stand_in}))
+                yield _ignoring(name, stand_in)
     for first, second in itertools.combinations(numbers, 2):
         if first[:-1] == second[:-1]:
             swap = functools.partial(_swapped, first, second)

@@ -176,13 +176,15 @@ class Case:
         try:
             self._require_agreement(recording, rule, Precision.conforming)
         except Mismatch as mismatch:
-            narrowed = functools.partial(self.port.precision, allowed=Precision.narrowed)
-            fits = filter(None, map(self.port.variants.fit, recording.trial.shows))
-            if mismatch.at.dtype != "float64" or not all(fit.exact for fit in fits):
+            if mismatch.at.dtype != "float64":
                 raise
-            # If float32's rounding accounts for it, it is a hazard.
+            # What float32's rounding accounts for is a hazard, and would hide a fault's cause.
+            narrowed = functools.partial(self.port.precision, allowed=Precision.narrowed)
             with contextlib.suppress(BlindCase):
                 require_agreement(recording, rule, narrowed)
+            fits = filter(None, map(self.port.variants.fit, recording.trial.shows))
+            if not all(fit.exact for fit in fits):
+                raise
             self.narrowing = self.narrowing or mismatch
 
     @property

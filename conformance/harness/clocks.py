@@ -75,5 +75,10 @@ def _watch(case: Case, training: Training) -> dict[int, list[np.ndarray]]:
     return {
         position: list(values)
         for position, values in enumerate(zip(*states))
-        if not np.array_equal(values[0], values[-1]) and (slots_rest or values[0].size == 1)
+        if _moves(values[0], values[-1]) and (slots_rest or values[0].size == 1)
     }
+
+
+def _moves(first: np.ndarray, last: np.ndarray) -> bool:
+    """A port may note a ratio of norms, which is NaN while it idles, and so equals nothing."""
+    return not np.array_equal(first, last) and not np.isnan(last).any()

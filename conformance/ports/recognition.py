@@ -16,6 +16,7 @@ from optconform.contract.constructor import (
 )
 from optconform.contract.implementation import Implementation
 from optconform.reference import Rule
+from optconform.reference.options import Option
 
 from ..adapters.base import Setup
 from ..adapters.calls import PortError
@@ -115,8 +116,7 @@ def _departs_by_design(port: Port, factory: Any) -> bool:
     """Some algorithms equal a rule until a bound or a switch of their own sets in."""
     if not (_is_published(factory) or _own_numbers(port)):
         return False
-    fits = (port.having([option]).variants.fit("dense") for option in port.offer.optional)
-    if any(fit and not fit.exact and not (fit.cause and fit.cause.is_declarable) for fit in fits):
+    if any(_has_own_meaning(option, port) for option in port.offer.optional):
         return True
     inputs = port.inputs("float32", Path.DENSE, "probe")
     trials = [
@@ -131,6 +131,14 @@ def _departs_by_design(port: Port, factory: Any) -> bool:
         )
     except (PortError, NotRun):
         return False
+
+
+def _has_own_meaning(option: Option, port: Port) -> bool:
+    """An option that does nothing at all is a fault, and no mechanism."""
+    fit = port.having([option]).variants.fit("dense")
+    if not fit or fit.exact:
+        return False
+    return not (fit.cause and (fit.cause.is_declarable or fit.cause.ignored == option.name))
 
 
 def _fit(port: Port, recording: Recording | None, factory: Any) -> Fit:
@@ -206,7 +214,8 @@ def _nearest(fits: Mapping[Port, Fit]) -> tuple[str, Port | None]:
     if port is None or fits[port].distance > _NEAR:
         return "", None
     fit = fits[port]
-    how = fit.cause.text if fit.cause else f"its steps differ by {fit.distance:.0%}"
+    gap = "less than 1%" if fit.distance < 0.01 else f"{fit.distance:.0%}"
+    how = fit.cause.text if fit.cause else f"its steps differ by {gap}"
     return f"The nearest is {port.implementation.rule.__name__}, but {how}", port
 
 

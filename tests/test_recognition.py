@@ -1,0 +1,85 @@
+"""Which rule a bare class is held to, if any."""
+
+import pytest
+
+from optconform.conformance.analysis.errors import TargetError
+from optconform.conformance.ports.targets import Selection, load_ports
+from tests.ports.torch_frame import Torch
+from tests.verdicts import judged, outcomes
+
+
+class Biased(Torch):
+    def count(self, state):
+        return 10**9
+
+
+@pytest.mark.parametrize(
+    ("name", "hint"),
+    [("Rprop", "The rules are"), ("LBFGS", "The rules are"), ("ASGD", "The nearest is SGD")],
+)
+def test_an_optimizer_without_a_rule_is_not_judged(name, hint):
+    with pytest.raises(TargetError, match=f"fits no rule, so it is not judged. {hint}"):
+        load_ports([f"torch.optim:{name}"], Selection())
+
+
+class MyAdam(Torch):
+    def gradient(self, g, settings):
+        return g + g * g / 8
+
+
+class AdamX(MyAdam):
+    pass
+
+
+class Ceilinged(Torch):
+    def __init__(self, params, lr, betas, eps, ceiling=100.0):
+        super().__init__(params, lr, betas, eps)
+
+    def gradient(self, g, settings):
+        return g.clamp(-100, 100)
+
+
+@pytest.mark.parametrize("name", ["MyAdam", "Biased"])
+def test_a_faulty_adam_is_judged_as_adam(name):
+    (port,) = load_ports([f"{__name__}:{name}"], Selection())
+    assert (port.rule_name, outcomes(port, "large_weights")) == ("adam", {"failed"})
+
+
+@pytest.mark.parametrize("name", ["AdamX", "Ceilinged"])
+def test_a_relative_of_adam_is_only_told_how_near_it_is(name):
+    with pytest.raises(TargetError, match=r"fits no rule.*--rule a"):
+        load_ports([f"{__name__}:{name}"], Selection())
+
+
+class Paged(Torch):
+    def __init__(self, params, lr, betas, eps, amsgrad=False, page_size=4096):
+        super().__init__(params, lr, betas, eps)
+
+
+class Cautious(Torch):
+    def __init__(self, params, lr, betas, eps, weight_decay=0.0, page_size=4096):
+        super().__init__(params, lr, betas, eps, weight_decay)
+
+    def change(self, x, g, state, settings):
+        direction = self.direction(x, g, state, settings)
+        return settings["lr"] * (direction + settings["weight_decay"] * x * (direction * x > 0))
+
+
+def test_an_option_that_does_nothing_is_a_fault_and_not_another_algorithm():
+    (port,) = load_ports([Paged], Selection())
+    (finding,) = judged(port, "each_option").findings
+    assert finding.problem.causes == ["amsgrad is ignored"]
+
+
+def test_an_option_with_a_meaning_of_its_own_is_another_algorithm():
+    with pytest.raises(TargetError, match="starts as Adam, until a mechanism of its own"):
+        load_ports([Cautious], Selection())
+
+
+def test_a_small_difference_is_not_called_none():
+    class Nearly(Paged):
+        def settings(self, group):
+            return {**group, "lr": 1.001 * group["lr"]}
+
+    with pytest.raises(TargetError, match="its steps differ by less than 1%"):
+        load_ports([Nearly], Selection())
