@@ -6,6 +6,7 @@ import torch
 
 from optconform import Implementation, reference
 from optconform.conformance.ports.port import Port
+from optconform.conformance.ports.targets import Selection, load_ports
 from tests.ports.formulas import Adam, PowerSign
 from tests.ports.frames import V1, Keras3
 from tests.ports.torch_frame import Torch
@@ -82,6 +83,43 @@ def test_a_constructor_may_refuse_a_value_but_a_step_may_not():
     }
     assert "a rate must be positive" in endings["learning_rate_0"]
     assert (endings["beta1_0"], endings["beta1_0.5"]) == ("failed", "passed")
+
+
+def test_a_constructor_may_refuse_the_rules_defaults():
+    class NeedsMomentum(torch.optim.SGD):
+        def __init__(self, params, lr, momentum):
+            assert momentum, "it needs a momentum"
+            super().__init__(params, lr, momentum)
+
+    report = judged(port_of(NeedsMomentum, reference.SGD), "large_weights", "default_settings")
+    assert report.verdict.value == "conforms"
+    assert any("it needs a momentum" in reason for reason in report.skipped)
+
+
+class PlainAdagrad(torch.optim.Adagrad):
+    def __init__(self, params, lr, initial_accumulator_value=0, eps=1e-10):
+        assert not initial_accumulator_value
+        super().__init__(params, lr, eps=eps)
+
+
+class PlainerAdagrad(PlainAdagrad):
+    def __init__(self, params, lr, initial_accumulator_value=0, eps=1e-10):
+        assert eps == 1e-10
+        super().__init__(params, lr, initial_accumulator_value)
+
+
+@pytest.mark.parametrize("rule", [None, "adagrad"])
+@pytest.mark.parametrize(
+    ("cls", "arguments"),
+    [
+        (PlainAdagrad, "eps=h.epsilon, initial_accumulator_value=0"),
+        (PlainerAdagrad, "initial_accumulator_value=0, eps=1e-10"),
+    ],
+)
+def test_a_class_keeps_its_own_value_where_it_takes_no_other(cls, arguments, rule):
+    (port,) = load_ports([cls], Selection(rule))
+    assert port.built_as == f"{cls.__name__}(params, lr=h.learning_rate, {arguments})"
+    assert outcomes(port, "large_weights", "each_hyperparameter") == {"passed"}
 
 
 @pytest.mark.parametrize(("good_steps", "outcome"), [(0, "skipped"), (3, "failed")])

@@ -39,7 +39,8 @@ def refusal(port: Port, conditions: Conditions, trial: Trial, setup: Setup) -> R
     optional = bool(asked) or port.is_chosen_by_arguments(setup.mode)
     optional = optional or conditions.dtype in port.api.unpromised_dtypes
     # No API promises an option or a range of values, but only a constructor can refuse those.
-    if not (optional or conditions.hyperparameters or conditions.options):
+    has_own_values = conditions.hyperparameters or _has_other_numbers(trial, port)
+    if not (optional or has_own_values or conditions.options):
         return Refusal()
     promised = {name: None for name in ("rate", "through") if getattr(setup, name) not in asked}
     setup = replace(setup, groups=(), **promised)  # type: ignore[arg-type]
@@ -52,6 +53,12 @@ def refusal(port: Port, conditions: Conditions, trial: Trial, setup: Setup) -> R
             return _refusal_of_first_step(training) if optional else Refusal()
     except PortError as raised:
         return _not_offered(raised)
+
+
+def _has_other_numbers(trial: Trial, port: Port) -> bool:
+    """Than those with which the port is known to be built. A rule's defaults may be such."""
+    pairs = [(getattr(trial.rule, name), getattr(port.rule, name)) for name in port.defaults]
+    return any(isinstance(value, float) and value != usual for value, usual in pairs)
 
 
 def _not_offered(raised: PortError) -> Refusal:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import functools
 import re
 import warnings
 from dataclasses import dataclass, replace
 from typing import Any, Mapping, NamedTuple, Sequence
 
-from optconform.contract.constructor import UnmatchedArguments, parameters_of
+from optconform.contract.constructor import Constructor, UnmatchedArguments, parameters_of
 from optconform.contract.implementation import Implementation
 from optconform.reference import Rule
 
@@ -123,7 +124,7 @@ def _load(target: Any, selection: Selection, insist: bool = True) -> list[Port]:
         listed = list(found) if isinstance(found, (list, tuple)) else [found]
         if not (listed and all(isinstance(item, Implementation) for item in listed)):
             bare = _bare(target, found, rule, fixed, insist)
-            return [_port(target, _configure(bare, selection), str(bare.build))]
+            return [_bare_port(target, _configure(bare, selection))]
         if fixed:
             raise TargetError(f"--arg is for a bare class, and {label} builds its own optimizer")
         chosen = [item for item in listed if not rule or item.rule.__name__ == rule.__name__]
@@ -151,11 +152,24 @@ def _bare(
         require_api(found, _label(target))
     if rule is None or not insist:
         rules = [rule] if rule else list(RULES.values())
-        return recognise(_label(target), found, fixed, functools.partial(_port, target), rules)
+        return recognise(_label(target), found, fixed, functools.partial(_bare_port, target), rules)
     try:
         return Implementation.from_class(found, rule, arguments=fixed)
     except UnmatchedArguments as error:
         raise TargetError(str(error)) from None
+
+
+def _bare_port(target: Any, implementation: Implementation) -> Port:
+    """A class may take an optional hyperparameter and refuse any value but its own."""
+    build = implementation.build
+    assert isinstance(build, Constructor)
+    try:
+        return _port(target, implementation, str(build))
+    except TargetError:
+        for narrower in build.narrowed():
+            with contextlib.suppress(TargetError):
+                return _port(target, replace(implementation, build=narrower), str(narrower))
+        raise
 
 
 def _port(target: Any, implementation: Implementation, built_as: str | None = None) -> Port:
