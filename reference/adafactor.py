@@ -31,7 +31,7 @@ class Adafactor(rule.Rule):
             √v and under mean(R).
         rate: PyTorch and Keras have it "capped" at 1/√t. optax takes it "plain".
         axes: Of more than two axes, PyTorch and Keras factor the "last" two, optax the "largest",
-            and timm the "first".
+            and timm the "first" if they are longer than `min_dim_size_to_factor`, or else the last.
         decay_style: `weight_decay` shrinks x by lr·λ in PyTorch ("scaled"), and in Keras before
             RMS(x) is taken ("first"). It is by λ in optax ("unscaled"), and in fairseq by λ times
             all that multiplies u ("relative").
@@ -96,10 +96,13 @@ class Adafactor(rule.Rule):
 
     def _factored_axes(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         order = np.argsort(shape).tolist() if self.axes == "largest" else range(len(shape))
-        axes = tuple(order[:2] if self.axes == "first" else order[-2:])
-        return axes * (
-            len(axes) == 2 and all(shape[i] >= self.min_dim_size_to_factor for i in axes)
-        )
+        pairs, shortest = [order[-2:]], self.min_dim_size_to_factor
+        if self.axes == "first":
+            pairs, shortest = [order[:2], *pairs], shortest + 1
+        for pair in pairs:
+            if len(pair) == 2 and all(shape[i] >= shortest for i in pair):
+                return tuple(pair)
+        return ()
 
     def _floored(self, v: Value, floor: Value) -> Value:
         return np.maximum(v, floor) if self.epsilon_use == "floor" else v

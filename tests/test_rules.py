@@ -172,3 +172,17 @@ def test_a_whole_tensors_operations_stay_inside_a_narrow_bound(formula):
     expected = formula(*(Bounded.exact(x, Precision.conforming("float16")) for x in (a, b)))
     assert np.all(np.abs(formula(a, b) - expected.value) <= expected.bound)
     assert np.max(expected.bound) < 0.4
+
+
+@pytest.mark.parametrize(
+    ("shape", "rows", "columns"),
+    [
+        ((3, 4, 3, 3), (3, 1, 3, 3), (1, 4, 3, 3)),
+        ((3, 2, 4, 5), (3, 2, 4, 1), (3, 2, 1, 5)),
+        ((3, 2), (), ()),
+    ],
+)
+def test_adafactor_falls_back_from_the_first_axes_as_timm_does(shape, rows, columns):
+    rule, x = rules.Adafactor(axes="first", min_dim_size_to_factor=2), np.ones(shape)
+    slots = rule.step(x, x, rule.init(x))[1].slots
+    assert (np.shape(slots["rows"]), np.shape(slots["columns"])) == (rows, columns)
