@@ -1,6 +1,7 @@
 """Which rule a bare class is held to, if any."""
 
 import pytest
+import torch
 
 from optconform.conformance.analysis.errors import TargetError
 from optconform.conformance.ports.targets import Selection, load_ports
@@ -83,3 +84,23 @@ def test_a_small_difference_is_not_called_none():
 
     with pytest.raises(TargetError, match="its steps differ by less than 1%"):
         load_ports([Nearly], Selection())
+
+
+class DecayingSGD(torch.optim.SGD):
+    def __init__(self, params, weight_decay, lr=0.1, momentum=0.0):
+        super().__init__(params, lr, momentum, weight_decay=weight_decay)
+
+
+class DecayingAdam(Torch):
+    def __init__(self, params, weight_decay, lr, betas, eps):
+        super().__init__(params, lr, betas, eps, weight_decay)
+
+
+@pytest.mark.parametrize(
+    ("cls", "given", "found"),
+    [(DecayingSGD, None, "sgd"), (DecayingSGD, "sgd", "sgd"), (DecayingAdam, None, "adamw")],
+)
+def test_an_option_that_a_class_requires_is_switched_on(cls, given, found):
+    (port,) = load_ports([cls], Selection(given))
+    assert (port.rule_name, port.rule.weight_decay) == (found, 0.25)
+    assert outcomes(port, "large_weights", "each_hyperparameter") == {"passed"}

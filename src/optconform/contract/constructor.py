@@ -8,7 +8,7 @@ from typing import Any, Callable, Iterator, Mapping, Sequence
 
 from optconform.reference import Rule
 from optconform.reference.fields import hyperparameters_of
-from optconform.reference.options import options_for
+from optconform.reference.options import options_for, with_options
 
 _NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 _VARIABLES = ("params", "parameters")
@@ -41,12 +41,7 @@ class Constructor:
                 problems.append(f"{field} is ambiguous: it could be {' or '.join(found)}")
             elif not spec.optional:
                 problems.append(f"no argument looks like {field}")
-        required = [
-            name
-            for name, parameter in next(filter(None, layers), {}).items()
-            if parameter.default is parameter.empty
-            and name not in (*self.match, *fixed, *_VARIABLES)
-        ]
+        required = [name for name in _required_by(factory) if name not in (*self.match, *fixed)]
         problems += [f"nothing matches the required argument {name}" for name in required]
         if problems:
             raise UnmatchedArguments(self._advice(problems), required)
@@ -149,11 +144,22 @@ def parameters_of(factory: Callable[..., Any]) -> dict[str, inspect.Parameter]:
 
 
 def on_by_default(factory: Any, rule: type[Rule], but: Sequence[str] = ()) -> dict[str, Any]:
-    """The arguments for shared options that a class has on unless it is told otherwise."""
+    """The arguments for shared options that a class has on by default, or that it requires."""
     options = [o for o in options_for(rule) if o.mixin and o.name not in but]
-    spellings = {plain(name) for option in options for name in option.spellings}
+    spelled = {plain(name): option for option in options for name in option.spellings}
     parameters = parameters_of(factory).items()
-    return {n: p.default for n, p in parameters if plain(n) in spellings and is_on(p.default)}
+    on = {n: p.default for n, p in parameters if plain(n) in spelled and is_on(p.default)}
+    for name in _required_by(factory):
+        option = spelled.get(plain(name))
+        if option and option.is_number:
+            on[name] = getattr(with_options(rule(), [option]), option.name)
+    return on
+
+
+def _required_by(factory: Any) -> list[str]:
+    """What a class's parents require is the class's own affair."""
+    own = next(filter(None, _signatures(factory)), {})
+    return [name for name, p in own.items() if p.default is p.empty and name not in _VARIABLES]
 
 
 def is_on(value: Any) -> bool:
