@@ -23,7 +23,7 @@ class AdamFamily(Rule):
 
     beta1: Value = hyperparameter(0.9, probes=(0.75, 0.5, 0.9375, 0.0), aliases=["b1"], below=1)
     beta2: Value = hyperparameter(0.999, probes=(0.875, 0.5, 0.96875), aliases=["b2"], below=1)
-    epsilon: Value = hyperparameter(1e-8, probes=(0.0625, 1.5, 2.0**-10), aliases=["eps"])
+    epsilon: Value = hyperparameter(1e-8, probes=(0.0625, 1.5, 2.0**-10), aliases=["eps", "e"])
     epsilon_style: str = variant("paper", "hat")
     epsilon_use: str = variant(
         "added",
