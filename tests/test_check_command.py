@@ -150,6 +150,19 @@ def test_crashes_and_hangs_are_single_failures(run, tmp_path):
     assert port["cases"][-1]["outcome"] == "passed"
 
 
+@pytest.mark.parametrize(
+    "arguments", [("check", "port.py:Adam", "-n1", *ONE_CASE), ("identify", "port.py:*")]
+)
+def test_workers_do_not_spin_unless_the_user_says_so(run, tmp_path, monkeypatch, arguments):
+    monkeypatch.delenv("OMP_WAIT_POLICY", raising=False)
+    (tmp_path / "port.py").write_text(
+        "from os import environ as e\n"
+        "print(e['OMP_WAIT_POLICY'], e['OPENBLAS_NUM_THREADS'], file=open('seen', 'w'), flush=True)"
+    )
+    run("optconform", *arguments, OPENBLAS_NUM_THREADS="3")
+    assert (tmp_path / "seen").read_text() == "PASSIVE 3\n"
+
+
 def test_ctrl_c_leaves_no_worker_behind(tmp_path):
     command = [sys.executable, "-m", "optconform", "check", f"{ARRAYS}:Fragile", "-n1"]
     process = subprocess.Popen(

@@ -14,6 +14,7 @@ from ..analysis.results import CaseResult, LeftOut, Outcome, Problem
 from ..analysis.verdicts import Extent, Report, Verdict
 from ..report.text import indented
 from . import outputs, transport
+from .cores import sharing_environment
 
 # Each crash costs a new process. Past these counts, more of them would tell nothing new.
 _CRASHES_PER_CHECK = 2
@@ -59,6 +60,11 @@ class Controller:
         result = self._results[report.nodeid] = result.ended(problem)
         transport.attach(result, report)
         self._crashes.append(result)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_setupnodes(self, specs: list[Any]) -> None:
+        for spec in specs:
+            spec.env = {**sharing_environment(), **spec.env}
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:

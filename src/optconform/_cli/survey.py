@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import os
 import queue
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +12,7 @@ from typing import Union
 
 from optconform.conformance.analysis.errors import TargetError
 from optconform.conformance.analysis.results import LeftOut
+from optconform.conformance.plugin.cores import sharing_environment
 from optconform.conformance.ports.identification import Identification, identification_of
 from optconform.conformance.ports.library import members_of
 from optconform.conformance.ports.registry import find_rule
@@ -28,6 +30,7 @@ def survey(
     pattern: str, selection: Selection, timeout: float, in_full: bool = True
 ) -> list[Member]:
     """Progress goes to standard error. Unless `in_full`, only each member's rule is found."""
+    os.environ.update(sharing_environment())
     idle: queue.SimpleQueue[Isolated] = queue.SimpleQueue()
     done = itertools.count(1)
 
