@@ -1,5 +1,7 @@
 """Which rule a bare class is held to, if any."""
 
+import math
+
 import pytest
 import torch
 
@@ -104,3 +106,40 @@ def test_an_option_that_a_class_requires_is_switched_on(cls, given, found):
     (port,) = load_ports([cls], Selection(given))
     assert (port.rule_name, port.rule.weight_decay) == (found, 0.25)
     assert outcomes(port, "large_weights", "each_hyperparameter") == {"passed"}
+
+
+class OffAtZero(Torch):
+    def __init__(self, params, lr, betas, eps, max_grad_norm=1.0):
+        super().__init__(params, lr, betas, eps)
+        self.limit = self.limit_from(max_grad_norm)
+
+    def limit_from(self, given):
+        return given if given > 0 else math.inf
+
+    def gradient(self, g, settings):
+        return g * min(1, self.limit / (float(g.norm()) + 1e-6))
+
+
+class OffAtNone(OffAtZero):
+    def limit_from(self, given):
+        return math.inf if given is None else given
+
+
+class NoneMeansDefault(OffAtZero):
+    def limit_from(self, given):
+        return 1.0 if given is None else given or math.inf
+
+
+@pytest.mark.parametrize("rule", [None, "adam"])
+@pytest.mark.parametrize(
+    ("cls", "off"), [(OffAtZero, 0.0), (OffAtNone, None), (NoneMeansDefault, 0.0)]
+)
+def test_clipping_that_is_on_by_default_is_switched_off_in_its_own_way(cls, off, rule):
+    (port,) = load_ports([cls], Selection(rule))
+    assert port.built_as.endswith(f"eps=h.epsilon, max_grad_norm={off})")
+    assert outcomes(port, "large_weights", "each_hyperparameter") == {"passed"}
+
+
+def test_clipping_that_the_user_asked_for_stays():
+    (port,) = load_ports([OffAtZero], Selection("adam", ["max_grad_norm=1.0"]))
+    assert outcomes(port, "large_weights") == {"failed"}

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import ast
-import contextlib
 import functools
 import re
 import warnings
 from dataclasses import dataclass, replace
 from typing import Any, Mapping, NamedTuple, Sequence
 
-from optconform.contract.constructor import Constructor, UnmatchedArguments, parameters_of
+from optconform.contract.constructor import UnmatchedArguments, parameters_of
 from optconform.contract.implementation import Implementation
 from optconform.reference import Rule
 
@@ -18,6 +17,7 @@ from ..analysis.errors import TargetError
 from ..analysis.results import LeftOut
 from .blame import one_line
 from .builder import api_of, require_api
+from .fixing import bare_port
 from .library import is_pattern, members_of
 from .port import Port
 from .recognition import recognise
@@ -160,16 +160,7 @@ def _bare(
 
 
 def _bare_port(target: Any, implementation: Implementation) -> Port:
-    """A class may take an optional hyperparameter and refuse any value but its own."""
-    build = implementation.build
-    assert isinstance(build, Constructor)
-    try:
-        return _port(target, implementation, str(build))
-    except TargetError:
-        for narrower in build.narrowed():
-            with contextlib.suppress(TargetError):
-                return _port(target, replace(implementation, build=narrower), str(narrower))
-        raise
+    return bare_port(implementation, functools.partial(_port, target))
 
 
 def _port(target: Any, implementation: Implementation, built_as: str | None = None) -> Port:

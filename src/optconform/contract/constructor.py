@@ -54,18 +54,6 @@ class Constructor:
         standing = on_by_default(factory, rule, but=rule.foreign_options)
         return cls(factory, rule, {**standing, **switches, **fixed})
 
-    def narrowed(self) -> list[Constructor]:
-        """With each optional hyperparameter left at the class's default, and then with all."""
-        specs = hyperparameters_of(self.rule)
-        defaults = {
-            name: self._defaults[name]
-            for name, fields in self.match.items()
-            if specs[fields[0]].optional and isinstance(self._defaults[name], (int, float))
-        }
-        choices = [{name: value} for name, value in defaults.items()]
-        choices += [defaults] * (len(defaults) > 1)
-        return [Constructor(self.factory, self.rule, {**self.fixed, **each}) for each in choices]
-
     def _first_match(self, layers: list[dict[str, Any]], field: str) -> dict[str, tuple[str, ...]]:
         """A class's own arguments hide those of its parents."""
         spellings, family = spellings_of(field, self.rule), _family_of(field, self.rule)
