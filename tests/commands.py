@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -30,3 +31,23 @@ def run(arguments, cwd, input=None, **more):
     )
     result.text = result.stdout + result.stderr
     return result
+
+
+def assert_leaves_nothing_behind(process, signal_number, folder):
+    """Signal `process` once one of its descendants has written hanging.pid and hangs."""
+    marker = folder / "hanging.pid"
+    while process.poll() is None and not (marker.exists() and marker.read_text()):
+        time.sleep(0.1)
+    process.send_signal(signal_number)
+    process.wait(60)
+    for _ in range(100):
+        if not _is_running(int(marker.read_text())):
+            return
+        time.sleep(0.1)
+    raise AssertionError("the hung process is still there")
+
+
+def _is_running(pid):
+    """A container may have nothing that reaps an orphan."""
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True)
+    return state.stdout.strip()[:1] not in ("", "Z")

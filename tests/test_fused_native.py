@@ -2,9 +2,12 @@
 
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from unittest import mock
 
 import keras
 import numpy as np
@@ -16,8 +19,9 @@ from optconform.conformance.ports.targets import Selection, load_ports
 from optconform.implementations.fused import _build, _native
 from optconform.implementations.fused import keras as fused
 from optconform.implementations.fused import v1 as fused_v1
-from tests.commands import environment
+from tests.commands import assert_leaves_nothing_behind, environment
 from tests.ports import catalogue
+from tests.test_fused_surprises import steps_traced_and_then_compiled
 
 pytestmark = pytest.mark.skipif(
     sys.platform != "linux" or not shutil.which("c++"), reason="needs Linux and a C++ compiler"
@@ -93,24 +97,12 @@ def test_replicas_each_run_the_op():
     assert np.ravel(strategy.experimental_local_results(x.value)) == pytest.approx(0.75, abs=1e-5)
 
 
-@pytest.mark.parametrize(
-    ("gradient", "message"),
-    [
-        (np.ones(3, "float32"), r"float\[2\], but its gradient is float\[3\]"),
-        (np.ones(2, "float64"), r"float\[2\], but its gradient is double\[2\]"),
-    ],
-)
-def test_a_gradient_that_does_not_fit_is_refused_before_any_write(gradient, message):
+def test_a_gradient_that_does_not_fit_is_refused_before_any_write():
     weights, optimizer = [tf.Variable([1.0, 2.0]) for _ in "ab"], fused_v1.Adam(native=True)
-    with pytest.raises(tf.errors.InvalidArgumentError, match=message):
-        optimizer.apply_gradients(zip([tf.ones(2), gradient], weights))
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"but its gradient is float\[3\]"):
+        optimizer.apply_gradients(zip([tf.ones(2), tf.ones(3)], weights))
     assert np.ravel(weights).tolist() == [1, 2, 1, 2]
     assert not any(np.any(state) for state in optimizer.variables())
-
-
-def test_an_integer_variable_is_refused():
-    with pytest.raises(tf.errors.InvalidArgumentError, match="not a real floating-point type"):
-        fused_v1.Adam(native=True).apply_gradients([(tf.constant([1]), tf.Variable([1]))])
 
 
 def test_an_uninitialised_slot_is_refused_before_any_write():
@@ -199,6 +191,60 @@ def test_a_model_opens_on_a_machine_without_a_compiler(new_machine, tmp_path):
     with pytest.warns(UserWarning, match="loaded with native=False"):
         loaded = keras.models.load_model(tmp_path / "model.keras")
     assert trained(loaded, 2) == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize("obstacle", ["cache", "hook"])
+def test_a_config_opens_whatever_keeps_the_op_away(obstacle, new_machine, monkeypatch):
+    config = fused.Adam(native=True).get_config()
+    if obstacle == "cache":
+        new_machine("c++")
+        monkeypatch.setattr(Path, "exists", mock.Mock(side_effect=PermissionError("denied")))
+    else:
+        monkeypatch.setitem(sys.modules, _native.__name__, None)
+    with pytest.warns(UserWarning, match=f"native=False, because .* a {obstacle}"):
+        assert not fused.Adam.from_config(config).native
+
+
+def test_a_library_that_was_cut_off_is_built_again(new_machine, tmp_path):
+    whole = _build.built()
+    (tmp_path / "compiler").write_text(f'while [ "$1" != -o ]; do shift; done; cp {whole} "$2"')
+    new_machine(f"sh {tmp_path / 'compiler'}")
+    path = _build.built()
+    content = path.read_bytes()
+    path.write_bytes(content[: len(content) // 2])
+    assert _build.built().read_bytes() == content
+
+
+def test_the_compiler_ends_with_the_process_that_started_it(tmp_path):
+    (tmp_path / "compiler").write_text("sleep 600 & echo $! > hanging.pid; wait")
+    program = "from optconform.implementations.fused.v1 import Adam; Adam(native=True)"
+    variables = environment(XDG_CACHE_HOME=str(tmp_path), CXX="sh compiler")
+    process = subprocess.Popen([sys.executable, "-c", program], cwd=tmp_path, env=variables)
+    assert_leaves_nothing_behind(process, signal.SIGTERM, tmp_path)
+
+
+def test_the_setting_reaches_through_the_wrapper_for_loss_scaling():
+    wrapper = keras.optimizers.LossScaleOptimizer(fused.Adam())
+    wrapper.native = True
+    assert (wrapper.native, wrapper.inner_optimizer.native) == (True, True)
+
+
+@each_rule
+def test_gradients_that_overflow_end_as_on_the_default_path(name):
+    def trained(native):
+        x, optimizer = keras.Variable([1.0]), getattr(fused, name)(0.1, native=native)
+        for g in (1e30, 1e30, 1.0):
+            optimizer.apply([tf.constant([g])], [x])
+        return x.numpy()
+
+    assert trained(True) == pytest.approx(trained(False), rel=1e-5, nan_ok=True)
+
+
+def test_a_traced_native_step_can_be_called_under_xla():
+    ours, stock = map(
+        steps_traced_and_then_compiled, [fused.Adam(0.1, native=True), keras.optimizers.Adam(0.1)]
+    )
+    assert ours == pytest.approx(stock, abs=1e-5)
 
 
 @pytest.mark.parametrize("module", [fused, fused_v1])

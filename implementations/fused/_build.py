@@ -15,6 +15,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from optconform.lifeline import guarded
+
 SOURCE = Path(__file__).with_name("_one_pass.cc")
 _OLDEST_TENSORFLOW = (2, 15)
 # These let the loops vectorise, and change no result as -ffast-math would. Without contraction, an
@@ -41,21 +43,28 @@ def library() -> Any:
 
 
 def built() -> Path:
-    """The op's file, which is compiled if the cache lacks it."""
+    """The op's file, which is compiled unless the cache has all of it."""
     version = tuple(map(int, tf.__version__.split(".")[:2]))
     if version < _OLDEST_TENSORFLOW or sys.platform != "linux":
         raise Unavailable(
             f"TensorFlow {'.'.join(map(str, _OLDEST_TENSORFLOW))} or later on Linux, "
             f"and this is {tf.__version__} on {sys.platform}"
         )
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "optconform"
-    path = cache / f"one_pass-{tf.__version__}-{_fingerprint()}.so"
-    if not path.exists():
-        try:
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "optconform"
+    try:
+        path = cache / f"one_pass-{tf.__version__}-{_fingerprint()}.so"
+        if not _is_whole(path):
             _compile_once(_compiler(), path)
-        except OSError as error:
-            raise Unavailable(f"a cache to write to; set XDG_CACHE_HOME ({error})") from None
+    except OSError as error:
+        raise Unavailable(f"a cache to read and write; set XDG_CACHE_HOME ({error})") from None
     return path
+
+
+def _is_whole(path: Path) -> bool:
+    """Loading a library that was cut off kills the process, so each ends in its own digest."""
+    content = path.read_bytes() if path.exists() else b""
+    size = hashlib.sha256().digest_size
+    return hashlib.sha256(content[:-size]).digest() == content[-size:]
 
 
 def _fingerprint() -> str:
@@ -83,16 +92,25 @@ def _compile_once(compiler: list[str], path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if path.exists():
+        if _is_whole(path):
             return
         print(f"optconform: compiling the native op once, into {path}", file=sys.stderr)
-        partial = path.with_suffix(f".{os.getpid()}.partial")
+        partial = path.with_suffix(".partial")
         command = [*compiler, *_FLAGS, *tf.sysconfig.get_compile_flags(), str(SOURCE)]
         command += ["-o", str(partial), *tf.sysconfig.get_link_flags()]
-        result = subprocess.run(command, capture_output=True, text=True, errors="replace")
-        if result.returncode:
+        with subprocess.Popen(
+            command,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            errors="replace",
+            start_new_session=True,
+        ) as process, guarded(process.pid):
+            messages = process.communicate()[0]
+        if process.returncode:
             raise Unavailable(
                 f"a C++17 compiler that can build against TensorFlow {tf.__version__}, "
-                f"and this failed: {' '.join(command)}\n{result.stderr[-3000:]}"
+                f"and this failed: {' '.join(command)}\n{messages[-3000:]}"
             )
+        content = partial.read_bytes()
+        partial.write_bytes(content + hashlib.sha256(content).digest())
         partial.replace(path)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import warnings
 from typing import Any, Sequence
@@ -15,10 +16,13 @@ from ._build import Unavailable
 from ._step import Stepper
 from ._stock_state import in_keras_order, on_restore
 from ._tensors import rows_in_use, state_dtype, summed_rows
-from ._validation import index_assertions, require_in_range, require_no_override
+from ._validation import index_assertions, require_no_override, require_number
 
 if keras.__version__.startswith("2.") or keras.backend.backend() != "tensorflow":
     raise ImportError("these optimizers need Keras 3 on TensorFlow; otherwise use fused.v1")
+
+from ._loss_scale import LossScaleOptimizer
+from ._slot_lists import SlotList, restored
 
 # Where Keras's own Adam keeps each kind of slot, and so where its checkpoints have them.
 _STOCK_NAMES = {"m": "_momentums", "v": "_velocities", "vhat": "_velocity_hats"}
@@ -26,12 +30,13 @@ _STOCK_NAMES = {"m": "_momentums", "v": "_velocities", "vhat": "_velocity_hats"}
 
 class Fused(keras.optimizers.Optimizer):
     def __init__(self, learning_rate: Any, stepper: Stepper, **kwargs: Any) -> None:
-        require_in_range("learning_rate", learning_rate)
         require_no_override(self, keras.optimizers.Optimizer, ["update_step"])
         # Given a number, the base class would round it to float32.
         super().__init__(learning_rate if callable(learning_rate) else lambda: None, **kwargs)
         if not callable(learning_rate):
-            start = keras.initializers.Constant(np.float64(learning_rate))
+            start = keras.initializers.Constant(
+                np.float64(require_number("learning_rate", learning_rate))
+            )
             self._learning_rate = self.add_variable(
                 (), start, "float64", aggregation="only_first_replica", name="learning_rate"
             )
@@ -71,8 +76,10 @@ class Fused(keras.optimizers.Optimizer):
             for i, (variable, path) in enumerate(zip(variables, paths)):
                 slots.update({(i, name): self._add_slot(variable, path, name) for name in group})
         self._slots = [slots[key] for key in itertools.product(range(len(paths)), names)]
+        widened = [tf.as_dtype(v.dtype) != state_dtype(v.dtype) for v in variables]
         for name in names:
-            setattr(self, _STOCK_NAMES[name], [slots[i, name] for i in range(len(paths))])
+            own = [slots[i, name] for i in range(len(paths))]
+            setattr(self, _STOCK_NAMES[name], SlotList(own, widened))
 
     def _add_slot(self, variable: Any, path: str, name: str) -> Any:
         """`add_variable_from_reference` would take the variable's dtype."""
@@ -85,14 +92,25 @@ class Fused(keras.optimizers.Optimizer):
 
     @tf.autograph.experimental.do_not_convert()  # type: ignore[untyped-decorator]
     def apply(self, grads: Sequence[Any], trainable_variables: Any = None) -> Any:
-        variables = (
-            self._trainable_variables if trainable_variables is None else trainable_variables
-        )
+        self._require_own_strategy()
+        if trainable_variables is not None:
+            # It may be a generator, and is read more than once.
+            trainable_variables = list(trainable_variables)
+        variables = trainable_variables or self._trainable_variables
         if self._stepper.sparse == "lazy" and self.gradient_accumulation_steps:
             self._note_sparse(grads, variables)
         # Here, because the base class accumulates before it updates.
         with tf.control_dependencies(index_assertions(zip(grads, variables))):
             return super().apply(grads, trainable_variables)
+
+    def _require_own_strategy(self) -> None:
+        """Otherwise each replica would add to the one step count."""
+        strategy = tf.distribute.get_strategy()
+        if strategy.num_replicas_in_sync > 1 and strategy is not self._distribution_strategy:
+            raise RuntimeError(
+                f"This {type(self).__name__} was made outside the scope of the strategy that runs "
+                "it. Make it within `with strategy.scope():`."
+            )
 
     def _note_sparse(self, grads: Sequence[Any], variables: Sequence[Any]) -> None:
         sparse = [v for g, v in zip(grads, variables) if isinstance(g, tf.IndexedSlices)]
@@ -107,9 +125,8 @@ class Fused(keras.optimizers.Optimizer):
         return grads if self._counts_calls else self._clipped(grads)
 
     def _clipped(self, grads: Any) -> Any:
-        """Keras would make a sparse gradient dense, and a lazy step would then move every row."""
-        clips = self.clipnorm or self.global_clipnorm or self.clipvalue
-        if not clips or self._stepper.sparse != "lazy":
+        """Keras would clip repeated rows before their sum, and make a lazy step dense."""
+        if not (self.clipnorm or self.global_clipnorm or self.clipvalue):
             return super()._clip_gradients(grads)
         grads = [summed_rows(g) if isinstance(g, tf.IndexedSlices) else g for g in grads]
         clipped = super()._clip_gradients([getattr(g, "values", g) for g in grads])
@@ -161,22 +178,35 @@ class Fused(keras.optimizers.Optimizer):
         super().load_own_variables({str(i): value for i, value in enumerate(saved)})
 
     def _in_order(self, saved: Sequence[Any]) -> Sequence[Any]:
+        if not self.built:
+            return saved
+        saved = self._with_idle_slots(saved)
         if "vhat" not in self._stepper.rule.slots or len(saved) != len(self.variables):
             return saved
-        return in_keras_order(saved, list(map(tuple, self._shapes))) if self.built else saved
+        return in_keras_order(saved, list(map(tuple, self._shapes)))
+
+    def _with_idle_slots(self, saved: Sequence[Any]) -> Sequence[Any]:
+        """Stock has no slots for a variable that its gradient overwrites, as float8's scales."""
+        count = len(self._stepper.rule.slots)
+        idle = {
+            id(slot)
+            for i, variable in enumerate(self._trainable_variables)
+            if getattr(variable, "overwrite_with_gradient", False)
+            for slot in self._slots[i * count : (i + 1) * count]
+        }
+        if len(saved) != len(self.variables) - len(idle):
+            return saved
+        given = iter(saved)
+        return [np.zeros(v.shape) if id(v) in idle else next(given) for v in self.variables]
 
     def _lookup_dependency(self, name: str, *cached: Any) -> Any:
         """What a `tf.train.Checkpoint` restores its entry `name` into."""
         if name == "_learning_rate" and hasattr(self._learning_rate, "assign"):
             # Keras's own is float32.
-            on_restore(self, name, self._restore_rate)
+            on_restore(self, name, functools.partial(restored, self._learning_rate))
             return None
         # That list's order differs between releases, and all that is in it has a name as well.
         return None if name == "_variables" else super()._lookup_dependency(name, *cached)
-
-    def _restore_rate(self, rate: Any) -> Any:
-        self._learning_rate.assign(tf.cast(rate, tf.float64))
-        return self._learning_rate
 
     def get_config(self) -> dict[str, Any]:
         # As pairs, because their order matters and JSON tools sort keys.
@@ -192,6 +222,10 @@ class Fused(keras.optimizers.Optimizer):
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Any:
+        if "inner_optimizer" in config:
+            inner = cls.from_config(config["inner_optimizer"]["config"], custom_objects)
+            scaling = {name: config[name] for name in ("initial_scale", "dynamic_growth_steps")}
+            return LossScaleOptimizer(inner, **scaling)
         config = {**config, "lr_multiplier": dict(config.get("lr_multiplier") or ())}
         built_for = [config.pop(name, []) for name in ("paths", "shapes", "undecayed")]
         native = config.pop("native", False)

@@ -10,7 +10,7 @@ from tensorflow.python.saved_model.save_context import in_save_context
 from ._build import library
 from ._bundles import bundled
 from ._rules import Entry, Rule, Scalars
-from ._tensors import is_resource
+from ._tensors import is_resource, retrace_under_xla
 
 # The op's `Scalars` has the same order.
 COLUMNS = [
@@ -31,6 +31,7 @@ def serves(variable: Any) -> bool:
 
 def update(rule: Rule, updates: Sequence[tuple[Entry, Scalars]]) -> Any:
     """The variables are all on one device, and the scalars are float64."""
+    retrace_under_xla()
     distinct = {id(s): s for _, s in updates}
     row_of = {key: row for row, key in enumerate(distinct)}
     table = [[s.get(name, 0.0) for name in COLUMNS] for s in distinct.values()]

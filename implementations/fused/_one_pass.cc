@@ -61,7 +61,8 @@ template <class S>
 void AMSGrad(const Span<S> a) {
   EACH(i, a) {
     a.Moments(i);
-    a.vhat[i] = a.vhat[i] > a.v[i] ? a.vhat[i] : a.v[i];
+    // As in TensorFlow's kernel, a v that overflows and then turns NaN leaves the maximum alone.
+    a.vhat[i] = a.v[i] > a.vhat[i] ? a.v[i] : a.vhat[i];
     a.Move(i, a.Adaptive(i, a.s.rate, a.vhat, a.s.epsilon));
   }
 }

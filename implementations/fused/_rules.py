@@ -13,7 +13,14 @@ from typing import Any, Dict, NamedTuple, Sequence
 import tensorflow as tf
 
 from ._scalars import float64, log, rounded, sqrt, where
-from ._tensors import IS_TENSORFLOW_1, is_resource, may_be_in_xla, run_if, run_kernel
+from ._tensors import (
+    IS_TENSORFLOW_1,
+    is_resource,
+    may_be_in_xla,
+    retrace_under_xla,
+    run_if,
+    run_kernel,
+)
 
 Scalars = Dict[str, Any]
 
@@ -93,6 +100,10 @@ class AMSGrad(Adam):
 
     def has_kernel(self, variable: Any) -> bool:
         return is_resource(variable) and not may_be_in_xla()
+
+    def kernel(self, entry: Entry, s: Scalars, use_locking: bool) -> Any:
+        retrace_under_xla()
+        return super().kernel(entry, s, use_locking)
 
     def formula(self, g: Any, slots: Sequence[Any], s: Scalars) -> tuple[Any, Sequence[Any]]:
         m, v = _moments(g, slots, s)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import functools
+import importlib
 import warnings
 from typing import Any, Iterable, Mapping, Sequence
 
@@ -15,7 +16,7 @@ from . import _build
 from ._rules import Entry, Rule, Scalars
 from ._scalars import cast, float64
 from ._tensors import in_xla, is_resource, row_count, run_kernel, state_dtype, summed_for_scatter
-from ._validation import require_in_range
+from ._validation import require_number, require_real
 
 
 class Stepper:
@@ -37,7 +38,7 @@ class Stepper:
             )
         self.rule, self.sparse, self._use_locking = rule, sparse, use_locking
         self.lr_multiplier = {
-            prefix: float(require_in_range(f"lr_multiplier[{prefix!r}]", factor))
+            prefix: require_number(f"lr_multiplier[{prefix!r}]", factor)
             for prefix, factor in (lr_multiplier or {}).items()
         }
         self.set_native(native)
@@ -47,6 +48,11 @@ class Stepper:
             raise ValueError(f"native must be True or False, not {native!r}")
         if native:
             _build.library()
+            try:
+                # Not sooner: it needs a recent TensorFlow, and hooks into its tracing.
+                importlib.import_module("._native", __package__)
+            except ImportError as error:
+                raise _build.Unavailable(f"a hook that this TensorFlow lacks ({error})") from None
         self.native = bool(native)
 
     def multiplier(self, name: str) -> float:
@@ -68,6 +74,7 @@ class Stepper:
         # A strategy runs an update on the device of the variable that it is given.
         by_device = collections.defaultdict(list)
         for entry in entries:
+            require_real(entry.variable)
             by_device[entry.variable.device].append(entry)
         updates = [
             strategy.extended.update(own[0].variable, self._apply, args=(own, *scalars))
@@ -91,7 +98,6 @@ class Stepper:
             return known[key]
 
         if self.native:
-            # Not sooner: it needs a recent TensorFlow, and hooks into its tracing.
             from . import _native
 
         known: dict[Any, Scalars] = {}
@@ -110,6 +116,9 @@ class Stepper:
                 gradient = tf.math.unsorted_segment_sum(
                     values, gradient.indices, row_count(variable)
                 )
+            gradient = tf.convert_to_tensor(gradient)
+            if gradient.dtype.base_dtype != variable.dtype.base_dtype:
+                gradient = tf.cast(gradient, dtype)
             entry = entry._replace(gradient=gradient)
             if use_kernels and self.native and _native.serves(variable):
                 in_one_pass.append((entry, scalars(entry, tf.float64)))

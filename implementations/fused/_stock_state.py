@@ -10,7 +10,7 @@ import numpy as np
 def in_keras_order(saved: Sequence[Any], shapes: Sequence[tuple[int, ...]]) -> list[Any]:
     """AMSGrad's saved state, whose last entries are m, v and v's maximum for these variables.
 
-    Keras lists all maxima last, and release 0.1.0 listed each after its v. A file does not say
+    Keras lists all maxima last, and early fused files list each after its v. A file does not say
     which it is, but only in the right order is each v between zero and its maximum.
     """
     count = len(shapes)
@@ -30,7 +30,7 @@ def in_keras_order(saved: Sequence[Any], shapes: Sequence[tuple[int, ...]]) -> l
     return [*saved[:start], *regrouped]
 
 
-def on_restore(optimizer: Any, name: str, take: Callable[[Any], Any]) -> None:
+def on_restore(holder: Any, name: str, take: Callable[[Any], Any]) -> None:
     """Hand `take` what a `tf.train.Checkpoint` holds under `name`, in the dtype that it has there.
 
     Call this in `_lookup_dependency`, and find nothing there. TensorFlow then sets the checkpoint's
@@ -46,4 +46,4 @@ def on_restore(optimizer: Any, name: str, take: Callable[[Any], Any]) -> None:
             # This is how `assert_consumed` knows that it was restored.
             variable._update_uid = position.checkpoint.restore_uid
 
-    optimizer._deferred_dependencies[name] = Waiting()
+    holder._deferred_dependencies[name] = Waiting()

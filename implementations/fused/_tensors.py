@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, Callable
 
 import tensorflow as tf
-from tensorflow.python.ops import control_flow_util
+from tensorflow.python.ops import control_flow_ops, control_flow_util
 
 IS_TENSORFLOW_1 = tf.__version__.startswith("1.")
 
@@ -90,3 +90,13 @@ def run_if(condition: Any, branch: Callable[[], Any]) -> Any:
     if op.type == "If":
         op._set_attr("_lower_using_switch_merge", tf.compat.v1.AttrValue(b=False))
     return done
+
+
+def retrace_under_xla() -> None:
+    """Call this for an op that XLA lacks.
+
+    A function that is traced now may be called under XLA later. TensorFlow then traces it anew, so
+    that it gets plain ops, only if this hook says so.
+    """
+    if not tf.executing_eagerly():
+        control_flow_ops.XLAControlFlowContext.RequiresUniqueFunctionRetracing = lambda self: True

@@ -26,6 +26,26 @@ def require_in_range(name: str, value: Any, below: float = math.inf, zero: bool 
     return value
 
 
+def is_variable(value: Any) -> bool:
+    """TensorFlow's or Keras's."""
+    return hasattr(value, "assign")
+
+
+def require_number(name: str, value: Any) -> float:
+    """For a setting that is read once, and so would not follow a variable."""
+    if is_variable(value):
+        raise ValueError(f"{name} must be a number, and not a variable, for it is read only once")
+    return float(require_in_range(name, value))
+
+
+def require_real(variable: Any) -> None:
+    if not variable.dtype.is_floating:
+        raise TypeError(
+            f"{variable.name} is {variable.dtype.name}, and a fused optimizer takes only real "
+            "floating-point weights"
+        )
+
+
 def require_schedule(name: str, value: Any) -> Any:
     if value is not None and not callable(value):
         raise ValueError(f"{name} must be a function of the step, not {value!r}")

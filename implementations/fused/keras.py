@@ -18,6 +18,7 @@ from . import sign_decay as _sign_decay
 from ._keras_base import Fused
 from ._step import Stepper
 from ._validation import (
+    is_variable,
     require_in_range,
     require_schedule,
 )
@@ -29,10 +30,14 @@ _UNSET = object()
 
 
 def _setting(name: str, field: str, **limits: Any) -> Any:
-    """An attribute that lives in the rule, so that assigning it changes steps not yet traced."""
+    """An attribute that lives in the rule, so that assigning it changes steps not yet traced.
 
-    def assign(optimizer: Fused, value: float) -> None:
-        setattr(optimizer._stepper.rule, field, float(require_in_range(name, value, **limits)))
+    A variable is kept, and read on each step.
+    """
+
+    def assign(optimizer: Fused, value: Any) -> None:
+        require_in_range(name, value.numpy() if is_variable(value) else value, **limits)
+        setattr(optimizer._stepper.rule, field, value if is_variable(value) else float(value))
 
     return property(lambda optimizer: getattr(optimizer._stepper.rule, field), assign)
 
@@ -61,7 +66,7 @@ class _AdamFamily(Fused):
         self.beta_1, self.beta_2, self.epsilon = beta_1, beta_2, epsilon
 
     def get_config(self) -> dict[str, Any]:
-        own = {"beta_1": self.beta_1, "beta_2": self.beta_2, "epsilon": self.epsilon}
+        own = {name: float(getattr(self, name)) for name in ("beta_1", "beta_2", "epsilon")}
         return {**super().get_config(), **own}
 
 
@@ -156,7 +161,8 @@ class PowerSign(Fused):
 
     def get_config(self) -> dict[str, Any]:
         decay = keras.saving.serialize_keras_object(self.sign_decay)
-        return {**super().get_config(), "base": self.base, "beta": self.beta, "sign_decay": decay}
+        own = {"base": float(self.base), "beta": float(self.beta), "sign_decay": decay}
+        return {**super().get_config(), **own}
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Any:
