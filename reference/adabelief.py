@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from . import rule
 from .bound import Value
-from .fields import hyperparameter, option, variant, with_values
+from .fields import option, variant, with_values
 from .rectification import Rectification
 
 
@@ -29,7 +30,7 @@ class AdaBelief(Rectification):
     Gradients", https://arxiv.org/abs/2010.07468
     """
 
-    epsilon: Value = hyperparameter(1e-16, probes=(0.0625, 1.5, 2.0**-10), aliases=["eps"])
+    epsilon: Value = rule.epsilon(1e-16)
     eps_root: Value = option(0.0, on=0.15625)
     rectify: bool = option(False, on=True)
     stored_epsilon: str = variant("added", "none")

@@ -35,7 +35,7 @@ class Adadelta(rule.Rule):
 
     learning_rate: Value = rule.learning_rate(1.0)
     rho: Value = hyperparameter(0.9, probes=(0.75, 0.5, 0.9375), aliases=["decay"], below=1)
-    epsilon: Value = hyperparameter(1e-6, probes=(0.0625, 1.5, 2.0**-10), aliases=["eps"])
+    epsilon: Value = rule.epsilon(1e-6)
 
     def update(self, x: Value, g: Value, t: int, v: Value, w: Value) -> tuple[Value, ...]:
         v = self._mean_square(v, g)

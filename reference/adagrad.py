@@ -40,9 +40,7 @@ class Adagrad(rule.Rule):
         absent=0.0,
         is_initial=True,
     )
-    epsilon: Value = hyperparameter(
-        1e-10, probes=(0.0625, 1.5, 2.0**-10), aliases=["eps"], optional=True, absent=0.0
-    )
+    epsilon: Value = rule.epsilon(1e-10, optional=True, absent=0.0)
     lr_decay: Value = option(0.0, on=0.25)
     epsilon_use: str = variant("added", "under_root", needs="epsilon")
     # Only `lr_decay` reads the count, and PyTorch keeps one for each variable.

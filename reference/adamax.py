@@ -33,7 +33,7 @@ class Adamax(rule.Rule):
     learning_rate: Value = rule.learning_rate(0.002)
     beta1: Value = hyperparameter(0.9, probes=(0.75, 0.5, 0.9375, 0.0), aliases=["b1"], below=1)
     beta2: Value = hyperparameter(0.999, probes=(0.875, 0.5, 0.96875), aliases=["b2"], below=1)
-    epsilon: Value = hyperparameter(1e-8, probes=(0.0625, 1.5, 2.0**-10), aliases=["eps"])
+    epsilon: Value = rule.epsilon(1e-8)
     epsilon_use: str = variant("added", "in_maximum")
 
     def update(self, x: Value, g: Value, t: int, m: Value, u: Value) -> tuple[Value, ...]:

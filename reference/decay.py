@@ -10,17 +10,19 @@ import numpy as np
 from .bound import Value
 from .fields import hyperparameter, variant, with_values
 from .rule import Rule, State, _shape
+from .schedules import InverseTimeDecay
 from .sparse import SparseGradient
 
 ALIASES = ("wd", "weight_decay_rate")
 # The constructor arguments by which classes choose a decay that bypasses the slots.
 DECOUPLING = {"decoupled_weight_decay": True, "weight_decouple": True}
+_ENDS = (1e-5, 1.5)
 
 
 def weight_decay(default: float) -> Any:
     """For a rule whose paper has the decay in its formula. A port need not offer it."""
     return hyperparameter(
-        default, probes=(0.25, 0.03125, 0.0), aliases=ALIASES, optional=True, absent=0.0
+        default, probes=(0.25, 0.03125, 0.0), aliases=ALIASES, optional=True, absent=0.0, ends=_ENDS
     )
 
 
@@ -29,22 +31,36 @@ class WeightDecay(Rule):
     """Shrink the weight by λ, the `weight_decay`. Put it before a rule among a class's bases.
 
     `decay_style` is "scaled" for x −= lr·λ·x, "unscaled" for x −= λ·x, or "l2" for g += λ·x.
+    An `unscaled_decay` is "constant", or "scheduled" for x −= λ·x times the rate over its first.
     Under a sparse gradient, `decayed_rows` is "updated" for the rows that the update itself moves,
     "named" for those that the gradient names, or "all".
     """
 
+    # The rate that the variable started with, where that is not this rule's own at step 0.
+    first_rate: ClassVar[Value] = None
     _decays: ClassVar[Value] = True
 
-    weight_decay: Value = hyperparameter(0.01, probes=(0.25, 0.03125), aliases=ALIASES)
+    weight_decay: Value = hyperparameter(0.01, probes=(0.25, 0.03125), aliases=ALIASES, ends=_ENDS)
     decay_style: str = variant("scaled", "unscaled", "l2")
     decayed_weight: str = variant(
         "old", departures={"updated": "the decay is applied to the weight after its update"}
+    )
+    unscaled_decay: str = variant(
+        "constant",
+        "scheduled",
+        shown_at={"learning_rate": InverseTimeDecay(0.5, 0.25)},
+        needs="weight_decay",
+        is_quiet=True,
     )
     decayed_rows: str = variant("updated", "named", "all", shown_by=["sparse"], is_quiet=True)
     # RAdam can hold its weights while it warms up, and some ports hold the decay with them.
     held_weights: str = variant("decay", "stay", is_quiet=True)
 
     def step(self, x: Value, gradient: Value, state: State) -> tuple[Value, State]:
+        if self.unscaled_decay == "scheduled" and self.first_rate is None:
+            rate = self.learning_rate
+            first = float(rate(0) if callable(rate) else rate)
+            return with_values(self, first_rate=first).step(x, gradient, state)
         if not isinstance(gradient, SparseGradient) or self.decayed_rows == "updated":
             return super().step(x, gradient, state)
         named = gradient._counts(_shape(x)) > 0
@@ -71,6 +87,8 @@ class WeightDecay(Rule):
         share = self.weight_decay
         if self.decay_style == "scaled":
             share = self.learning_rate * share
+        elif self.unscaled_decay == "scheduled":
+            share = np.where(self.first_rate > 0, self.learning_rate / self.first_rate, 1) * share
         return self._on_rows((1 - share) * x, x)
 
     def _on_rows(self, decayed: Value, otherwise: Value) -> Value:

@@ -13,6 +13,7 @@ T = TypeVar("T")
 
 # Stands for a hyperparameter's own default.
 DEFAULT: Any = object()
+LONGEST_MEMORY = 0.9999
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Hyperparameter:
     below: float = math.inf
     absent: Any = DEFAULT
     is_initial: bool = False
+    ends: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,7 @@ def hyperparameter(
     below: float = math.inf,
     absent: Any = DEFAULT,
     is_initial: bool = False,
+    ends: Sequence[float] = (),
 ) -> Any:
     """Declare a setting that the user of an optimizer chooses, from 0 up to `below`.
 
@@ -64,8 +67,11 @@ def hyperparameter(
     dtype holds exactly and that make the setting matter. `aliases` are its other names in
     constructors. A port need not offer an `optional` one, and is then held to the value `absent`,
     or else to the default. One that `is_initial` only says how the slots start.
+    `ends` are the least and greatest values in real use, where the probes do not reach them. One
+    that stays below 1 is a decay rate, and gets 0.9999.
     """
-    spec = Hyperparameter(tuple(probes), tuple(aliases), optional, below, absent, is_initial)
+    ends = tuple(ends) or ((LONGEST_MEMORY,) if below == 1 else ())
+    spec = Hyperparameter(tuple(probes), tuple(aliases), optional, below, absent, is_initial, ends)
     return dataclasses.field(default=default, metadata={"optconform": spec})
 
 

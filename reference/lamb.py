@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Mapping
 
 import numpy as np
 
+from . import rule
 from .bound import Value
 from .decay import weight_decay
-from .fields import hyperparameter, variant
+from .fields import variant
 from .moments import AdamFamily
 
 
@@ -33,10 +33,8 @@ class LAMB(AdamFamily):
     """
 
     elementwise = False
-    # Some classes clip all gradients by default, each in a way of its own.
-    switches: ClassVar[Mapping[str, Any]] = {"max_grad_norm": 1e30}
 
-    epsilon: Value = hyperparameter(1e-6, probes=(0.0625, 1.5, 2.0**-10), aliases=["eps"])
+    epsilon: Value = rule.epsilon(1e-6)
     weight_decay: Value = weight_decay(0.0)
     debiasing: str = variant("both", "none", is_quiet=True)
     decay_style: str = variant("inside", "scaled", needs="weight_decay")

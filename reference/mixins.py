@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Sequence
 
 import numpy as np
 
-from .bound import Value
+from .bound import Value, scalar_like
 from .fields import (
     hyperparameter,
     variant,
@@ -135,7 +135,8 @@ class Accumulation(Rule):
 
 def _clipped(g: Value, gradients: Sequence[Value], limit: Value) -> Value:
     norm = np.sqrt(functools.reduce(np.add, [np.sum(each * each) for each in gradients]))
-    return g * limit / np.maximum(norm, limit)
+    # Many ports add 1e-6 to the norm before they divide by it.
+    return g * limit / np.maximum(norm + scalar_like(g, 0.0, within=1e-6), limit)
 
 
 def exact_like(gradient: np.ndarray, x: Value) -> Value:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Sequence
 
 import numpy as np
 
+from . import rule
 from .bound import Value, inexact
 from .fields import hyperparameter, variant, with_values
 from .rule import Rule, State
@@ -23,7 +24,7 @@ class AdamFamily(Rule):
 
     beta1: Value = hyperparameter(0.9, probes=(0.75, 0.5, 0.9375, 0.0), aliases=["b1"], below=1)
     beta2: Value = hyperparameter(0.999, probes=(0.875, 0.5, 0.96875), aliases=["b2"], below=1)
-    epsilon: Value = hyperparameter(1e-8, probes=(0.0625, 1.5, 2.0**-10), aliases=["eps", "e"])
+    epsilon: Value = rule.epsilon(1e-8, "e")
     epsilon_style: str = variant("paper", "hat")
     epsilon_use: str = variant(
         "added",
@@ -56,12 +57,12 @@ class AdamFamily(Rule):
         return State(state.step, {**state.slots, **moments})
 
     def in_step(self, gradients: Sequence[Value], earlier: Sequence[Any]) -> Any:
-        rule = super().in_step(gradients, earlier)
+        told = super().in_step(gradients, earlier)
         if self.powers == "current":
-            return rule
+            return told
         changed = [was for was in earlier if (was.beta1, was.beta2) != (self.beta1, self.beta2)]
         ratios = [(was.beta1 / self.beta1, was.beta2 / self.beta2) for was in changed]
-        return with_values(rule, _ratios=tuple(np.prod([(1.0, 1.0), *ratios], axis=0)))
+        return with_values(told, _ratios=tuple(np.prod([(1.0, 1.0), *ratios], axis=0)))
 
     def _powers(self, t: int) -> tuple[Value, Value]:
         first, second = self.beta1**t, self.beta2**t

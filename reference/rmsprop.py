@@ -45,7 +45,7 @@ class RMSprop(Momentum):
         aliases=["alpha", "decay", "decay_rate", "beta", "beta2"],
         below=1,
     )
-    epsilon: Value = hyperparameter(1e-8, probes=(0.0625, 1.5, 2.0**-10), aliases=["eps"])
+    epsilon: Value = rule.epsilon(1e-8)
     centered: bool = option(False, on=True)
     epsilon_use: str = variant("added", "under_root")
     start: int = variant(0, 1)

@@ -16,7 +16,15 @@ R = TypeVar("R", bound="Rule")
 
 
 def learning_rate(default: float) -> Any:
-    return hyperparameter(default, probes=(0.5, 0.09375, 3.0, 0.0), aliases=("lr", "step_size"))
+    """Warm-ups start and cosines end near zero, and linear probes train at 30."""
+    probes = (0.5, 0.09375, 3.0, 0.0)
+    return hyperparameter(default, probes=probes, aliases=("lr", "step_size"), ends=(1e-10, 32.0))
+
+
+def epsilon(default: float, *aliases: str, **more: Any) -> Any:
+    """A guard against dividing by zero."""
+    probes = (0.0625, 1.5, 2.0**-10)
+    return hyperparameter(default, probes=probes, aliases=("eps", *aliases), ends=(1e-30,), **more)
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,7 @@ class SGD(Momentum):
         rate_enters: PyTorch and optax multiply the "step" by the rate. Keras keeps the rate in the
             "velocity", b = μ·b + lr·g. The two differ only once the rate has changed.
         first_velocity: PyTorch starts b at the "undamped" gradient, and others at the "damped" one.
+        without_momentum: At μ = 0, PyTorch's step is "undamped". A "damped" one keeps τ.
 
     Sutskever and others, "On the importance of initialization and momentum in deep learning",
     https://proceedings.mlr.press/v28/sutskever13.html
@@ -38,12 +39,18 @@ class SGD(Momentum):
     momentum: Value = momentum_field("beta")
     dampening: Value = option(0.0, on=0.25, needs="momentum", rivalry="momentum")
     first_velocity: str = variant("undamped", "damped", needs="dampening")
+    without_momentum: str = variant(
+        "undamped", "damped", shown_at={"momentum": 0.0}, needs="dampening", is_quiet=True
+    )
     # The count serves only to know a variable's first gradient.
     step_count: str = variant("per_variable", "global", shown_by=["gaps"])
 
     def update(self, x: Value, g: Value, t: int, b: Value) -> tuple[Value, ...]:
         is_damped = t > 1 or self.first_velocity == "damped"
-        return self._descend(x, g, b, 1 - self.dampening if is_damped else 1)
+        share = 1 - self.dampening if is_damped else 1
+        if self.without_momentum == "undamped" and is_damped:
+            share = np.where(self.momentum > 0, share, 1)
+        return self._descend(x, g, b, share)
 
     def step(self, x: Value, gradient: Value, state: rule.State) -> tuple[Value, rule.State]:
         moved, new = super().step(x, gradient, state)
