@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import argparse
-import os
 from typing import Any
 
 from optconform.conformance.plugin.options import OPTIONS, add_options
-from optconform.conformance.ports.targets import assignments
+from optconform.conformance.ports.arguments import assignments
 from optconform.conformance.report import files
 
 from .._compare.comparing import compared
@@ -26,15 +25,11 @@ def add_commands(commands: Any) -> None:
 
 def run(options: argparse.Namespace) -> int:
     path = options.impl_json
-    if path:
-        files.require_writable(
-            path, [target.rpartition(":")[0] for target in (options.a, options.b)]
-        )
-        if os.path.isfile(path):
-            files.write_json(path, {"format": FORMAT, "version": VERSION, "same": None})
+    blank = files.json_text({"format": FORMAT, "version": VERSION, "same": None})
+    files.reserve([files.Output(path, blank)], [options.a, options.b])
     arguments = assignments(options.arg)
     comparison = isolated(compared, options.a, options.b, arguments, timeout=options.impl_timeout)
     print(comparison)
     if path:
         files.write_json(path, comparison.to_dict())
-    return 0 if comparison.same else 1
+    return {True: 0, False: 1, None: 2}[comparison.same]

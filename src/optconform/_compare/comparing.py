@@ -9,7 +9,8 @@ from optconform.conformance.analysis.errors import TargetError
 from optconform.reference.fields import Variant, variants_of
 
 from .matching import Goal, nearest_settings
-from .results import SAME, Comparison, Difference, are_same
+from .results import SAME, Comparison, Difference, Lacking, WeightFigures, are_same, worst
+from .runs import SHAPES
 from .side import Settings, Side
 
 _USUAL_RATE = 0.001
@@ -23,23 +24,51 @@ def compared(first: Any, second: Any, arguments: Mapping[str, Any]) -> Compariso
     # Where one has no default rate, its user would take the other's.
     rate = a.defaults.get("learning_rate") or b.defaults.get("learning_rate") or _USUAL_RATE
     settings = {"learning_rate": rate, **a.given}
-    goal, every = Goal(a, settings), {**dict.fromkeys(_ADDITIONS), **a.defaults, **settings}
+    every = {**dict.fromkeys(_ADDITIONS), **a.defaults, **settings}
     equal = _carried(every, b)
     own = _carried(a.given if b.defaults.get("learning_rate") else settings, b)
+    refusals = {"A": a.refusals(settings), "B": b.refusals(equal)}
+    untried = {kind: f"{side} raises {e}" for side in "BA" for kind, e in refusals[side].items()}
+    kinds = [kind for kind in SHAPES if kind not in untried]
+    if not kinds:
+        raise TargetError("there is no kind of weight that both take")
+    goal = Goal(a, settings, kinds)
     variants = list(_variants(a, every, b, {**b.defaults, **equal}))
+    lacking = list(_lacking(goal, a, b, settings))
     nearest, left = nearest_settings(goal, b, equal)
+    is_matched = left < SAME and all(each.shows for each in lacking)
+    figures = goal.missed_by(b, equal), goal.missed_by(b, own)
     return Comparison(
         a.name,
         b.name,
         a.call(settings),
         [a.rule_name, b.rule_name],
-        goal.missed_by(b, equal),
-        goal.missed_by(b, own),
+        worst(figures[0]),
+        worst(figures[1]),
         variants,
         list(_defaults(a, b)),
-        b.call(nearest) if left < SAME else None,
+        b.call(nearest) if is_matched else None,
         [] if left < SAME else list(_remedy(goal, a, b, nearest, left, variants)),
+        [
+            WeightFigures(kind, SHAPES[kind], *(max(x[kind] for x in f.values()) for f in figures))
+            for kind in kinds
+        ],
+        untried,
+        lacking,
     )
+
+
+def _lacking(goal: Goal, a: Side, b: Side, settings: Settings) -> Iterator[Lacking]:
+    for name, value in a.given.items():
+        default = a.defaults.get(name, True)
+        is_usual = name in a.defaults and (value == default or not (value or default))
+        if not is_usual and not b.spelling.argument_for(name):
+            without = {other: x for other, x in settings.items() if other != name}
+            try:
+                shows = not are_same(worst(goal.missed_by(a, without)))
+            except TargetError:
+                shows = True
+            yield Lacking(str(a.spelling.argument_for(name)), _for_json(value), shows)
 
 
 def _carried(settings: Mapping[str, Any], b: Side) -> Settings:
@@ -88,9 +117,6 @@ def _when_it_shows(spec: Variant) -> str:
 def _remedy(
     goal: Goal, a: Side, b: Side, nearest: Settings, left: float, variants: list[Difference]
 ) -> Iterator[str]:
-    for name, value in a.given.items():
-        if value and not b.spelling.argument_for(name):
-            yield f"B has nothing like {a.spelling.argument_for(name)}={value!r}."
     if a.rule_name != b.rule_name:
         yield "They do not follow the same rule."
     for variant in variants:
@@ -112,7 +138,7 @@ def _moving_epsilon(goal: Goal, b: Side, nearest: Settings, of_a: Settings, divi
     formula = f"ε{sign}√(1−β2^t) = {epsilon:g}{sign}√(1−{beta2:g}^t)"
     sentence = f"B's epsilon would have to be {formula} at each step t."
     try:
-        works = are_same(goal.missed_by(b, {**nearest, "epsilon": epsilon}, at))
+        works = are_same(worst(goal.missed_by(b, {**nearest, "epsilon": epsilon}, at)))
     except TargetError:
         works = False
     return sentence + " That was run, and takes A's steps." * works

@@ -3,38 +3,35 @@
 from __future__ import annotations
 
 import math
-from typing import Any, Iterator, Mapping
-
-import numpy as np
+from typing import Any, Iterator, Mapping, Sequence
 
 from optconform.conformance.analysis.errors import TargetError
 
-from .results import SAME, SIZES
+from .results import SAME, Figures, worst
+from .runs import SIZES, differences
 from .side import MovingEpsilon, Settings, Side
 
 
 class Goal:
-    """A's steps under gradients of each size."""
+    """A's steps on these kinds of weight, under gradients of each size."""
 
-    def __init__(self, a: Side, settings: Settings) -> None:
-        self._steps = {name: a.steps(settings, size) for name, size in SIZES.items()}
-        if not any(np.any(steps) for steps in self._steps.values()):
+    def __init__(self, a: Side, settings: Settings, kinds: Sequence[str]) -> None:
+        self._kinds = kinds
+        self._steps = {name: a.steps(settings, kinds, size) for name, size in SIZES.items()}
+        if not any(each.moves.any() for steps in self._steps.values() for each in steps.values()):
             raise TargetError(f"{a.call(settings)} never moves a weight")
+        self._known: dict[Any, Figures] = {}
 
-    def missed_by(
-        self, b: Side, settings: Settings, epsilon: MovingEpsilon = None
-    ) -> dict[str, float]:
-        return {
-            name: _difference(self._steps[name], b.steps(settings, size, epsilon))
-            for name, size in SIZES.items()
-        }
-
-
-def _difference(a: Any, b: Any) -> float:
-    """The length of the difference over that of the longer steps. Undefined steps count as 100%."""
-    if not (np.isfinite(a).all() and np.isfinite(b).all()):
-        return 1.0
-    return float(np.linalg.norm(a - b) / (max(np.linalg.norm(a), np.linalg.norm(b)) or 1))
+    def missed_by(self, side: Side, settings: Settings, epsilon: MovingEpsilon = None) -> Figures:
+        key = side, side.call(settings), epsilon
+        if key not in self._known:
+            self._known[key] = {
+                name: differences(
+                    self._steps[name], side.steps(settings, self._kinds, size, epsilon)
+                )
+                for name, size in SIZES.items()
+            }
+        return self._known[key]
 
 
 def nearest_settings(goal: Goal, b: Side, settings: Settings) -> tuple[Settings, float]:
@@ -42,7 +39,7 @@ def nearest_settings(goal: Goal, b: Side, settings: Settings) -> tuple[Settings,
 
     def missed(tried: Settings) -> float:
         try:
-            return max(goal.missed_by(b, tried).values())
+            return max(worst(goal.missed_by(b, tried)).values())
         except TargetError:
             return math.inf
 
