@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from optconform.conformance.harness import (
+    BASIC_HEADLINES,
     EVERY_MODE,
     FLOATS,
     TWO_SHAPES,
@@ -13,7 +14,7 @@ from optconform.conformance.harness import (
 
 
 @check(
-    "the update does not follow the rule",
+    BASIC_HEADLINES[Path.DENSE],
     paths=[Path.DENSE],
     dtypes=FLOATS,
     modes=EVERY_MODE,

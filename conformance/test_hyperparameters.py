@@ -11,6 +11,7 @@ from optconform.conformance.harness import (
     InverseTimeDecay,
     Path,
     check,
+    crossing,
     settings,
 )
 
@@ -25,6 +26,17 @@ def test_each_hyperparameter(case: Case) -> None:
     # Without memory, m + (g - m) loses a small g beside a large m, which is no fault.
     edge = case.setting is not None and case.setting.value == 0
     case.assert_follows_reference(case.inputs.trial([(6, 4)], 12, steady=edge))
+
+
+@check("a setting that real recipes use goes wrong", combinations=crossing.each_end)
+def test_ends_of_the_range(case: Case) -> None:
+    """Rates from 1e-10 to 32, decay rates up to 0.9999 and epsilons down to 1e-30 are obeyed."""
+    value = case.setting.value if case.setting else 1
+    # Weights grow fast at a large rate, and only tiny gradients feel a tiny epsilon.
+    steps = case.few_steps + 4 if value > 1 else 24
+    exponents = (-52, 2) if value < 1e-20 else (-5, 1.5)
+    slots = settings.smallest_slots(case.port.rule, case.port.not_offered) if value < 1e-20 else {}
+    case.assert_follows_if_sharp(case.inputs.trial(steps=steps, exponents=exponents, **slots))
 
 
 @check("a scheduled hyperparameter goes wrong", modes=MAIN_MODES, settings=settings.schedules)

@@ -27,7 +27,7 @@ def _assert_right_without_side_effects(case: Case, layout: Layout | None = None)
         trial = trial.with_gradients(lambda _, i, g: UNLISTED if i == bystander else g)
     if case.can_watch_gradients:
         training = case.start(trial, layout=layout, through=Capability.MUTABLE_GRADIENTS)
-        case.assert_followed(case.assert_gradients_left_alone(training).recording)
+        case.assert_followed(case.watching_gradients(training))
     else:
         case.assert_follows_reference(trial, layout=layout)
 
@@ -78,7 +78,7 @@ def test_decay_switch(case: Case) -> None:
 @check(
     "a group's own setting is not used",
     needs=[Capability.GROUPS],
-    combinations=crossing.plain_and_each_option,
+    combinations=crossing.each_in_groups,
 )
 def test_settings_by_group(case: Case) -> None:
     """Each hyperparameter and option may differ from one group to the next."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from optconform.conformance.harness import (
+    BASIC_HEADLINES,
     DISTINCT_MODES,
     EVERY_MODE,
     FLOATS,
@@ -17,7 +18,7 @@ from optconform.conformance.harness import (
 
 
 @check(
-    "the sparse update is not the rule's",
+    BASIC_HEADLINES[Path.SPARSE],
     paths=[Path.SPARSE],
     dtypes=FLOATS,
     modes=EVERY_MODE,
@@ -29,7 +30,7 @@ def test_sparse_updates(case: Case) -> None:
 
 
 @check(
-    "repeated indices are not summed",
+    BASIC_HEADLINES[Path.REPEATS],
     paths=[Path.REPEATS],
     dtypes=FLOATS,
     modes=EVERY_MODE,

@@ -11,6 +11,7 @@ from optconform.conformance.harness import (
     Role,
     check,
     clocks,
+    settings,
 )
 
 
@@ -27,6 +28,18 @@ def test_thousands_of_steps(case: Case) -> None:
     """The count goes on past 2,048, where float16 stops counting."""
     trial = case.inputs.trial([(8,)], 8, **case.port.defaults)
     case.assert_followed(clocks.after_idling(case, trial, 2200).finish())
+
+
+@check(
+    "a long memory goes wrong",
+    paths=[Path.DENSE],
+    modes=[Role.FASTEST],
+    settings=settings.longest_in_a_warm_up,
+)
+def test_long_warm_up(case: Case) -> None:
+    """A rule that warms up by itself also does so at a decay rate of 0.9999, which shows late."""
+    case.builds_on("thousands_of_steps")
+    case.assert_followed(clocks.after_idling(case, case.inputs.trial([(8,)], 8), 2200).finish())
 
 
 @check("late steps go wrong")

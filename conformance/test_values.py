@@ -9,21 +9,19 @@ import numpy as np
 from optconform.conformance.harness import (
     DISTINCT_MODES,
     FLOATS,
+    FREE_RUNNING,
+    TWO_SHAPES,
     Capability,
     Case,
     Mismatch,
     Path,
-    Told,
     check,
+    crossing,
     is_elementwise,
 )
 
 
-@check(
-    "the update is wrong when the weights are not reset between steps",
-    dtypes=FLOATS,
-    modes=DISTINCT_MODES,
-)
+@check(FREE_RUNNING, dtypes=FLOATS, modes=DISTINCT_MODES)
 def test_free_running_weights(case: Case) -> None:
     """Each step is the rule's when no weight is ever set from outside."""
     case.assert_follows_reference(case.inputs.trial(zeroed_share=0))
@@ -42,11 +40,30 @@ def test_default_settings(case: Case) -> None:
     case.assert_follows_reference(trial)
 
 
+@check("the update is wrong at its own settings", combinations=crossing.as_its_user_runs_it)
+def test_own_settings(case: Case) -> None:
+    """A class follows the rule at its own defaults, with its clipping and the given arguments."""
+    own = {**case.port.defaults, **case.port.offer.own_values(case.port.rule)}
+    for exponents in [(-6, 8), (-16, -6)]:
+        case.assert_follows_if_sharp(case.inputs.trial(TWO_SHAPES, 40, exponents=exponents, **own))
+
+
 @check("very large or very small gradients go wrong", dtypes=FLOATS, modes=DISTINCT_MODES)
 def test_extreme_gradients(case: Case) -> None:
     """Nothing is clipped or dropped, from near underflow to where a square would overflow."""
     exponents = case.inputs.extreme_exponents
     case.assert_follows_reference(case.inputs.trial([(16, 8)], 10, exponents=exponents))
+
+
+@check(
+    "a gradient whose square overflows sends a weight uphill",
+    dtypes=["float16", "float32"],
+    modes=DISTINCT_MODES,
+)
+def test_overflowing_gradients(case: Case) -> None:
+    """Where a square overflows, a step may be lost, but it never goes the wrong way."""
+    case.builds_on("extreme_gradients")
+    case.assert_goes_downhill(case.inputs.overflowing(case.few_steps))
 
 
 @check("large weights go wrong", dtypes=FLOATS, paths=[Path.DENSE])
@@ -85,24 +102,30 @@ def test_bfloat16(case: Case) -> None:
     case.assert_follows_reference(case.inputs.trial())
 
 
-@check(
-    "complex weights go wrong", paths=[Path.DENSE], modes=DISTINCT_MODES, needs=[Capability.COMPLEX]
-)
-def test_complex_weights(case: Case) -> None:
-    """A complex weight steps as its two parts would. If it claims none, silence is a hazard."""
-    case.needs_rule_to_take((6,))
+def _assert_follows_on_complex_weights(case: Case) -> None:
     # On a gradient that is purely real or imaginary, squaring each part equals squaring |g|.
     one_part = np.eye(2)[[0, 1, 1, 0, 1, 1]]
     trial = case.inputs.trial([(6, 2)], 9).with_gradients(lambda _, __, g: g * one_part)
-    training = case.start(trial, through=Capability.COMPLEX)
+    case.assert_follows_reference(trial, through=Capability.COMPLEX)
+
+
+@check(
+    "complex weights go wrong",
+    paths=[Path.DENSE],
+    needs=[Capability.COMPLEX],
+    combinations=crossing.plain_and_each_option,
+)
+def test_complex_weights(case: Case) -> None:
+    """A complex weight steps as its two parts would. Never being right on one is only a hazard."""
+    case.needs_rule_to_take((6,))
     try:
-        case.assert_followed(training.finish())
+        _assert_follows_on_complex_weights(case)
     except Mismatch as mismatch:
-        case.assert_follows_reference(trial)
-        if training.adapter.handles_complex():
+        case.assert_follows_reference(mismatch.recording.trial)
+        if any(other.passes(_assert_follows_on_complex_weights) for other in case.relatives()):
             raise
         remedy = "refuse complex weights, or step on their real view"
-        raise Told(mismatch, "complex weights silently take wrong steps", remedy=remedy) from None
+        case.note_hazard(mismatch, "complex weights silently take wrong steps", remedy)
 
 
 @check(
@@ -122,4 +145,4 @@ def test_default_dtype(case: Case) -> None:
         except Mismatch as mismatch:
             case.assert_followed_in(mismatch.recording, default)
             remedy = "give every tensor that the optimizer creates a dtype of its own"
-            raise Told(mismatch, "a 16-bit default dtype costs accuracy", remedy=remedy) from None
+            case.note_hazard(mismatch, "a 16-bit default dtype costs accuracy", remedy)

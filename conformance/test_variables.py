@@ -149,15 +149,15 @@ def test_changing_variable_lists(case: Case) -> None:
 
 
 @check(
-    "a step has side effects",
+    "a step keeps its gradients as state",
     paths=[Path.DENSE, Path.SPARSE, Path.REPEATS],
     modes=[Role.UNTRACED],
     needs=[Capability.MUTABLE_GRADIENTS],
 )
 def test_gradients_are_left_alone(case: Case) -> None:
-    """A step does not write to the gradients that it is given, nor keep them as its state."""
+    """A step keeps no gradient as its state. Writing to one is a hazard."""
     trial = case.inputs.trial(steps=7)
-    case.assert_gradients_left_alone(case.start(trial, through=Capability.MUTABLE_GRADIENTS))
+    case.watching_gradients(case.start(trial, through=Capability.MUTABLE_GRADIENTS))
     if Capability.REUSED_GRADIENTS in case.port.api.has:
         reusing = case.start(trial)
         for _ in trial.steps:

@@ -52,11 +52,13 @@ def test_loss_scaling(case: Case) -> None:
     """A step that is skipped for an infinite gradient moves neither weights nor slots."""
     trial = case.inputs.trial([(6, 2)], 10)
     overflow = case.inputs.whole(np.full(trial.weights[0].shape, np.inf))
+    # On every other step the user unscales first, where the API allows that.
+    overflows = (3, 6)
     played = case.start(
-        trial.with_gradients(lambda t, _, g: overflow if t == 3 else g),
+        trial.with_gradients(lambda t, _, g: overflow if t in overflows else g),
         through=Capability.LOSS_SCALE,
     ).finish()
-    skipped = trial.with_gradients(lambda t, _, g: None if t == 3 else g)
+    skipped = trial.with_gradients(lambda t, _, g: None if t in overflows else g)
     recording = Recording(skipped, played.before, played.after)
     try:
         case.assert_followed(recording, step_count="per_variable")
@@ -85,8 +87,12 @@ def test_xla(case: Case) -> None:
     needs=[Capability.CLOSURE],
 )
 def test_closure(case: Case) -> None:
-    """A step calls its closure first, with autograd on, and returns the loss."""
-    case.assert_follows_reference(case.inputs.trial(TWO_SHAPES, 8), through=Capability.CLOSURE)
+    """A step calls its closure first, with autograd on. Not returning the loss is a hazard."""
+    trial = case.inputs.trial(TWO_SHAPES, 8)
+    returned = case.assert_follows_reference(trial, through=Capability.CLOSURE).adapter.wrong_loss()
+    if returned:
+        remedy = "return what the closure returned, for training loops log it"
+        case.note_hazard(f"it returned {returned}", "a step does not return the loss", remedy)
 
 
 @check(

@@ -13,7 +13,7 @@ import torch
 import optconform
 from optconform import Implementation, reference
 from tests.commands import ARRAYS, ROOT
-from tests.ports import arrays
+from tests.ports import arrays, torch_rules
 
 
 def test_a_right_port_conforms_and_prints_as_the_terminal_does():
@@ -82,6 +82,55 @@ def test_a_class_that_is_defined_on_the_spot_leaves_the_process_as_it_was():
         assert process() == before
     assert report.conforms
     assert "inside a function" in str(pickling)
+
+
+@pytest.mark.parametrize(
+    "scope", [torch.inference_mode, lambda: torch.autocast("cpu"), lambda: torch.device("meta")]
+)
+def test_the_callers_scopes_do_not_reach_the_port(scope):
+    with scope():
+        for cls, select in [(torch.optim.Adam, "closure"), (torch_rules.Muon, "dense_updates")]:
+            assert optconform.check(cls, select=select).conforms
+
+
+def test_the_first_call_draws_no_random_number(tmp_path, run):
+    (tmp_path / "script.py").write_text(
+        "import random, optconform\n"
+        "before = random.getstate()\n"
+        f"print(optconform.check({ARRAYS + ':Adam'!r}, select='dense_updates'))\n"
+        "assert random.getstate() == before"
+    )
+    result = run("script")
+    assert result.returncode == 0, result.text
+
+
+STRATEGY = """\
+import keras, optconform, pytest, tensorflow as tf
+two = [tf.config.LogicalDeviceConfiguration()] * 2
+tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], two)
+strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+summed = lambda: strategy.run(lambda: tf.distribute.get_replica_context().all_reduce("SUM", 1.0))
+tf.function(summed)()
+assert optconform.check(keras.optimizers.SGD, "sgd", select="mirrored_strategy").conforms
+assert tf.function(summed)().values[0] == 2
+with strategy.scope(), pytest.raises(optconform.TargetError, match="within a strategy's scope"):
+    optconform.check(keras.optimizers.SGD)
+"""
+
+
+def test_the_callers_strategy_and_the_suites_leave_each_other_alone(tmp_path, run):
+    (tmp_path / "script.py").write_text(STRATEGY)
+    result = run("script")
+    assert result.returncode == 0, result.text
+
+
+def test_a_pattern_drops_no_class_from_a_users_tests():
+    mark = optconform.parametrize_with_checks([f"{ARRAYS}:[AC]*", f"{ARRAYS}:[AU]*"])
+    cases = {repr(case): case for case in mark.args[1]}
+    with pytest.raises(pytest.fail.Exception, match="no licence key"):
+        cases["not_judged-Unbuildable"].run()
+    with pytest.raises(pytest.skip.Exception, match="Cubic: no rule"):
+        cases["not_judged-Cubic"].run()
 
 
 def test_a_framework_that_has_started_is_named_as_the_reason_for_a_skip(tmp_path, run):

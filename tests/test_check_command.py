@@ -1,21 +1,19 @@
 """`optconform check` and the pytest plugin, from outside."""
 
 import json
-import os
 import signal
 import subprocess
 import sys
-import time
 from xml.etree import ElementTree
 
 import jsonschema
 import pytest
 
-from tests.commands import ARRAYS, BROKEN, ONE_CASE, ROOT, environment
+from tests.commands import ARRAYS, BROKEN, ONE_CASE, ROOT, assert_leaves_nothing_behind, environment
 
 SCHEMA = json.loads((ROOT / "conformance/report/report.schema.json").read_text("utf-8"))
 SUITE = ("pytest", "--pyargs", "optconform.conformance")
-TOO_FAR = (f"{BROKEN}:Terse", "--rule=adam", "--arg", "scale=1.5")
+TOO_FAR = (f"{BROKEN}:TooFarAdam", "--rule=adam")
 SOME_CASES = ("-k", "dense_updates or free_running or bfloat16")
 RIGHT = f"{ARRAYS}:Adam"
 
@@ -33,7 +31,7 @@ def test_one_fault_is_reported_once_and_alike_on_any_workers(run, tmp_path):
         result = run(
             "optconform",
             "check",
-            f"{ARRAYS}:ScaledAdam",
+            f"{ARRAYS}:TooFarAdam",
             *TOO_FAR[1:],
             "--seed=7",
             *files,
@@ -43,7 +41,7 @@ def test_one_fault_is_reported_once_and_alike_on_any_workers(run, tmp_path):
         assert result.returncode == 1, result.text
         assert result.text.count("constant factor (about 1.5)") == 1
         assert "6 cases of dense_updates, free_running_weights; seed 7" in result.text
-        assert "built as ScaledAdam(lr=h.learning_rate" in result.text
+        assert "built as TooFarAdam(lr=h.learning_rate" in result.text
         assert "Traceback" not in result.text
         for kind in ("json", "html"):
             assert (tmp_path / f"{name}.{kind}").read_bytes() == (
@@ -66,7 +64,7 @@ def test_a_failure_comes_with_a_command_and_a_script_that_reproduce_it(run, tmp_
     assert len(script.splitlines()) < 45
     assert "optconform" not in script.replace(str(ROOT), "")
     assert run("bug").stderr.splitlines()[-1].startswith("AssertionError")
-    (tmp_path / "mended.py").write_text(script.replace("scale=1.5", "scale=1.0"))
+    (tmp_path / "mended.py").write_text(script.replace("TooFarAdam", "Terse"))
     assert run("mended").returncode == 0
 
 
@@ -163,22 +161,32 @@ def test_workers_do_not_spin_unless_the_user_says_so(run, tmp_path, monkeypatch,
     assert (tmp_path / "seen").read_text() == "PASSIVE 3\n"
 
 
-def test_ctrl_c_leaves_no_worker_behind(tmp_path):
-    command = [sys.executable, "-m", "optconform", "check", f"{ARRAYS}:Fragile", "-n1"]
+HANGING_CASE = ("-k", "dense_updates and float64")
+
+
+@pytest.mark.parametrize(
+    ("number", "arguments", "code"),
+    [
+        (signal.SIGINT, ("optconform", "check", f"{ARRAYS}:Fragile", "-n1", *HANGING_CASE), 2),
+        (signal.SIGTERM, ("optconform", "check", f"{ARRAYS}:Fragile", "-n0", *HANGING_CASE), 2),
+        (signal.SIGKILL, ("optconform", "check", f"{ARRAYS}:Fragile", "-n1", *HANGING_CASE), -9),
+        (signal.SIGTERM, (*SUITE, f"--impl={ARRAYS}:Fragile", "-n1", *HANGING_CASE), 2),
+        (signal.SIGTERM, ("optconform", "compare", f"{ARRAYS}:Fragile", RIGHT), 2),
+        (signal.SIGTERM, ("optconform", "identify", "asleep:*"), 2),
+    ],
+)
+def test_no_signal_leaves_a_hung_process_behind(tmp_path, number, arguments, code):
+    (tmp_path / "asleep.py").write_text(
+        "import os\nos.system('sleep 600 & echo $! > hanging.pid; wait')"
+    )
     process = subprocess.Popen(
-        [*command, "-k", "dense_updates and float64", "--json=r.json"],
+        [sys.executable, "-m", *arguments],
         cwd=tmp_path,
         env=environment(),
-        start_new_session=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
     )
-    marker = tmp_path / "hanging.pid"
-    while process.poll() is None and not (marker.exists() and marker.read_text()):
-        time.sleep(0.1)
-    process.send_signal(signal.SIGINT)
-    assert process.wait(60) == 2
-    with pytest.raises(ProcessLookupError):
-        os.kill(int(marker.read_text()), 0)
+    assert_leaves_nothing_behind(process, number, tmp_path)
+    assert process.returncode == code
 
 
 def test_a_ports_text_stays_text(run, tmp_path):
@@ -202,7 +210,7 @@ def test_identify(run):
 
 
 def test_identify_names_the_nearest_rule_and_the_departure(run):
-    result = run("optconform", "identify", f"{ARRAYS}:ScaledAdam", "--arg=scale=-1")
+    result = run("optconform", "identify", f"{ARRAYS}:UphillAdam")
     assert result.returncode == 1
     assert "nearest to Adam, epsilon paper" in result.stdout
     assert "the step has the wrong sign" in result.stdout

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from optconform.conformance.ports.library import members_of
-from tests.commands import ARRAYS, ONE_CASE
+from tests.commands import ARRAYS, ONE_CASE, ROOT
 from tests.test_check_command import report_at
 
 
@@ -50,9 +50,98 @@ def test_identify_goes_on_past_a_class_that_hangs(run, tmp_path):
     )
     result = run("optconform", "identify", "library:[AH]*", "--timeout=3")
     rows = rows_in(result.stdout)
-    assert result.returncode == 0, result.text
-    assert "the port hung" in rows["Asleep"]
+    assert result.returncode == 1, result.text
+    assert re.match("fault +the port hung in `step`", rows["Asleep"])
     assert re.match("adam +epsilon hat", rows["HatAdam"])
+
+
+LIBRARY = """\
+import ctypes, time
+from tests.ports.arrays import Adam as _Adam, TooFarAdam
+
+class Good(_Adam): ...
+
+class Segfaults(_Adam):
+    def step(self, weights, gradients):
+        ctypes.string_at(0)
+
+class Hangs(_Adam):
+    def step(self, weights, gradients):
+        time.sleep(99)
+
+class Picky(TooFarAdam):
+    def __init__(self, lr=0.1, betas=(0.9, 0.99), eps=1e-8, block=1):
+        assert block == 1
+        super().__init__(lr, betas, eps)
+
+class Paged(_Adam):
+    def __init__(self, lr=0.1, betas=(0.9, 0.99), eps=1e-8, block=1):
+        super().__init__(lr, betas, eps)
+
+class Descent:
+    def __init__(self, lr=0.1):
+        self.lr = lr
+
+    def step(self, w, dw):
+        return [x - self.lr * g for x, g in zip(w, dw)]
+
+class Dated(Descent):
+    def step(self, gradients, weights): ...
+"""
+
+
+@pytest.fixture
+def check(run, tmp_path):
+    (tmp_path / "library.py").write_text(LIBRARY)
+    options = ("--json=r.json", "--timeout=3", *ONE_CASE)
+    return lambda pattern, *more: run(
+        "optconform", "check", f"library:{pattern}", *options, *more, PYTHONPATH=str(ROOT)
+    )
+
+
+@pytest.mark.parametrize(
+    ("pattern", "name", "row"),
+    [
+        ("[GS]*", "Segfaults", "fault +the port crashed in `step`"),
+        ("[GH]*", "Hangs", "fault +the port hung in `step`"),
+        ("Segfaults", "Segfaults", "fault +the port crashed in `step`"),
+    ],
+)
+def test_a_crash_or_a_hang_in_a_step_is_a_fault(check, tmp_path, pattern, name, row):
+    result = check(pattern)
+    assert result.returncode == 1, result.text
+    assert re.match(row, rows_in(result.stdout)[name])
+    assert report_at(tmp_path / "r.json")["verdict"] == "does not conform"
+
+
+@pytest.mark.parametrize(
+    ("pattern", "option", "code", "text"),
+    [
+        ("[GT]*", "--arg=eps=1e-6", 1, "TooFarAdam +fault"),
+        ("[DT]*", "--variant=epsilon_style=paper", 1, "Descent +conforms"),
+        ("P*", "--arg=block=2", 2, "Picky +not judged"),
+        ("G*", "--arg=epss=1e-6", 2, "takes the argument epss; did you mean eps"),
+        ("G*", "--variant=epsilon_stile=hat", 2, "did you mean epsilon_style"),
+    ],
+)
+def test_no_option_hides_a_class_or_is_ignored(check, pattern, option, code, text):
+    result = check(pattern, option, "-n0")
+    assert (result.returncode, bool(re.search(text, result.text))) == (code, True), result.text
+
+
+def test_a_class_gets_a_row_whatever_its_arguments_are_called(check):
+    rows = rows_in(check("D*", "-n0").stdout)
+    assert re.match("conforms +sgd", rows["Descent"])
+    assert re.match("cannot be built .* has no adapter", rows["Dated"])
+
+
+def test_a_library_that_does_not_import_leaves_no_older_verdict(run, tmp_path):
+    names = {"--json": "r.json", "--html": "r.html", "--junitxml": "r.xml"}
+    for name in names.values():
+        (tmp_path / name).write_text("conforms")
+    options = [f"{option}={name}" for option, name in names.items()]
+    assert run("optconform", "check", "nonesuch:*", *options).returncode == 2
+    assert all("not judged" in (tmp_path / name).read_text() for name in names.values())
 
 
 def test_a_frameworks_base_class_and_helpers_are_no_members():

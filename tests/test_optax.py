@@ -1,5 +1,7 @@
 """optax's optimizers. tox's optax environment runs this; elsewhere it is skipped."""
 
+import functools
+
 import numpy as np
 import pytest
 
@@ -84,3 +86,62 @@ def test_its_adamw_differs_from_another_only_in_the_default_decay():
         ("weight_decay", 1e-4, 1e-2)
     ]
     assert found.match == "adamw(learning_rate=0.001, weight_decay=0.0001)"
+
+
+def matrices_only(params):
+    return jax.tree.map(lambda x: x.ndim > 1, params)
+
+
+@pytest.mark.parametrize(
+    ("factory", "arguments", "named"),
+    [
+        (optax.rmsprop, {"bias_correction": True}, "bias_correction=True"),
+        (optax.adamw, {"mask": matrices_only}, "mask=…"),
+    ],
+)
+def test_a_setting_that_the_rule_lacks_is_named(factory, arguments, named):
+    with pytest.raises(optconform.TargetError, match=f"not judged: {named} changes its steps"):
+        optconform.check(factory, arguments=arguments)
+
+
+def test_a_transformation_need_not_take_a_schedule():
+    report = optconform.check(lambda learning_rate: optax.scale(-learning_rate))
+    assert report.conforms
+    assert any(reason.startswith("not offered: TypeError") for reason in report.skipped)
+
+
+def test_a_count_may_be_a_float():
+    def sgd(learning_rate):
+        def update(gradients, count, params):
+            rate = learning_rate(count) if callable(learning_rate) else learning_rate
+            return jax.tree.map(lambda g: -rate * g, gradients), count + 1
+
+        return optax.GradientTransformation(lambda params: jax.numpy.zeros(()), update)
+
+    report = optconform.check(sgd)
+    assert report.conforms
+    assert not any(reason.startswith("not offered: TypeError") for reason in report.skipped)
+
+
+def test_the_callers_debugging_does_not_reach_the_port():
+    with jax.debug_nans(True), jax.numpy_dtype_promotion("strict"):
+        assert optconform.check(optax.adam, select="float16").conforms
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "kind"),
+    [
+        (
+            functools.partial(optax.adamw, weight_decay=0.01, mask=matrices_only),
+            functools.partial(optax.adamw, weight_decay=0.01),
+            "vector",
+        ),
+        (optax.adafactor, functools.partial(optax.adafactor, factored=False), "large matrix"),
+    ],
+)
+def test_compare_sees_a_difference_on_one_kind_of_weight(a, b, kind):
+    def hiding(factory):
+        return lambda learning_rate=0.01: factory(learning_rate)
+
+    found = optconform.compare(hiding(a), hiding(b))
+    assert [each.kind for each in found.weights if each.equal_settings > 1e-4] == [kind]

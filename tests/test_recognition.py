@@ -130,16 +130,51 @@ class NoneMeansDefault(OffAtZero):
         return 1.0 if given is None else given or math.inf
 
 
+class NeverOff(OffAtZero):
+    def limit_from(self, given):
+        return float(given)
+
+
+class ClipsEachElement(OffAtNone):
+    def gradient(self, g, settings):
+        return g.clamp(-self.limit, self.limit)
+
+
+class ClipsAllTogether(OffAtZero):
+    def gradient(self, g, settings):
+        every = [p.grad.norm() for p in settings["params"] if p.grad is not None]
+        return g * min(1, self.limit / (float(torch.stack(every).norm()) + 1e-6))
+
+
+class OwnWord(OffAtNone):
+    def __init__(self, params, lr, betas, eps, clip_at=5.0):
+        super().__init__(params, lr, betas, eps, clip_at)
+
+
 @pytest.mark.parametrize("rule", [None, "adam"])
 @pytest.mark.parametrize(
-    ("cls", "off"), [(OffAtZero, 0.0), (OffAtNone, None), (NoneMeansDefault, 0.0)]
+    ("cls", "argument"),
+    [
+        (OffAtZero, "max_grad_norm=h.clipnorm"),
+        (OffAtNone, "max_grad_norm=h.clipnorm"),
+        (NoneMeansDefault, "max_grad_norm=h.clipnorm"),
+        (NeverOff, "max_grad_norm=h.clipnorm"),
+        (ClipsEachElement, "max_grad_norm=h.clipvalue"),
+        (ClipsAllTogether, "max_grad_norm=h.global_clipnorm"),
+        (OwnWord, "clip_at=h.clipnorm"),
+    ],
 )
-def test_clipping_that_is_on_by_default_is_switched_off_in_its_own_way(cls, off, rule):
+def test_clipping_that_is_on_by_default_is_identified_and_judged(cls, argument, rule):
     (port,) = load_ports([cls], Selection(rule))
-    assert port.built_as.endswith(f"eps=h.epsilon, max_grad_norm={off})")
-    assert outcomes(port, "large_weights", "each_hyperparameter") == {"passed"}
+    assert port.built_as.endswith(f"eps=h.epsilon, {argument})")
+    assert outcomes(port, "large_weights", "own_settings", "each_option") == {"passed"}
 
 
-def test_clipping_that_the_user_asked_for_stays():
-    (port,) = load_ports([OffAtZero], Selection("adam", ["max_grad_norm=1.0"]))
-    assert outcomes(port, "large_weights") == {"failed"}
+@pytest.mark.parametrize(("limit", "outcome"), [(1.0, "passed"), (3.0, "failed")])
+def test_clipping_is_judged_at_the_limit_that_the_user_gave(limit, outcome):
+    class WrongAtThree(OffAtZero):
+        def limit_from(self, given):
+            return 4 if given == 3 else super().limit_from(given)
+
+    (port,) = load_ports([WrongAtThree], Selection("adam", {"max_grad_norm": limit}))
+    assert outcomes(port, "own_settings") == {outcome}

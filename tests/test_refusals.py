@@ -42,14 +42,25 @@ def test_any_refusal_at_once_is_shown_in_the_ports_own_words(refuse):
     assert any("no embeddings, sorry" in reason for reason in report.skipped)
 
 
-def test_raising_after_a_weight_has_moved_is_a_fault_that_can_be_declined():
+def test_raising_after_a_weight_has_moved_is_one_hazard():
     port = refusing(own_error, before=lambda self, p: p.mul_(0.5))
-    report = judged(port, "dense_updates", "sparse_updates")
+    report = judged(port, "dense_updates", "sparse_updates", "checkpoint_resume")
     (finding,) = report.findings
-    assert finding.problem.headline == (
-        "`step` raised OwnError after it had moved a weight, and so too late to refuse"
-    )
-    assert report.declinable == ("sparse",)
+    assert report.verdict.value == "conforms"
+    assert finding.problem.headline == "a refused step has already changed a weight"
+
+
+def test_raising_on_complex_weights_after_their_decay_is_a_hazard():
+    class DecaysFirst(Torch):
+        def with_gradients(self, group):
+            for p in group["params"]:
+                p.mul_(1 - group["lr"] * group["weight_decay"])
+            return super().with_gradients(group)
+
+        def settings(self, group):
+            return {**group, "weight_decay": 0.0}
+
+    assert outcomes(port_of(DecaysFirst, reference.AdamW), "complex_weights") == {"hazard"}
 
 
 def test_raising_after_a_slot_has_changed_is_a_hazard():

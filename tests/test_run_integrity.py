@@ -1,13 +1,16 @@
 """A run checks the code that was named, says how much it checked, and damages nothing."""
 
 import json
+import signal
 
 import pytest
 
+from optconform._cli import main
 from optconform.conformance.analysis.errors import TargetError
 from optconform.conformance.ports.registry import find_target
 from optconform.conformance.ports.targets import Selection, load_ports
 from optconform.conformance.report import terminal
+from tests.commands import ARRAYS
 from tests.ports.torch_frame import Torch
 from tests.verdicts import port_of, report_on
 
@@ -59,6 +62,38 @@ def test_a_report_replaces_no_source_of_a_module_target(run, tmp_path):
     )
     assert (result.returncode, "it is also an input" in result.text) == (2, True), result.text
     assert (tmp_path / "myadam.py").read_text() == source
+
+
+@pytest.mark.parametrize("victim", ["mine.py", "helper.py", "link.json"])
+@pytest.mark.parametrize(
+    "command",
+    [
+        "compare mine:Bad mine:Bad --json",
+        "check mine:* --json",
+        "check mine:Bad --html",
+        "check mine:Bad --junitxml",
+        "check mine:Bad --script",
+        "bench mine:Bad --json",
+        "vectors --rule mine:Rule -o",
+        "verify outputs.json --rule mine:Rule --json",
+    ],
+)
+def test_no_output_of_any_command_replaces_code(tmp_path, monkeypatch, capsys, command, victim):
+    sources = {"mine.py": "from helper import Bad", "helper.py": PORT.format("pass")}
+    for name, source in sources.items():
+        (tmp_path / name).write_text(source)
+    (tmp_path / "link.json").symlink_to("helper.py")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    assert main([*command.split(), victim]) == 2
+    assert f"cannot write {victim}" in capsys.readouterr().err.replace(f"{tmp_path}/", "")
+    assert {name: (tmp_path / name).read_text() for name in sources} == sources
+
+
+def test_a_script_replaces_an_earlier_script(run):
+    for _ in range(2):
+        result = run("optconform", "check", f"{ARRAYS}:TooFarAdam", "--script=bug.py", *ONE_CASE)
+        assert result.returncode == 1, result.text
 
 
 @pytest.mark.parametrize("other", ["--html=./out", "--junitxml=out"])

@@ -15,7 +15,14 @@ from optconform.conformance.ports.identification import identification_of
 from optconform.conformance.ports.port import Port
 from optconform.conformance.ports.targets import Selection, load_ports
 from optconform.conformance.report import terminal
-from tests.ports import catalogue, torch_correct, wrong_formulas, wrong_inputs, wrong_state
+from tests.ports import (
+    catalogue,
+    torch_correct,
+    torch_rules,
+    wrong_formulas,
+    wrong_inputs,
+    wrong_state,
+)
 from tests.ports.formulas import Adam
 from tests.ports.frames import V1
 from tests.ports.torch_frame import Torch
@@ -163,7 +170,7 @@ def test_an_error_of_another_size_is_another_finding_and_the_worst_leads():
     assert [finding.lead.check for finding in findings] == ["multipliers", "dense_updates"]
 
 
-def test_a_side_effect_that_several_checks_see_is_one_finding():
+def test_a_side_effect_that_several_checks_see_is_one_hazard():
     class Scribbles(Torch):
         def update(self, p, g, state, settings):
             super().update(p, g, state, settings)
@@ -171,6 +178,45 @@ def test_a_side_effect_that_several_checks_see_is_one_finding():
 
     (finding,) = judged(port_of(Scribbles), "gradients_are_left_alone", "layouts").findings
     assert {case.check for case in finding.cases} == {"gradients_are_left_alone", "layouts"}
+    assert finding.lead.outcome.value == "hazard"
+
+
+def test_writing_to_a_gradient_hides_no_wrong_step():
+    class ScribblesAndDescends(Torch):
+        def gradient(self, g, settings):
+            return g.neg_().neg() if settings["maximize"] else g
+
+    assert "failed" in outcomes(port_of(ScribblesAndDescends), "each_option")
+
+
+class MixesUpEqualShapes(torch_rules.Muon):
+    def update(self, p, g, state, settings):
+        first = next(x for x in self.param_groups[0]["params"] if x.shape == p.shape)
+        super().update(p, g, self.state[first], settings)
+
+
+class OverwritesItsRate(torch_rules.Adafactor):
+    def update(self, p, g, state, settings):
+        super().update(p, g, state, settings)
+        settings["lr"] *= float(p.square().mean().sqrt())
+
+
+class WrongInThreeRows(Torch):
+    def gradient(self, g, settings):
+        return g * (2 if len(g) == 3 else 1)
+
+
+@pytest.mark.parametrize(
+    ("cls", "headline"),
+    [
+        (MixesUpEqualShapes, "weights of one shape affect each other"),
+        (OverwritesItsRate, "the update does not follow the rule"),
+        (WrongInThreeRows, "plain steps on these inputs depart from the rule"),
+    ],
+)
+def test_a_resume_is_not_blamed_where_the_run_departs_without_one(cls, headline):
+    report = judged(port_of(cls, cls.rule), "checkpoint_resume")
+    assert [finding.problem.headline for finding in report.findings] == [headline]
 
 
 def test_moments_that_are_kept_debiased_survive_gaps_and_changed_betas():

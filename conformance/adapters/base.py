@@ -153,8 +153,8 @@ class Adapter(ABC):
     def load_from(self, other: Adapter) -> None:
         raise NotImplementedError
 
-    def handles_complex(self) -> bool:
-        """Whether the port makes any claim to take complex weights."""
+    def wrong_loss(self) -> str | None:
+        """What the last step returned, if that was not its closure's loss."""
         raise NotImplementedError
 
     def iterations(self) -> int:

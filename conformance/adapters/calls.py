@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from typing import Iterator
+from typing import Callable, Iterator
 
 from ..analysis.errors import NotRun, Violation
 
@@ -16,8 +16,15 @@ class PortError(Exception):
         self.doing, self.error = doing, error
 
 
+# Each is told when a call begins, and with "" when it ends. A crash leaves no other trace.
+OBSERVERS: list[Callable[[str], None]] = []
+IMPORTING, CONSTRUCTING = "importing it", "the constructor"
+
+
 @contextlib.contextmanager
 def calling(doing: str) -> Iterator[None]:
+    for observer in OBSERVERS:
+        observer(doing)
     try:
         yield
     except (KeyboardInterrupt, PortError, NotRun, Violation):
@@ -25,3 +32,6 @@ def calling(doing: str) -> Iterator[None]:
     # `sys.exit` and `pytest.skip` raise no `Exception`, and must not end a case unseen.
     except BaseException as error:
         raise PortError(doing, error) from error
+    finally:
+        for observer in OBSERVERS:
+            observer("")

@@ -161,6 +161,23 @@ def require_agreement(
         raise BlindCase("the bound on these inputs is too wide to show a wrong step")
 
 
+def require_direction(recording: Recording, rule: Rule) -> None:
+    """An overflow can lose a step or ruin it, but cannot carry a weight the other way."""
+    ways: dict[int, np.ndarray] = {}
+    for step in compare(recording, rule):
+        # Since the start, because some rules take back a part of the step before.
+        first = step.variables[0]
+        with np.errstate(all="ignore"):
+            ways[first] = ways.get(first, 0) + np.array([step.after, step.expected]) - step.before
+            along = np.sign(ways[first][0]) * np.sign(ways[first][1])
+            is_uphill = np.any(along < 0) if is_elementwise(rule) else np.sum(along) < 0
+        if is_uphill:
+            moved, expected = ways[first][:, np.argmax(along < 0)]
+            raise Violation(
+                f"by step {step.step + 1} a weight has moved {moved:.3g}, and not {expected:.3g}"
+            )
+
+
 def agrees(recording: Recording, rule: Rule, precision: PrecisionOf = Precision.conforming) -> bool:
     try:
         require_agreement(recording, rule, precision)

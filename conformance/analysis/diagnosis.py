@@ -20,6 +20,8 @@ from .trial import Recording, Trial
 
 # What a port that drops an argument tends to use in its place.
 _USUAL_DEFAULTS = {"learning_rate": (0.001, 0.01), "epsilon": (1e-8,)}
+# Where a port tends to put a floor or a ceiling on a setting.
+_LIMITS = (0.9, 0.95, 0.98, 0.99, 0.995, 0.999, 0.9995, *(10.0**n for n in range(1, -21, -1)))
 
 
 @dataclass(frozen=True)
@@ -113,6 +115,10 @@ def _hyperparameters(rule: Rule) -> Iterator[Cause]:
     numbers = [name for name, value in values.items() if isinstance(value, float)]
     defaults = type(rule)()
     for name, value in values.items():
+        spec = hyperparameters_of(rule)[name]
+        if value in spec.ends:
+            yield from _limits(name, value, spec.probes[0])
+            continue
         if callable(value):
             yield Cause(f"{name} is frozen at its first value", _setting({name: float(value(0))}))
             yield Cause(f"{name} is read one step ahead", _setting({name: _ahead(value)}))
@@ -124,6 +130,13 @@ def _hyperparameters(rule: Rule) -> Iterator[Cause]:
         if first[:-1] == second[:-1]:
             swap = functools.partial(_swapped, first, second)
             yield Cause(f"{first} and {second} are swapped", swap)
+
+
+def _limits(name: str, value: float, usual: float) -> Iterator[Cause]:
+    for limit in _LIMITS:
+        if min(value, usual) < limit < max(value, usual):
+            text = f"{name} is never {'below' if value < limit else 'above'} {limit:g}"
+            yield Cause(text, _setting({name: limit}))
 
 
 def _ahead(schedule: Any) -> Any:

@@ -17,6 +17,18 @@ class NoRule(TargetError):
         self.reason = reason
 
 
+class NotModelled(TargetError):
+    """The target was given a setting that changes its steps, and that its rule does not have."""
+
+
+class Crash(TargetError):
+    """The port's process died or hung once the port was built, which is a fault."""
+
+
+class TooSlow(TargetError):
+    """The time ran out, though no call into the port hung."""
+
+
 class SkipKind(enum.Enum):
     """Why a case was not run. The value starts the reason that users read."""
 
@@ -26,6 +38,7 @@ class SkipKind(enum.Enum):
     DECLINED = "declined"
     SUITE = "the suite cannot"
     OTHER_FAULT = "hidden by a fault"
+    NOT_MODELLED = "not modelled"
     ABANDONED = "abandoned"
 
 

@@ -89,6 +89,15 @@ class Inputs:
             return format.min_exponent / 4, format.max_exponent / 4 - 1
         return format.min_exponent * 0.9, format.max_exponent / 2 - 2
 
+    def overflowing(self, steps: int) -> Trial:
+        """Constant gradients whose squares overflow: barely in one variable, by far in others."""
+        format = FORMATS[self.dtype]
+        exponents = np.linspace((format.max_exponent + 1) / 2 + 0.25, format.max_exponent - 1, 4)
+        shape = shape_for(self.rule, (4, 2))
+        weights = [self._weight(f"layer_{i}/kernel", self.dtype, shape, 1) for i in range(4)]
+        sizes = (2**exponent * self._signed(1, 1.25, shape) for exponent in exponents)
+        return Trial(self.rule, weights, [[self.whole(format.round(g)) for g in sizes]] * steps)
+
     def cancelling(self) -> Trial:
         """Second gradients bring a moving average back to exactly zero, for a decay of k/8."""
         rows = shape_for(self.rule, (2, 8))[0]

@@ -60,6 +60,8 @@ class Group:
 
     variables: tuple[int, ...]
     settings: Mapping[str, Any] = field(default_factory=dict)
+    # The rate that it was made with, if that is not the rule's.
+    first_rate: float | None = None
 
 
 @dataclass(frozen=True)
@@ -146,6 +148,7 @@ class Life:
         # One group differs in every setting, and the next in none.
         for name in self.settable if new % 2 == 0 else ():
             group = self._changed(group, name)
+        group = replace(group, first_rate=group.settings.get("learning_rate"))
         return replace(self, groups=(*self.groups, group))
 
     def all_changed(self) -> dict[str, Any]:
@@ -172,8 +175,10 @@ class Life:
 
     def _settings_of(self, groups: Sequence[Group], variable: int) -> Mapping[str, Any]:
         """Without groups, the optimizer's settings hold even for a variable that is yet to come."""
-        unlisted = {} if self.saves_settings else groups[0].settings
-        return next((group.settings for group in groups if variable in group.variables), unlisted)
+        unlisted = Group(()) if self.saves_settings else groups[0]
+        group = next((group for group in groups if variable in group.variables), unlisted)
+        first_rate = group.first_rate or self.material.rule.learning_rate
+        return {**group.settings, "first_rate": first_rate} if group.settings else {}
 
 
 def other_values(rule: Rule, name: str) -> list[Any]:

@@ -11,7 +11,7 @@ from typing import Any, Mapping, Sequence
 from optconform.reference import Rule
 
 from .comparison import Mismatch
-from .errors import NoRule, NotRun, SkipKind, TargetError, Violation
+from .errors import Crash, NoRule, NotModelled, NotRun, SkipKind, TargetError, TooSlow, Violation
 from .trial import Path
 from .variants import Variants
 
@@ -40,20 +40,23 @@ class PortSummary:
     untried: Sequence[str] = ()
 
 
+NO_RULE, CANNOT_BE_BUILT, NOT_JUDGED, FAULT = "no rule", "cannot be built", "not judged", "fault"
+_RESULTS = {NoRule: NO_RULE, NotModelled: NOT_JUDGED, TooSlow: NOT_JUDGED, Crash: FAULT}
+
+
 @dataclass(frozen=True)
 class LeftOut:
-    """A member of a library that no case is run on."""
+    """A member of a library that no case is run on. Its `result` is one of the four above."""
 
     target: str
-    # "no rule" or "cannot be built"
     result: str
     reason: str
 
     @classmethod
     def of(cls, target: str, error: TargetError) -> LeftOut:
         reason = error.reason if isinstance(error, NoRule) else str(error).splitlines()[0]
-        reason = re.sub(r"^\S+ cannot be (constructed|built): ", "", reason)
-        return cls(target, "no rule" if isinstance(error, NoRule) else "cannot be built", reason)
+        reason = re.sub(r"^\S+ (cannot be constructed|cannot be built|is not judged): ", "", reason)
+        return cls(target, _RESULTS.get(type(error), CANNOT_BE_BUILT), reason)
 
     @property
     def name(self) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Sequence
 
 from optconform.reference import Rule
-from optconform.reference.fields import hyperparameters_of
+from optconform.reference.fields import LONGEST_MEMORY, hyperparameters_of
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,18 @@ def _other_probes(rule: Rule) -> list[Setting]:
 
 def other_numbers(rule: Rule) -> list[Setting]:
     return [setting for setting in _other_probes(rule) if not callable(setting.value)]
+
+
+def ends(rule: Rule) -> list[Setting]:
+    """The least and greatest values that real recipes use."""
+    specs = hyperparameters_of(rule).items()
+    return [Setting(name, value) for name, spec in specs for value in spec.ends]
+
+
+def smallest_slots(rule: Rule, but: Sequence[str] = ()) -> dict[str, Any]:
+    """A slot that starts above zero would drown a tiny epsilon."""
+    specs = hyperparameters_of(rule).items()
+    return {name: min(spec.probes) for name, spec in specs if spec.is_initial and name not in but}
 
 
 def all_changed(rule: Rule, but: Sequence[str] = ()) -> dict[str, Any]:
@@ -62,7 +74,12 @@ def switched_off(rule: Rule) -> list[Setting]:
     return [s for s in zeros if specs[s.field].optional and not specs[s.field].is_initial]
 
 
-def long_memories(rule: Rule) -> list[Setting]:
+def long_memories(rule: Rule, closer: float = 0.99999) -> list[Setting]:
     """Each decay rate that is close to 1 by default, closer still."""
     rates = [name for name, v in defaults(rule).items() if isinstance(v, float) and 0.99 <= v < 1]
-    return [Setting(name, 0.99999) for name in rates]
+    return [Setting(name, closer) for name in rates]
+
+
+def longest_in_a_warm_up(rule: Rule) -> list[Setting]:
+    """The early steps of such a rule have too wide a bound at that setting."""
+    return long_memories(rule, LONGEST_MEMORY) if rule.quiet_steps else []

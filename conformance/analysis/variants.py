@@ -13,7 +13,7 @@ from optconform.reference.precision import Precision
 from .comparison import Mismatch, PrecisionOf, agrees, contradicts, distance, steps_to_idle
 from .diagnosis import Cause, departures, diagnose
 from .inputs import Inputs
-from .rules import is_elementwise
+from .rules import is_elementwise, shape_for
 from .trial import Recording, Trial
 
 # Each cause that is tried would have to idle so long again.
@@ -191,7 +191,9 @@ def probe_trial(inputs: Inputs, kind: str, most_axes: int = 3) -> Trial:
     if kind == "dense":
         # Tall, wide, square, flat and deep, where the shape can matter.
         more = [] if is_elementwise(inputs.rule) else [(3, 5), (4, 4), (5,), (3, 2, 4)]
-        more = [shape for shape in more if len(shape) <= most_axes]
-        return inputs.trial([(8, 2), *more], 12, row_patterns=["all"])
+        shapes = [(8, 2), *(shape for shape in more if len(shape) <= most_axes)]
+        # No two alike, or a port that mixes up such weights would have no variant at all.
+        shapes = list(dict.fromkeys(shape_for(inputs.rule, shape) for shape in shapes))
+        return inputs.trial(shapes, 12, row_patterns=["all"])
     trial = inputs.trial([(4, 2), (4, 2)], 9, row_patterns=["all"])
     return trial.with_gradients(lambda t, i, g: None if i == 1 and t in (2, 3) else g)

@@ -8,8 +8,9 @@ import itertools
 from dataclasses import dataclass
 from typing import Any, Iterable, Mapping, Sequence
 
+from .errors import SkipKind
 from .findings import Finding, findings_in
-from .results import CaseResult, LeftOut, Outcome, PortSummary
+from .results import FAULT, NOT_JUDGED, CaseResult, LeftOut, Outcome, PortSummary
 
 
 class Verdict(enum.Enum):
@@ -70,6 +71,8 @@ class Report:
     @property
     def verdict(self) -> Verdict:
         verdicts = [port.verdict for port in self.ports]
+        weighty = {FAULT: Verdict.FAILS, NOT_JUDGED: Verdict.NOT_JUDGED}
+        verdicts += [weighty[x.result] for x in self.extent.left_out or () if x.result in weighty]
         return min(verdicts, key=list(Verdict).index, default=Verdict.NOT_JUDGED)
 
     @property
@@ -93,9 +96,10 @@ class Report:
 
 def _port_report(results: Sequence[CaseResult], strict: bool, finished: bool) -> PortReport:
     counts = {outcome: sum(r.outcome is outcome for r in results) for outcome in Outcome}
+    is_modelled = all(result.skip is not SkipKind.NOT_MODELLED for result in results)
     if counts[Outcome.FAILED] or (strict and counts[Outcome.HAZARD]):
         verdict = Verdict.FAILS
-    elif counts[Outcome.ERROR] or not counts[Outcome.PASSED] or not finished:
+    elif counts[Outcome.ERROR] or not (counts[Outcome.PASSED] and finished and is_modelled):
         verdict = Verdict.NOT_JUDGED
     else:
         verdict = Verdict.KNOWN if counts[Outcome.KNOWN_FAILURE] else Verdict.CONFORMS

@@ -13,13 +13,22 @@ from ..analysis.trial import UNLISTED, Path, Recording
 from ..ports.training import Training
 from . import clocks, crossing, life
 from .case import NARROW_FLOAT64, Case
-from .declaration import DISTINCT_MODES, EVERY_MODE, FLOATS, MAIN_MODES, check
-from .endings import Told
+from .declaration import (
+    BASIC_HEADLINES,
+    DISTINCT_MODES,
+    EVERY_MODE,
+    FLOATS,
+    FREE_RUNNING,
+    MAIN_MODES,
+    check,
+)
 
 __all__ = [
+    "BASIC_HEADLINES",
     "DISTINCT_MODES",
     "EVERY_MODE",
     "FLOATS",
+    "FREE_RUNNING",
     "MAIN_MODES",
     "NARROW_FLOAT64",
     "STEP",
@@ -38,7 +47,6 @@ __all__ = [
     "Recording",
     "Role",
     "SparseGradient",
-    "Told",
     "Training",
     "check",
     "clocks",

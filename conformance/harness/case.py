@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 from dataclasses import dataclass, field, replace
-from typing import Any, Iterable, Mapping
+from typing import Any, Callable, Iterable, Iterator, Mapping
 
 import numpy as np
 
@@ -15,7 +15,13 @@ from optconform.reference.precision import Precision
 from ..adapters.base import QUANTISED, Setup
 from ..adapters.calls import PortError
 from ..adapters.capabilities import Capability, Layout, Mode, Role
-from ..analysis.comparison import Mismatch, PrecisionOf, agrees, require_agreement
+from ..analysis.comparison import (
+    Mismatch,
+    PrecisionOf,
+    agrees,
+    require_agreement,
+    require_direction,
+)
 from ..analysis.errors import BlindCase, NotRun, SkipKind, Violation
 from ..analysis.inputs import Inputs
 from ..analysis.results import CaseResult, Problem
@@ -24,10 +30,12 @@ from ..analysis.settings import Setting
 from ..analysis.storage import Storage
 from ..analysis.trial import Path, Recording, Trial, is_missing
 from ..analysis.variants import candidates
+from ..ports.blame import one_line
 from ..ports.conditions import Conditions
 from ..ports.port import Port
 from ..ports.training import Training
 from .declaration import Check
+from .endings import Told
 
 # Under a rule over a whole tensor. The bound of a longer sum would be too wide.
 _MOST_ELEMENTS = 70_000
@@ -56,7 +64,9 @@ class Case:
     is_control: bool = False
     # Only while the case runs.
     was_careful: bool = field(default=False, init=False, repr=False)
-    narrowing: Mismatch | None = field(init=False, repr=False)
+    # It ends in this if nothing else goes wrong.
+    hazard: Told | None = field(init=False, repr=False)
+    has_resumed: bool = field(init=False, repr=False)
     inputs: Inputs = field(init=False, repr=False)
     started: list[tuple[Trial, Setup]] = field(init=False, repr=False)
 
@@ -101,13 +111,13 @@ class Case:
         settings = {self.setting.field: self.setting.value} if self.setting else {}
         seed = f"{self.seed} {self.check.name} {' '.join(self.own_axes)}"
         self.inputs = self.port.inputs(self.dtype, self.path, seed, **settings)
-        self.started, self.narrowing = [], None
+        self.started, self.hazard, self.has_resumed = [], None, False
         self._trainings: list[Training] = []
         self._closing = contextlib.ExitStack()
         return self
 
     def __exit__(self, *error: object) -> None:
-        del self.inputs, self.started, self.narrowing, self._trainings
+        del self.inputs, self.started, self.hazard, self._trainings
         self._closing.close()
 
     def builds_on(self, *words: str) -> None:
@@ -149,6 +159,7 @@ class Case:
         recording = trial if isinstance(trial, Recording) else Recording(trial)
         setup = Setup(self.mode, **options)
         self.started.append((recording.trial, setup))
+        self.has_resumed = self.has_resumed or bool(recording.after)
         self._trainings.append(self._closing.enter_context(self.port.start(recording, setup)))
         return self._trainings[-1]
 
@@ -185,7 +196,38 @@ class Case:
             fits = filter(None, map(self.port.variants.fit, recording.trial.shows))
             if not all(fit.exact for fit in fits):
                 raise
-            self.narrowing = self.narrowing or mismatch
+            self.note_hazard(mismatch, NARROW_FLOAT64.headline, str(NARROW_FLOAT64.remedy))
+
+    def note_hazard(self, what: Violation | PortError | str, headline: str, remedy: str) -> None:
+        """The case goes on, so that a hazard hides no fault."""
+        error = Violation(what) if isinstance(what, str) else what
+        self.hazard = self.hazard or Told(error, headline, remedy=remedy)
+
+    def assert_follows_if_sharp(self, trial: Trial) -> None:
+        """For settings that the suite did not choose to make the bound narrow."""
+        try:
+            self.assert_follows_reference(trial)
+        except BlindCase as blind:
+            if blind.__cause__:
+                raise
+            raise NotRun(
+                SkipKind.SUITE, "see a wrong step in a short run at these settings"
+            ) from blind
+
+    def assert_goes_downhill(self, trial: Trial) -> None:
+        try:
+            recording = self.start(trial).finish()
+        except PortError as raised:
+            raise NotRun(SkipKind.NOT_OFFERED, one_line(raised.error)) from raised
+        require_direction(recording, self.port.variants.rule_for(trial))
+
+    def relatives(self) -> Iterator[Case]:
+        """The same case in each other mode, and with each other option or none."""
+        port = self.port
+        others = [replace(self, mode=mode) for mode in port.api.modes_for([Role.DISTINCT])]
+        for options in [(), *([option] for option in port.offer.optional)]:
+            others.append(replace(self, port=port.having(options)))
+        return (c for c in others if c.axes != self.axes and not c.port.obstacle(c.conditions))
 
     @property
     def open_variants(self) -> list[dict[str, Any]]:
@@ -221,6 +263,12 @@ class Case:
         loose = replace(narrow, hides_weight=True, gradients=narrow.weight)
         with contextlib.suppress(BlindCase):
             require_agreement(recording, rule, lambda _: loose)
+
+    def passes(self, attempt: Callable[[Case], object]) -> bool:
+        with self, contextlib.suppress(Violation, PortError, NotRun, BlindCase):
+            attempt(self)
+            return True
+        return False
 
     def follows(self, recording: Recording) -> bool:
         rule = self.port.variants.rule_for(recording.trial)
@@ -274,13 +322,18 @@ class Case:
         needs = replace(self.conditions, capabilities=(Capability.MUTABLE_GRADIENTS,)).needs
         return Role.UNTRACED in self.mode.roles and self.port.api.knows(self.mode, needs)
 
-    def assert_gradients_left_alone(self, training: Training) -> Training:
+    def watching_gradients(self, training: Training) -> Recording:
         """Finish a training that was started through MUTABLE_GRADIENTS."""
         for step, gradients in enumerate(training.recording.trial.steps, 1):
             given: list[Any] = [getattr(g, "values", g) for g in gradients if not is_missing(g)]
             unchanged = map(np.array_equal, given, training.advance().adapter.last_gradients())
-            self.require(all(unchanged), f"step {step} changed a gradient in place")
-        return training
+            if not all(unchanged):
+                self.note_hazard(
+                    f"step {step} changed a gradient in place",
+                    "a step writes to its gradients",
+                    "work on a copy, for the caller may log, accumulate or reuse a gradient",
+                )
+        return training.recording
 
     def require(self, condition: object, complaint: str) -> None:
         if not condition:

@@ -7,7 +7,7 @@ from typing import Any, Callable, Iterator
 
 from ..adapters.capabilities import Capability, Layout, Role
 from ..analysis.pairwise import Row, pairwise
-from ..analysis.settings import switched_off
+from ..analysis.settings import ends, switched_off
 from ..analysis.trial import Path
 from ..ports.conditions import Conditions
 from ..ports.port import Port
@@ -32,6 +32,34 @@ def plain_and_each_option(port: Port) -> Iterator[Row]:
     for options in [(), *([option] for option in port.offer.optional)]:
         for mode in port.api.modes_for([Role.DISTINCT]):
             yield {"options": options, "mode": mode}
+
+
+def each_in_groups(port: Port) -> Iterator[Row]:
+    """A joint norm may be that of one group, or of all."""
+    rows = plain_and_each_option(port)
+    return (row for row in rows if "global_clipnorm" not in map(str, row["options"]))
+
+
+def each_end(port: Port) -> Iterator[Row]:
+    """Of each hyperparameter, and of each that an option brings."""
+    for options in [(), *([option] for option in port.offer.optional)]:
+        for setting in ends(port.having(options).rule):
+            if not options or setting not in ends(port.rule):
+                for row in _each_mode_and_path(port):
+                    yield {**row, "options": options, "setting": setting}
+
+
+def as_its_user_runs_it(port: Port) -> Iterator[Row]:
+    if port.builder.constructor:
+        for row in _each_mode_and_path(port):
+            yield {**row, "options": port.offer.own_options}
+
+
+def _each_mode_and_path(port: Port) -> list[Row]:
+    return [
+        *({"mode": mode} for mode in port.api.modes_for([Role.DISTINCT])),
+        {"path": Path.SPARSE},
+    ]
 
 
 def with_decay(port: Port) -> list[Row]:
@@ -95,6 +123,8 @@ def least_that_fails(case: Case, fails: Callable[[Case], bool]) -> Case:
     ]
     for change in changes:
         simpler = change(case)
+        if simpler.setting and not hasattr(simpler.port.rule, simpler.setting.field):
+            continue
         if simpler.axes != case.axes and not port.obstacle(simpler.conditions) and fails(simpler):
             case = simpler
     return case

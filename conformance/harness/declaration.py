@@ -21,6 +21,14 @@ DISTINCT_MODES = (Role.DISTINCT,)
 # For checks in which the other modes can show nothing that these do not.
 MAIN_MODES = (Role.DISTINCT, Role.TRACED)
 
+# Any check that fails with the plain update gets that update's headline.
+BASIC_HEADLINES = {
+    Path.DENSE: "the update does not follow the rule",
+    Path.SPARSE: "the sparse update is not the rule's",
+    Path.REPEATS: "repeated indices are not summed",
+}
+FREE_RUNNING = "the update is wrong when the weights are not reset between steps"
+
 # A report leads with the earliest failure, so the plainest checks come first.
 _LEADING_TOPICS = ["test_dense", "test_sparse", "test_values"]
 _CLOSING_TOPICS = ["test_life", "test_options"]

@@ -9,17 +9,15 @@ from dataclasses import replace
 
 from ..adapters.calls import PortError
 from ..adapters.capabilities import Role
-from ..analysis.errors import BlindCase, NotRun, SkipKind, Violation
+from ..analysis.comparison import Mismatch
+from ..analysis.errors import BlindCase, NotRun, SkipKind, TargetError, Violation
 from ..analysis.results import CaseResult, Outcome, Problem
-from ..ports import blame
-from ..ports.refusals import Refusal, refusal
-from . import crossing
-from .case import NARROW_FLOAT64, Case
+from ..ports import blame, unmodelled
+from ..ports.refusals import refusal
+from . import controls, crossing
+from .case import Case
 from .endings import Told
 from .script import reproducing_script
-
-# Repeating a longer trial costs more than a diagnosis is worth.
-_MOST_STEPS_TO_REPEAT = 50
 
 
 def judge(case: Case, with_script: bool = False) -> CaseResult:
@@ -52,14 +50,9 @@ def _run(case: Case, with_script: bool) -> Problem | NotRun | None:
             check.function(case, **case.extras)
         except NotRun as skip:
             return skip
-        except Told as told:
-            return _as_told(told)
         except (Violation, PortError) as error:
             return _ending(case, error, with_script)
-        if case.narrowing:
-            problem = Problem.of(case.narrowing, NARROW_FLOAT64.headline, None)
-            return replace(problem, remedy=NARROW_FLOAT64.remedy)
-    return None
+        return _as_told(case.hazard) if case.hazard else None
 
 
 def _as_told(told: Told) -> Problem:
@@ -71,15 +64,17 @@ def _as_told(told: Told) -> Problem:
 
 
 def _ending(case: Case, error: Violation | PortError, with_script: bool) -> Problem | NotRun:
+    if isinstance(error, Told):
+        return (None if error.remedy else _unmodelled(case, error.error)) or _as_told(error)
+    refused = _refusal(case, error)
     raised = isinstance(error, PortError)
-    refused, is_too_late = _refusal(case, error)
     remedy = case.check.hazard or (case.check.hazard_if_raises if raised else None)
     if refused or remedy:
         return refused or _unless_conforming(case) or _hazard(case, error, str(remedy))
+    skip = _unmodelled(case, error)
+    if skip:
+        return skip
     problem = _fault(case, error)
-    if is_too_late:
-        headline = f"{error} after it had moved a weight, and so too late to refuse"
-        problem = replace(problem, headline=headline)
     if case.check.combinations:
         least = crossing.least_that_fails(case, _fails)
         if least.own_axes:
@@ -90,24 +85,47 @@ def _ending(case: Case, error: Violation | PortError, with_script: bool) -> Prob
     )
 
 
-def _refusal(case: Case, error: Violation | PortError) -> Refusal:
+def _refusal(case: Case, error: Violation | PortError) -> Problem | NotRun | None:
     if not isinstance(error, PortError):
-        return Refusal()
+        return None
     return refusal(case.port, case.conditions, *case.started[-1])
+
+
+def _unmodelled(case: Case, error: Violation | PortError) -> NotRun | None:
+    """A setting that leaves the plain steps alone, and breaks a resume, is still a fault."""
+    given = list(case.port.offer.unmodelled)
+    if not given or not case.started:
+        return None
+    trial = error.recording.trial if isinstance(error, Mismatch) else case.started[-1][0]
+    if controls.plain_error(case, trial) == 0:
+        return None
+
+    def passes_without(names: list[str]) -> bool:
+        try:
+            return not _fails(replace(case, port=case.port.without(names)))
+        except TargetError:
+            return False
+
+    if not passes_without(given):
+        return None
+    names = [name for name in given if len(given) > 1 and passes_without([name])] or given
+    return NotRun(SkipKind.NOT_MODELLED, unmodelled.in_words(case.port, names))
 
 
 def _fault(case: Case, error: Violation | PortError) -> Problem:
     if isinstance(error, PortError):
         return blame.problem_of(error)
     problem = Problem.of(error, case.check.headline, case.port.variants)
-    if problem.deviation and not problem.causes and _is_erratic(case):
-        return replace(problem, causes=["equal runs give different results, as in a race"])
-    return problem
+    if not isinstance(error, Mismatch):
+        return problem
+    if not problem.causes and _is_erratic(case):
+        problem = replace(problem, causes=["equal runs give different results, as in a race"])
+    return controls.controlled(case, error, problem)
 
 
 def _is_erratic(case: Case) -> bool:
     trial, setup = case.started[-1]
-    if len(trial.steps) > _MOST_STEPS_TO_REPEAT or setup.optimizer:
+    if len(trial.steps) > controls.MOST_STEPS_TO_REPEAT or setup.optimizer:
         return False
     try:
         first, *others = (case.port.record(trial, setup) for _ in range(3))
@@ -137,7 +155,7 @@ def _fails(case: Case) -> bool:
         try:
             case.check.function(case, **case.extras)
         except (Violation, PortError) as error:
-            return not _refusal(case, error).ending
+            return not (isinstance(error, Told) and error.remedy) and not _refusal(case, error)
     return False
 
 
@@ -153,7 +171,7 @@ def _unless_conforming(case: Case) -> NotRun | None:
         if case.check.hazard:
             case.assert_follows_reference(case.inputs.trial(**usual))
     except (Violation, PortError) as error:
-        refused = _refusal(case, error).ending
+        refused = _refusal(case, error)
         return refused if isinstance(refused, NotRun) else _hidden_by_fault()
     except NotRun as skip:
         return skip

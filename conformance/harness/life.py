@@ -23,6 +23,8 @@ from .playing import Player
 
 _COPIES = (Action.COPY, Action.PICKLE)
 _GAPS = (Action.PARTIAL_STEP, Action.ADD_VARIABLE)
+_COPY_RAISES = "a copied or unpickled optimizer raises"
+_COPY_REMEDY = "keep every setting in the groups, or add the attributes to `__getstate__`"
 _MOST_STEPS = 40
 # The words by which a port can have declined an event, or declared it a known failure.
 _PLAINER_CASES = {
@@ -117,8 +119,7 @@ def _failure_alone(case: Case, birth: Life, event: Event) -> Violation | PortErr
     if isinstance(_failure(case, birth, (STEP, STEP)), PortError):
         return error
     if event.action in _COPIES:
-        remedy = "keep every setting in the groups, or add the attributes to `__getstate__`"
-        raise Told(error, "a copied or unpickled optimizer raises", remedy=remedy)
+        raise Told(error, _COPY_RAISES, remedy=_COPY_REMEDY)
     if event.action is Action.ADD_GROUP and _failure(case, birth, (event,)):
         raise NotRun(SkipKind.NOT_OFFERED, blame.one_line(error.error))
     return error
@@ -163,6 +164,11 @@ def _failure(case: Case, birth: Life, scenario: Scenario) -> Violation | PortErr
 def _assert_survives(case: Case, birth: Life, drawn: Iterable[Scenario]) -> None:
     for scenario in filter(scenarios.is_possible, drawn):
         error = _failure(case, birth, scenario)
+        uncopied = tuple(event for event in scenario if event.action not in _COPIES)
+        if isinstance(error, PortError) and uncopied != scenario:
+            raised, scenario, error = error, uncopied, _failure(case, birth, uncopied)
+            if not error:
+                case.note_hazard(raised, _COPY_RAISES, _COPY_REMEDY)
         if error:
             raise _told(case, birth, scenario, error)
 

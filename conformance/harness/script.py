@@ -18,6 +18,7 @@ from ..analysis.errors import BlindCase, NotRun, Violation
 from ..analysis.results import Problem
 from ..analysis.trial import Gradient, Path, Recording, Trial, is_missing
 from ..ports.port import Port
+from ..report.files import SCRIPT_MARK
 from ..report.text import printable
 from .case import Case
 from .shrinking import smaller_trials
@@ -127,7 +128,7 @@ def _render(
         f"{port.name}: {problem.headline}",
         *(f"Likely cause: {c}" for c in problem.causes[:1]),
     ]
-    notes += [problem.detail] * problem.raised + [f"Seen with {versions}."]
+    notes += [problem.detail] * problem.raised + [f"{SCRIPT_MARK}{versions}."]
     imports = ["import numpy as np"] * ("np." in "".join(body)) + framework + call[0]
     header = [f"# {printable(note)}" for note in notes]
     return "\n".join([*header, *dict.fromkeys(imports), "", "", train, "", *body, ""])

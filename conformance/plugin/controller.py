@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import collections
+import functools
 import os
+import signal
+import threading
 import time
 from typing import Any, Generator
 
@@ -24,6 +27,7 @@ _CRASHES_WITHOUT_A_PASS = 3
 class Controller:
     def __init__(self, config: pytest.Config) -> None:
         self.report: Report | None = None
+        self.died_while_loading = False
         self._option = option = config.option
         self._results: dict[str, CaseResult] = {}
         self._running: dict[str, tuple[CaseResult, float]] = {}
@@ -34,7 +38,9 @@ class Controller:
         self._left_out: list[LeftOut] | None = None
         self._notes: list[str] = []
         try:
-            outputs.prepare(option)
+            outputs.prepare(
+                option, option.impl, getattr(option, "xmlpath", None) if option.impl else None
+            )
         except TargetError as error:
             raise pytest.UsageError(indented(str(error))) from error
 
@@ -62,9 +68,14 @@ class Controller:
         self._crashes.append(result)
 
     @pytest.hookimpl(optionalhook=True)
-    def pytest_xdist_setupnodes(self, specs: list[Any]) -> None:
+    def pytest_xdist_setupnodes(self, config: Any, specs: list[Any]) -> None:
         for spec in specs:
             spec.env = {**sharing_environment(), **spec.env}
+        # An interrupted run stops its workers, and a terminated one would leave the hung ones.
+        is_default = signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+        if is_default and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
+            config.add_cleanup(functools.partial(signal.signal, signal.SIGTERM, signal.SIG_DFL))
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
@@ -88,7 +99,8 @@ class Controller:
         if "optconform_left_out" in output:
             self._left_out = transport.unpacked(output["optconform_left_out"])
         if error and self._option.impl and node not in self._collected:
-            raise pytest.UsageError("the port crashed or hung while it was imported or constructed")
+            self.died_while_loading = True
+            raise pytest.UsageError("the port crashed or hung before its first case")
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtestloop(self) -> Generator[None, Any, None]:
@@ -115,6 +127,10 @@ class Controller:
         )
         if self.report.verdict is Verdict.NOT_JUDGED and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.NO_TESTS_COLLECTED
+        # A class that crashed before its first case has no item that could fail.
+        is_quiet = session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
+        if self.report.verdict is Verdict.FAILS and is_quiet:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
         try:
             self._notes += outputs.write(option, self.report)
         except TargetError as error:

@@ -23,7 +23,7 @@ from ..harness.judge import judge
 from ..ports.library import is_pattern
 from ..ports.targets import Selection, load
 from ..report.text import indented
-from . import options, outputs, transport
+from . import options, transport
 from .endings import conclude
 
 # Beyond the timeout of a case, for importing a framework.
@@ -48,7 +48,6 @@ class Worker:
                 self._ports, self.left_out = load(targets, selection, known)
             for port in self._ports:
                 require_known_words(port)
-            outputs.require_no_source(option)
         except TargetError as error:
             self._ports, self._error = [], indented(str(error))
         checks = all_checks()

@@ -17,12 +17,20 @@ from optconform.reference import Rule
 
 from ..adapters import APIS
 from ..adapters.api import Api
-from ..adapters.calls import PortError, calling
+from ..adapters.calls import CONSTRUCTING, PortError, calling
 from ..analysis.errors import TargetError
 from .blame import explain
 
 # What the method that takes a step is called, in one API or another.
-_STEP_METHODS = ("step", "apply_gradients", "apply", "get_updates", "minimize", "update_one")
+_STEP_METHODS = (
+    "step",
+    "apply_gradients",
+    "apply",
+    "get_updates",
+    "minimize",
+    "update_one",
+    "update",
+)
 
 
 @dataclass(frozen=True)
@@ -39,9 +47,10 @@ class Builder:
 
     def __init__(self, implementation: Implementation, h: Rule, name: str) -> None:
         self._build = implementation.build
+        self.constructor = self._build if isinstance(self._build, Constructor) else None
         self.reads: set[str] = set()
         try:
-            with calling("the constructor"):
+            with calling(CONSTRUCTING):
                 optimizer = self._example(_watched(h, self.reads))
         except PortError as raised:
             raise TargetError(explain(f"{name} cannot be constructed", raised.error)) from raised
@@ -49,7 +58,7 @@ class Builder:
         self.api = require_api(optimizer, name)
         # A function, or a mere tuple of functions, has no constructor to speak of.
         self._is_opaque = isinstance(optimizer, tuple) or inspect.isfunction(optimizer)
-        self._factory = self._build.factory if isinstance(self._build, Constructor) else self._class
+        self._factory = self.constructor.factory if self.constructor else self._class
         own = {} if self._is_opaque else parameters_of(self._class)
         names = own if self._factory is self._class else parameters_of(self._factory)
         self.parameters = {**own, **names}
@@ -80,7 +89,7 @@ class Builder:
             own = [name for name in parameters_of(build.factory) if name in arguments]
             build = functools.partial(build, **{name: indirect.pop(name) for name in own})
         passing = _intercepted(self._class, indirect) if indirect else contextlib.nullcontext()
-        with passing, calling("the constructor"):
+        with passing, calling(CONSTRUCTING):
             built = build(h)
             return built(*parameters) if parameters else built
 
@@ -105,6 +114,10 @@ def api_of(optimizer: Any) -> Api | None:
     return next((api for api in APIS if api.recognises(optimizer)), None)
 
 
+def takes_steps(cls: type) -> bool:
+    return any(callable(getattr(cls, method, None)) for method in _STEP_METHODS)
+
+
 def require_api(optimizer: Any, name: str) -> Api:
     api = api_of(optimizer)
     if api:
@@ -113,7 +126,7 @@ def require_api(optimizer: Any, name: str) -> Api:
     *others, last = dict.fromkeys(api.framework.name for api in APIS if isinstance(api.base, str))
     known = f"{', '.join(others)} or {last}"
     named = any(re.search("optimi[sz]er", base.__name__, re.IGNORECASE) for base in cls.__mro__)
-    if named or any(callable(getattr(cls, method, None)) for method in _STEP_METHODS):
+    if named or takes_steps(cls):
         raise TargetError(
             f"{name} is an optimizer of an API that has no adapter here: {cls.__name__} derives "
             f"from no optimizer class of {known}. Wrap it in a class with a method "

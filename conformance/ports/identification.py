@@ -69,7 +69,7 @@ def _what(port: Port, kind: str) -> str:
 def _how(fit: Fit) -> str:
     if fit.cause:
         return fit.cause.text
-    return f"by {fit.distance:.2%} on average, and none of the common faults fits"
+    return f"by {fit.distance:.2%} on average"
 
 
 def _on_repeated_indices(port: Port) -> list[str]:

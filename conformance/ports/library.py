@@ -7,7 +7,7 @@ import fnmatch
 import functools
 import inspect
 import re
-from typing import Any
+from typing import Any, Iterable
 
 from optconform.contract.constructor import parameters_of, plain, spellings_of
 from optconform.contract.implementation import Implementation
@@ -15,7 +15,8 @@ from optconform.reference import Rule
 
 from ..adapters import APIS
 from ..analysis.errors import TargetError
-from .builder import api_of
+from .arguments import suggestion
+from .builder import api_of, takes_steps
 from .registry import find_source
 
 _FRAMEWORKS = {package for api in APIS for package in api.packages}
@@ -25,8 +26,8 @@ def is_pattern(target: Any) -> bool:
     return isinstance(target, str) and bool(re.search(r":[^:]*[*?[][^:]*$", target))
 
 
-def members_of(target: str) -> list[str]:
-    """A target for each optimizer, under its own name if it has several."""
+def members_of(target: str, arguments: Iterable[str] = ()) -> list[str]:
+    """A target for each optimizer, under its own name. One must take each of the `arguments`."""
     source, _, pattern = target.rpartition(":")
     module = find_source(target)
     names = [name for name in dir(module) if fnmatch.fnmatchcase(name, pattern)]
@@ -41,17 +42,27 @@ def members_of(target: str) -> list[str]:
                 found[id(member)] = name
     if not found:
         raise TargetError(f"{source} has no optimizer whose name matches {pattern}")
+    members = filter(callable, (getattr(module, name) for name in found.values()))
+    taken = {name for member in members for name in parameters_of(member)} if arguments else set()
+    for name in sorted(set(arguments) - taken):
+        raise TargetError(f"nothing in {target} takes the argument {name}{suggestion(name, taken)}")
     return [f"{source}:{name}" for name in sorted(found.values(), key=str.lower)]
 
 
 def _is_optimizer(member: Any) -> bool:
     if isinstance(member, type):
         is_base = member.__name__ == "Optimizer" or inspect.isabstract(member)
-        return bool(api_of(member)) and not is_base and not issubclass(member, tuple)
+        # One that no adapter can drive still gets a row, which says so.
+        is_like_one = takes_steps(member) and any(map(_is_rate, parameters_of(member)))
+        return bool(api_of(member) or is_like_one) and not is_base and not issubclass(member, tuple)
     if inspect.isfunction(member) or isinstance(member, functools.partial):
         arguments = [name for name in parameters_of(member) if name != "params"]
-        return bool(arguments) and plain(arguments[0]) in spellings_of("learning_rate", Rule)
+        return bool(arguments) and _is_rate(arguments[0])
     return isinstance(member, Implementation)
+
+
+def _is_rate(argument: str) -> bool:
+    return plain(argument) in spellings_of("learning_rate", Rule)
 
 
 def _is_only_imported(member: Any, source: str) -> bool:

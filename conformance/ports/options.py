@@ -12,6 +12,7 @@ from optconform.reference.options import Option, options_for, options_in
 
 from ..adapters.capabilities import Capability
 from .builder import Builder
+from .clipping import Clipping, Record, clipping_of
 
 _DECAY_SWITCHES = (*DECOUPLING, "decoupled_decay", "decouple_wd", "decoupled_wd")
 
@@ -20,7 +21,8 @@ class Offer:
     """The `standing` options are on in every case, and the `optional` ones in some."""
 
     def __init__(self, builder: Builder, rule: type[Rule]) -> None:
-        self._builder = builder
+        self._builder, self._rule = builder, rule
+        self.clipping: Clipping | None = None
         offered = {*builder.reads, *["lr_multiplier"] * (Capability.GROUPS in builder.api.has)}
         # The optional hyperparameters that cannot be set, with the values that they then have.
         self.absent = {
@@ -38,6 +40,23 @@ class Offer:
         self.optional = [option for option in self.optional if option.rivalry not in rivalries]
         # The switch between conventions of the weight decay, at the value that is not its default.
         self.decay_switch = self._flipped(self._argument(_DECAY_SWITCHES))
+
+    def find_clipping(self, record: Record) -> None:
+        """A clipping of the class's own is then off in most cases, and tried as an option."""
+        builder = self._builder
+        assert builder.constructor
+        if any(option.rivalry == "clipping" for option in self.standing):
+            return
+        for name, parameter in builder.parameters.items():
+            usual = builder.given.get(name, parameter.default)
+            is_switched_off = name in builder.given and not is_on(usual)
+            if name in (*builder.constructor.match, *self._arguments.values()) or is_switched_off:
+                continue
+            self.clipping = found = clipping_of(name, usual, record)
+            if found:
+                self._arguments[found.option] = name
+                self.optional = list(dict.fromkeys([*self.optional, found.option]))
+                return
 
     def _flipped(self, name: str | None) -> dict[str, bool]:
         has_decay = any(option.mixin is WeightDecay for option in self._arguments)
@@ -72,11 +91,42 @@ class Offer:
 
     def arguments(self, rule: Rule) -> dict[str, Any]:
         """A rule's own options are passed even when they are off, whatever a class's default."""
-        return {
+        off = {self.clipping.argument: self.clipping.off} if self.clipping else {}
+        on = {
             name: getattr(rule, option.name)
             for option, name in self._arguments.items()
             if not option.mixin or option in options_in(rule)
         }
+        return {**off, **on}
+
+    @property
+    def own_options(self) -> list[Option]:
+        """Those of the optional ones that are on when its user runs it."""
+        return [self.clipping.option] if self.clipping and self.clipping.usual else []
+
+    def own_values(self, rule: Rule) -> dict[str, Any]:
+        """Those of the rule's hyperparameters, as its user runs it, that are numbers in range."""
+        builder, specs = self._builder, hyperparameters_of(rule)
+        values = builder.constructor.own_values if builder.constructor else {}
+        values.update({o.name: builder.given[self._arguments[o]] for o in self.standing})
+        if self.clipping and self.clipping.usual:
+            values[self.clipping.option.name] = self.clipping.usual
+        return {
+            name: float(value) if isinstance(getattr(rule, name), float) else value
+            for name, value in values.items()
+            if name in specs and 0 <= value < specs[name].below
+        }
+
+    @property
+    def unmodelled(self) -> dict[str, Any]:
+        """The arguments that its user gave, and that mean nothing to the rule."""
+        builder = self._builder
+        given = builder.constructor.given if builder.constructor else {}
+        specs = hyperparameters_of(self._rule)
+        known = {self._argument((field, *specs[field].aliases)) for field in self.absent}
+        known.update(self._arguments.values(), self._rule.switches)
+        known.update(name for mode in builder.api.modes for name in mode.arguments)
+        return {name: value for name, value in given.items() if name not in known}
 
     @property
     def untried(self) -> list[str]:

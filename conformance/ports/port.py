@@ -22,7 +22,7 @@ from ..adapters.capabilities import Capability, Mode, Role
 from ..analysis import settings
 from ..analysis.comparison import PrecisionOf
 from ..analysis.errors import NotRun, SkipKind, Violation
-from ..analysis.inputs import Inputs
+from ..analysis.inputs import TWO_SHAPES, Inputs
 from ..analysis.results import PortSummary
 from ..analysis.rules import is_elementwise, probe_rule, require_judgeable
 from ..analysis.storage import Storage, storage_from, twin_trials
@@ -44,16 +44,16 @@ _CHANGING_RATES = (
 
 
 class Port:
-    """`built_as` says how the suite matched a bare class's arguments."""
+    """A port `is_bare` if the suite, and not its author, has matched its class's arguments."""
 
     def __init__(
         self,
         implementation: Implementation,
         name: str,
         target: str = "",
-        built_as: str | None = None,
+        is_bare: bool = False,
     ) -> None:
-        self.implementation, self.target, self.built_as = implementation, target, built_as
+        self.implementation, self.target, self._is_bare = implementation, target, is_bare
         self._folder = folder_of(target)
         self.rule_name = implementation.rule.__name__.lower()
         self.name = f"{name}/{self.rule_name}"
@@ -80,6 +80,29 @@ class Port:
             "python": platform.python_version(),
             **{package: version for package, version in versions.items() if version},
         }
+        if self.builder.constructor:
+            self.offer.find_clipping(self._record_with)
+
+    @property
+    def built_as(self) -> str | None:
+        constructor, clipping = self.builder.constructor, self.offer.clipping
+        if not (constructor and self._is_bare):
+            return None
+        return constructor.spelled({clipping.argument: clipping.option.name} if clipping else {})
+
+    def _record_with(self, arguments: Mapping[str, Any]) -> Recording:
+        trial = Inputs(self.rule, "float32", Path.DENSE, "probe").trial(TWO_SHAPES, zeroed_share=0)
+        return self.record(trial, Setup(self.api.usual_mode, arguments=arguments))
+
+    def without(self, arguments: Sequence[str]) -> Port:
+        """The same port, had its user not given these arguments."""
+        plain, key = self.having(()), ("without", *arguments)
+        if key not in plain.known:
+            assert self.builder.constructor
+            other = replace(self.implementation, build=self.builder.constructor.without(arguments))
+            plain.known[key] = Port(other, self.name.rpartition("/")[0], self.target)
+        port: Port = plain.known[key]
+        return port.having(self.options)
 
     def _pins(self, rule: Rule) -> dict[str, Any]:
         return {n: v for n, v in self._declared.items() if n in variants_of(rule)}

@@ -1,13 +1,13 @@
 """Tell a port that refuses what its API does not promise from one that breaks down.
 
-A refusal is known by its time, and not by its type or its words: the constructor raises, or the
-plainest first step does, before a weight has changed.
+A port refuses if its constructor raises, or the plainest first step does. The type and the words of
+the error do not count.
 """
 
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import NamedTuple, Sequence
+from typing import Sequence
 
 import numpy as np
 
@@ -24,15 +24,10 @@ from .port import Port
 from .training import Training
 
 
-class Refusal(NamedTuple):
-    # How the case ends if the port did refuse: as not offered, or else with a hazard.
-    ending: NotRun | Problem | None = None
-    # The plainest first step raises too, but a weight has changed by then.
-    is_too_late: bool = False
-
-
-def refusal(port: Port, conditions: Conditions, trial: Trial, setup: Setup) -> Refusal:
-    """Whether a port that raised in this trial was refusing it."""
+def refusal(
+    port: Port, conditions: Conditions, trial: Trial, setup: Setup
+) -> NotRun | Problem | None:
+    """How the case ends if the port was refusing it: as not offered, or else with a hazard."""
     asked = [need for need in conditions.needs if need in port.api.unpromised]
     if Capability.DENSE in asked and not port.takes_only_sparse:
         asked.remove(Capability.DENSE)
@@ -41,7 +36,7 @@ def refusal(port: Port, conditions: Conditions, trial: Trial, setup: Setup) -> R
     # No API promises an option or a range of values, but only a constructor can refuse those.
     has_own_values = conditions.hyperparameters or _has_other_numbers(trial, port)
     if not (optional or has_own_values or conditions.options):
-        return Refusal()
+        return None
     promised = {name: None for name in ("rate", "through") if getattr(setup, name) not in asked}
     setup = replace(setup, groups=(), **promised)  # type: ignore[arg-type]
     path = Path.DENSE if Capability.DENSE in asked else conditions.path
@@ -50,7 +45,7 @@ def refusal(port: Port, conditions: Conditions, trial: Trial, setup: Setup) -> R
     plain = Inputs(trial.rule, conditions.dtype, path, "refusal").trial(shapes, steps=1)
     try:
         with port.start(Recording(plain), setup) as training:
-            return _refusal_of_first_step(training) if optional else Refusal()
+            return _refusal_of_first_step(training) if optional else None
     except PortError as raised:
         return _not_offered(raised)
 
@@ -61,27 +56,26 @@ def _has_other_numbers(trial: Trial, port: Port) -> bool:
     return any(isinstance(value, float) and value != usual for value, usual in pairs)
 
 
-def _not_offered(raised: PortError) -> Refusal:
-    return Refusal(NotRun(SkipKind.NOT_OFFERED, blame.one_line(raised.error)))
+def _not_offered(raised: PortError) -> NotRun:
+    return NotRun(SkipKind.NOT_OFFERED, blame.one_line(raised.error))
 
 
-def _refusal_of_first_step(training: Training) -> Refusal:
+def _refusal_of_first_step(training: Training) -> NotRun | Problem | None:
     adapter, weights = training.adapter, training.recording.next_start()
     known = [*weights, *adapter.state()]
     try:
         training.advance()
     except PortError as raised:
-        if not all(map(np.array_equal, weights, adapter.read())):
-            return Refusal(is_too_late=True)
-        if all(_is_untouched(piece, known) for piece in adapter.state()):
+        has_moved = not all(map(np.array_equal, weights, adapter.read()))
+        if not has_moved and all(_is_untouched(piece, known) for piece in adapter.state()):
             return _not_offered(raised)
-        hazard = replace(
+        what = "a weight" if has_moved else "the slots"
+        return replace(
             blame.problem_of(raised),
-            headline="a refused step has already changed the slots",
-            remedy="look at every gradient before any slot is written",
+            headline=f"a refused step has already changed {what}",
+            remedy="look at every gradient before any weight or slot is written",
         )
-        return Refusal(hazard)
-    return Refusal()
+    return None
 
 
 def _is_untouched(piece: np.ndarray, known: Sequence[np.ndarray]) -> bool:

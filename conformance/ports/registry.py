@@ -11,7 +11,7 @@ from typing import Any
 from optconform import reference
 from optconform.reference import Rule
 
-from ..adapters.calls import PortError, calling
+from ..adapters.calls import IMPORTING, PortError, calling
 from ..analysis.errors import TargetError
 from ..analysis.rules import require_judgeable
 from .blame import explain
@@ -65,6 +65,15 @@ def find_rule(name: str | type[Rule]) -> type[Rule]:
     return found
 
 
+def with_colon(target: Any) -> Any:
+    """`package.Class` stands for `package:Class`."""
+    if not isinstance(target, str) or ":" in target or "." not in target or target in registered():
+        return target
+    if target.endswith(".py"):
+        raise TargetError(f"name what to check in {target}, as {target}:NAME or '{target}:*'")
+    return ":".join(target.rsplit(".", 1))
+
+
 def find_target(target: str) -> Any:
     """What a registered name, `module:attr` or `file.py:attr` stands for."""
     source, _, attribute = target.rpartition(":")
@@ -87,7 +96,7 @@ def find_source(target: str) -> Any:
         raise TargetError(f"there is no file {source}")
     folder = folder_of(target)
     try:
-        with calling("importing it"):
+        with calling(IMPORTING):
             if folder is None:
                 return registered()[target].load()
             if source.endswith(".py"):

@@ -1,32 +1,72 @@
-"""Write a file whole or not at all, and find out early if that cannot be done."""
+"""Guard every file that a command writes, and write it whole or not at all."""
 
 from __future__ import annotations
 
+import importlib.machinery
 import json
 import os
 from pathlib import Path
-from typing import Any, Sequence
+from typing import Any, Iterable, NamedTuple
 
 from ..analysis.errors import TargetError
 
+# Every script from `--script` has a line that starts so.
+SCRIPT_MARK = "Seen with "
+_CODE = (*importlib.machinery.all_suffixes(), ".pyi", ".ipynb")
 
-def require_writable(name: str, keep: Sequence[str] = ()) -> None:
-    """`keep` are the user's inputs, which a report must not replace."""
-    path = Path(name)
-    try:
-        if path.exists() and any(
-            os.path.isfile(source) and path.samefile(source) for source in keep
-        ):
-            raise TargetError(f"cannot write {name}: it is also an input")
-        if path.is_dir():
-            raise TargetError(f"cannot write {name}: it is a directory")
-        if path.exists() and not os.access(path, os.W_OK):
-            raise TargetError(f"cannot write {name}: it is read-only")
-        if not _is_stream(path):
-            _draft(path).touch()
-            _draft(path).unlink()
-    except OSError as error:
-        raise TargetError(f"cannot write {name}: {error.strerror}") from error
+
+class Output(NamedTuple):
+    path: str | None
+    # What an older file there is to say until the run has something better.
+    blank: str | None = None
+    is_script: bool = False
+
+
+def reserve(outputs: Iterable[Output], inputs: Iterable[str | None]) -> None:
+    """Call this before any work. An input is a file, or a target or rule that names its module."""
+    named = [(output.path, output) for output in outputs if output.path]
+    if len({os.path.realpath(name) for name, _ in named}) < len(named):
+        raise TargetError("each report needs a file of its own")
+    sources = [file for name in filter(None, inputs) for file in _files_behind(name)]
+    for name, output in named:
+        try:
+            obstacle = _obstacle(Path(name), sources, output.is_script)
+        except OSError as error:
+            obstacle = error.strerror
+        if obstacle:
+            raise TargetError(f"cannot write {name}: {obstacle}")
+    for name, output in named:
+        if output.blank and os.path.isfile(name):
+            write_whole(name, output.blank)
+
+
+def _files_behind(name: str) -> list[str]:
+    source = name.rpartition(":")[0]
+    names = name, source, f"{source.replace('.', os.sep)}.py"
+    return [each for each in names if os.path.isfile(each)]
+
+
+def _obstacle(path: Path, sources: Iterable[str], is_script: bool) -> str | None:
+    if path.is_dir():
+        return "it is a directory"
+    if path.exists() and not os.access(path, os.W_OK):
+        return "it is read-only"
+    if _is_stream(path):
+        return None
+    if path.exists() and any(map(path.samefile, sources)):
+        return "it is also an input"
+    # A port can import any module at any time, so no code is safe to replace.
+    is_code = path.exists() and path.resolve().name.endswith(_CODE)
+    if is_code and not (is_script and _is_empty_or_our_script(path)):
+        return "it is code, which the port may need; delete it, or choose another name"
+    _draft(path).touch()
+    _draft(path).unlink()
+    return None
+
+
+def _is_empty_or_our_script(path: Path) -> bool:
+    header = path.read_bytes().splitlines()[:4]
+    return not header or any(line.startswith(f"# {SCRIPT_MARK}".encode()) for line in header)
 
 
 def write_whole(name: str, text: str) -> None:
@@ -43,8 +83,12 @@ def write_whole(name: str, text: str) -> None:
             draft.unlink()
 
 
+def json_text(document: Any) -> str:
+    return json.dumps(document, indent=1, allow_nan=False) + "\n"
+
+
 def write_json(name: str, document: Any) -> None:
-    write_whole(name, json.dumps(document, indent=1, allow_nan=False) + "\n")
+    write_whole(name, json_text(document))
 
 
 def _is_stream(path: Path) -> bool:

@@ -8,6 +8,7 @@ from typing import Iterable, Iterator
 from rich.style import Style
 from rich.text import Text
 
+from ..analysis.errors import SkipKind
 from ..analysis.findings import Finding
 from ..analysis.results import Outcome
 from ..analysis.verdicts import PortReport, Report, Verdict
@@ -53,12 +54,8 @@ def _block(lines: Iterable[str]) -> str:
 def _finding(finding: Finding, seed: int, colour: bool) -> str:
     lead, problem = finding.lead, finding.problem
     rows = [(problem.place or "what happened", problem.detail)]
-    if (
-        problem.deviation
-        and lead.outcome is not Outcome.HAZARD
-        and (finding.cause or not problem.trigger)
-    ):
-        rows.append(("likely cause", finding.cause or "none of the common faults fits"))
+    if finding.cause:
+        rows.append(("likely cause", finding.cause))
     rows += [
         (label, text)
         for label, text in [("remedy", problem.remedy), ("reason", lead.reason)]
@@ -123,6 +120,9 @@ def _library(report: Report, width: int) -> str:
 
 def _library_row(port: PortReport) -> tuple[str, str, str, str]:
     name, rule = port.port.name.rpartition("/")[0], port.port.rule
+    unmodelled = [case.reason for case in port.cases if case.skip is SkipKind.NOT_MODELLED]
+    if port.verdict is Verdict.NOT_JUDGED and unmodelled:
+        return name, port.verdict.value, rule, str(unmodelled[0])
     if port.verdict in (Verdict.FAILS, Verdict.NOT_JUDGED) and port.findings:
         result = "fault" if port.verdict is Verdict.FAILS else port.verdict.value
         return name, result, rule, port.findings[0].problem.headline

@@ -5,6 +5,7 @@ pytest options. Every other module is private.
 """
 
 import importlib
+import random
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -49,6 +50,11 @@ def __getattr__(name: str) -> Any:
     """Every pytest run imports this package for its plugin, and must not get NumPy with it."""
     if name == "reference":
         return importlib.import_module(".reference", __name__)
-    if name in _HOMES:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    # Some of the libraries below draw random numbers as they are imported.
+    seed = random.getstate()
+    try:
         return getattr(importlib.import_module(_HOMES[name], __name__), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    finally:
+        random.setstate(seed)

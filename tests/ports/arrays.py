@@ -44,6 +44,16 @@ class ScaledAdam(Adam):
         super().__init__(lr * scale, betas, eps)
 
 
+class TooFarAdam(Adam):
+    def change(self, i, g):
+        return 1.5 * super().change(i, g)
+
+
+class UphillAdam(Adam):
+    def change(self, i, g):
+        return -super().change(i, g)
+
+
 class ForgetfulAdam(Adam):
     def load(self, state):
         _, self.m, self.v = state

@@ -12,6 +12,11 @@ class Terse(Adam):
         super().__init__(lr * scale, *betas, eps)
 
 
+class TooFarAdam(Adam):
+    def __init__(self, lr=0.001, betas=(0.9, 0.999), eps=1e-8):
+        super().__init__(lr * 1.5, *betas, eps)
+
+
 class Forwarding(Adam):
     def __init__(self, **kwargs):
         super().__init__(**kwargs)

@@ -71,6 +71,7 @@ def faulty():
         "torch_wrong_life",
         "torch_wrong_inputs",
         "torch_wrong_rules",
+        "torch_wrong_settings",
         "reported",
     )
 

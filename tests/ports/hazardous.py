@@ -3,7 +3,7 @@
 import tensorflow as tf
 
 from tests.ports.catalogue import caught_by
-from tests.ports.formulas import Adam, RAdam
+from tests.ports.formulas import Adam, Adamirror, RAdam
 from tests.ports.frames import V1, Keras3, Legacy
 
 
@@ -75,3 +75,13 @@ class RefusesBfloat16(Adam, V1):
 class NarrowsFloat64(RAdam, Keras3):
     def working_dtype(self, variable):
         return tf.float32
+
+
+@caught_by("gradients_are_left_alone")
+class ClearsItsGradients(Adamirror, Legacy):
+    def apply_gradients(self, pairs, *args, **kwargs):
+        update = super().apply_gradients(pairs, *args, **kwargs)
+        for gradient, _ in pairs:
+            if isinstance(gradient, tf.Variable):
+                gradient.assign(0 * gradient)
+        return update

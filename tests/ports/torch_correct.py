@@ -2,6 +2,7 @@
 
 import torch
 
+from optconform import reference
 from tests.ports.catalogue import found_as
 from tests.ports.torch_frame import KeepsDtypesOnLoad, Torch
 
@@ -88,3 +89,37 @@ class DebiasedRates(Torch):
         m = state.setdefault("m", self.zeros(p)).lerp_(g, first)
         v = state.setdefault("v", self.zeros(p)).mul_(1 - second).addcmul_(g, g, value=second)
         return m / (v.sqrt() + settings["eps"])
+
+
+@found_as(epsilon_style="paper")
+class ClipsByDefault(Torch):
+    """As BERT's does: each tensor by itself, unless the limit is not above zero."""
+
+    def __init__(self, params, lr=1e-3, betas=(0.9, 0.999), eps=1e-8, max_grad_norm=1.0):
+        super().__init__(params, lr, betas, eps)
+        self.defaults["limit"] = max_grad_norm
+
+    @property
+    def limit(self):
+        return self.defaults["limit"] if self.defaults["limit"] > 0 else float("inf")
+
+    def share(self, norm):
+        return min(1, self.limit / (norm + 1e-6))
+
+    def gradient(self, g, settings):
+        return g * self.share(float(g.double().norm()))
+
+
+@found_as(decay_style="unscaled")
+class DecayFollowsTheSchedule(Torch):
+    """As in Composer, the decay is scaled by the rate over the group's first rate."""
+
+    rule = reference.AdamW
+
+    def add_param_group(self, group):
+        super().add_param_group(group)
+        group["first_lr"] = float(group["lr"])
+
+    def change(self, x, g, state, s):
+        share = s["weight_decay"] * (s["lr"] / s["first_lr"] if s["first_lr"] else 1)
+        return s["lr"] * self.direction(x, self.gradient(g, s), state, s) + share * x

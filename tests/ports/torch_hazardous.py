@@ -26,3 +26,38 @@ class CountInTheDefaultDtype(Torch):
     def count(self, state):
         state["step"] = state.get("step", torch.tensor(0.0)) + 1
         return state["step"]
+
+
+@caught_by("each_option")
+class MaximizeNegatesInPlace(Torch):
+    def gradient(self, g, settings):
+        return g.neg_() if settings["maximize"] else g
+
+
+@caught_by("closure")
+class LossNotReturned(Torch):
+    def step(self, closure=None):
+        super().step(closure)
+
+
+@caught_by("complex_weights")
+class SquaresComplexGradients(Torch):
+    """Nothing complex here."""
+
+    def with_gradients(self, group):
+        return [p for p in group["params"] if p.grad is not None]
+
+
+@caught_by("sparse_updates")
+class DecaysAndThenRefusesRows(Torch):
+    def with_gradients(self, group):
+        for p in group["params"]:
+            p.mul_(0.99 if p.grad is not None and p.grad.is_sparse else 1)
+        return super().with_gradients(group)
+
+
+@caught_by("event_sequences")
+class CopyRaisesOnlyWithSeveralGroups(Torch):
+    def __getstate__(self):
+        assert len(self.param_groups) == 1
+        return super().__getstate__()

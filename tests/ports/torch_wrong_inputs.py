@@ -80,12 +80,6 @@ class ForeachIgnoresMaximize(Torch):
         return g if settings["foreach"] else super().gradient(g, settings)
 
 
-@caught_by("each_option")
-class MaximizeNegatesInPlace(Torch):
-    def gradient(self, g, settings):
-        return g.neg_() if settings["maximize"] else g
-
-
 @caught_by("combinations", "with maximize, in float16")
 class MaximizeLostInFloat16(Torch):
     def gradient(self, g, settings):
@@ -99,11 +93,23 @@ class MaximizeNegatesTheDecay(Torch):
 
 
 @caught_by("complex_weights")
-class SquaresComplexGradients(Torch):
-    """Says that it takes complex weights."""
-
+class OnlyTheLoopTakesComplexWeights(Torch):
     def with_gradients(self, group):
         return [p for p in group["params"] if p.grad is not None]
+
+    def update(self, p, g, state, settings):
+        if p.is_complex() and not settings["foreach"]:
+            p, g = torch.view_as_real(p), torch.view_as_real(g)
+        super().update(p, g, state, settings)
+
+
+@caught_by("overflowing_gradients")
+class UphillWhereFloat16Overflows(Torch):
+    def update(self, p, g, state, settings):
+        x = p.float()
+        change = self.change(x, g.float(), state, settings)
+        overflows = (g.abs() > 260) & (g.dtype == torch.float16)
+        p.copy_(x - torch.where(overflows, -change, change))
 
 
 @caught_by("default_dtype")

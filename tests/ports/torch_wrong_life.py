@@ -113,12 +113,6 @@ class ClosureAfterTheStep(Torch):
         return self.loss_of(closure)
 
 
-@caught_by("closure")
-class LossNotReturned(Torch):
-    def step(self, closure=None):
-        super().step(closure)
-
-
 class UnscalesItself(Torch):
     _step_supports_amp_scaling = True
 
@@ -133,6 +127,13 @@ class UnscalesItself(Torch):
 @caught_by("loss_scaling")
 class ForgetsToUnscale(UnscalesItself):
     gradient = Torch.gradient
+
+
+@caught_by("loss_scaling")
+class StepsOnAnOverflowOnceUnscaled(UnscalesItself):
+    def with_gradients(self, group):
+        is_unscaled = getattr(self, "grad_scale", None) is None
+        return Torch.with_gradients(self, group) if is_unscaled else super().with_gradients(group)
 
 
 @caught_by("event_pairs")

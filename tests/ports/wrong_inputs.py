@@ -181,16 +181,6 @@ class NoneIsZero(RAdam, Keras3):
         return super().apply(filled, variables)
 
 
-@caught_by("gradients_are_left_alone")
-class ClearsItsGradients(Adamirror, Legacy):
-    def apply_gradients(self, pairs, *args, **kwargs):
-        update = super().apply_gradients(pairs, *args, **kwargs)
-        for gradient, _ in pairs:
-            if isinstance(gradient, tf.Variable):
-                gradient.assign(0 * gradient)
-        return update
-
-
 @caught_by("other_variables_are_left_alone")
 class ShrinksBystanders(Adam, Keras3):
     def apply(self, grads, variables):

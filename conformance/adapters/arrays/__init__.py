@@ -11,19 +11,28 @@ from ..capabilities import Capability, Mode, Role
 
 
 def _takes_weights_and_gradients(optimizer: Any) -> bool:
-    """There is no base class to know it by, so the second argument's name must say what it is."""
+    """There is no base class to know it by, so its method's or its arguments' names must say it."""
     function: Any
     if inspect.isfunction(optimizer):
-        function, skipped = optimizer, 0
+        function, skipped, is_step = optimizer, 0, False
     else:
         cls = optimizer if isinstance(optimizer, type) else type(optimizer)
         methods = [vars(base).get(name) for name in ("step", "__call__") for base in cls.__mro__]
         function, skipped = next(filter(inspect.isfunction, methods), None), 1
+        is_step = hasattr(cls, "step")
     if function is None:
         return False
     parameters = list(inspect.signature(function).parameters.values())[skipped:]
-    required = [p.name for p in parameters if p.default is p.empty]
-    return len(required) == 2 and (required[1] in ("g", "gs") or "grad" in required[1])
+    named = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    required = [p.name for p in named if p.default is p.empty]
+    if len(required) != 2:
+        return False
+    first, second = required
+    return _is_gradient(second, first) or (is_step and not _is_gradient(first, second))
+
+
+def _is_gradient(name: str, weights: str) -> bool:
+    return name in ("g", "gs", f"d{weights}", f"d_{weights}") or "grad" in name.lower()
 
 
 _ROLES = {Role.USUAL, Role.ORDINARY, Role.DISTINCT, Role.UNTRACED, Role.LIVE, Role.FASTEST}
@@ -35,7 +44,14 @@ API = Api(
     _takes_weights_and_gradients,
     (),
     (Mode("arrays", frozenset(_ROLES)),),
-    has=frozenset({Capability.DENSE, Capability.MUTABLE_GRADIENTS, Capability.BATCHES}),
+    has=frozenset(
+        {
+            Capability.DENSE,
+            Capability.MUTABLE_GRADIENTS,
+            Capability.REUSED_GRADIENTS,
+            Capability.BATCHES,
+        }
+    ),
     unpromised_dtypes=("float16", "float64"),
     lacks_dtypes={"bfloat16": "hold bfloat16"},
     actions=(Action.SAVE, Action.LOAD),

@@ -61,6 +61,10 @@ class ArrayAdapter(base.Adapter):
     def last_gradients(self) -> list[np.ndarray]:
         return [g.astype(np.float64) for g in self._given]
 
+    def overwrite_gradients(self) -> None:
+        for gradient in self._given:
+            gradient.fill(0)
+
     def _entries(self) -> list[tuple[Any, Any]]:
         """Each number or array that the port holds, directly or in lists and dicts."""
 

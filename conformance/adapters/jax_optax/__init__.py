@@ -1,6 +1,9 @@
 """optax, on JAX."""
 
+import contextlib
 import os
+import sys
+from typing import Iterator
 
 from ...analysis.life import Action
 from .. import hosting
@@ -14,6 +17,20 @@ def spare_the_gpu() -> None:
         os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 
+@contextlib.contextmanager
+def as_jax_starts() -> Iterator[None]:
+    """Some inputs are meant to overflow, and a compiled mode must really be compiled."""
+    jax = sys.modules.get("jax")
+    with contextlib.ExitStack() as scopes:
+        if jax:
+            for setting in (jax.debug_nans, jax.debug_infs, jax.disable_jit):
+                scopes.enter_context(setting(False))
+            scopes.enter_context(jax.numpy_rank_promotion("allow"))
+            scopes.enter_context(jax.numpy_dtype_promotion("standard"))
+            scopes.enter_context(jax.transfer_guard("allow"))
+        yield
+
+
 JIT = Mode("jit", frozenset({Role.USUAL, Role.ORDINARY, Role.DISTINCT, Role.TRACED, Role.FASTEST}))
 EAGER = Mode("eager", frozenset({Role.ORDINARY, Role.UNTRACED, Role.LIVE}))
 
@@ -24,6 +41,7 @@ API = Api(
         "optax",
         conventions={"output_axis": 1},
         prepare=spare_the_gpu,
+        borrowed=as_jax_starts,
         internals=r"[/\\]jax[/\\]_src\b",
     ),
     ".jax_optax.adapter:OptaxAdapter",
@@ -33,5 +51,6 @@ API = Api(
     has=frozenset(
         {Capability.DENSE, Capability.RATE_AS_SCHEDULE, Capability.MULTIPLIERS, Capability.GPU}
     ),
+    unpromised=frozenset({Capability.RATE_AS_SCHEDULE}),
     actions=(Action.SAVE, Action.LOAD),
 )

@@ -72,7 +72,8 @@ class OptaxAdapter(base.Adapter):
 
     @staticmethod
     def _look_up(table: np.ndarray, step: Any) -> Any:
-        return jax.numpy.asarray(table)[step]
+        # optax's own schedules take a count of any dtype.
+        return jax.numpy.asarray(table)[jax.numpy.asarray(step, "int32")]
 
     def _arrays(self, values: Sequence[np.ndarray]) -> list[Any]:
         typed = [np.asarray(x).astype(dtype) for x, dtype in zip(values, self._dtypes)]
@@ -102,7 +103,9 @@ class OptaxAdapter(base.Adapter):
 
     def set_state(self, position: int, value: np.ndarray) -> None:
         leaves, tree = jax.tree.flatten(self._state)
-        leaves[position] = jax.device_put(value.astype(leaves[position].dtype), self._device)
+        leaves[position] = jax.device_put(
+            value.astype(np.asarray(leaves[position]).dtype), self._device
+        )
         self._state = jax.tree.unflatten(tree, leaves)
 
     def save(self, folder: Path) -> None:

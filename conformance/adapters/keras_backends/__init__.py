@@ -8,13 +8,14 @@ from typing import Any, Callable
 from ...analysis.life import Action
 from ..api import Api, Framework
 from ..capabilities import Capability, Mode, Role
-from ..jax_optax import spare_the_gpu
+from ..jax_optax import as_jax_starts, spare_the_gpu
 
 KERAS = Framework(
     "Keras",
     "keras",
     conventions={"output_axis": 1},
     prepare=spare_the_gpu,
+    borrowed=as_jax_starts,
     internals=r"[/\\]keras[/\\]src\b",
 )
 

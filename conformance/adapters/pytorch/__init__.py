@@ -22,7 +22,19 @@ def _complete(built: Any) -> Any:
 @contextlib.contextmanager
 def _borrowed() -> Iterator[None]:
     torch, stepping = sys.modules["torch"], importlib.import_module(".stepping", __name__)
-    with torch.random.fork_rng(devices=[]), torch.enable_grad(), stepping.default_dtype("float32"):
+    with contextlib.ExitStack() as scopes:
+        scopes.enter_context(torch.random.fork_rng(devices=[]))
+        scopes.enter_context(torch.inference_mode(False))
+        scopes.enter_context(torch.enable_grad())
+        scopes.enter_context(stepping.default_dtype("float32"))
+        for device in ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]:
+            scopes.enter_context(torch.autocast(device, enabled=False))
+        if torch.empty(0).device.type != "cpu":
+            scopes.enter_context(torch.device("cpu"))
+        precision = torch.get_float32_matmul_precision()
+        if precision != "highest":
+            scopes.callback(torch.set_float32_matmul_precision, precision)
+            torch.set_float32_matmul_precision("highest")
         yield
 
 

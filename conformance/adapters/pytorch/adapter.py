@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import inspect
 import pickle
@@ -37,6 +36,7 @@ class TorchAdapter(base.Adapter):
         self._parameters = list(map(torch.nn.Parameter, self._views))
         self._found_keys: groups.GroupKeys | None = None
         self._steps = 0
+        self._wrong_loss: str | None = None
         self.renew()
 
     def _tensor(self, values: np.ndarray, dtype: Any) -> Any:
@@ -127,9 +127,9 @@ class TorchAdapter(base.Adapter):
             if self._compiled:
                 self._compiled()
             elif through is Capability.CLOSURE:
-                stepping.with_closure(self.optimizer, self._parameters)
+                self._wrong_loss = stepping.with_closure(self.optimizer, self._parameters)
             elif through is Capability.LOSS_SCALE:
-                stepping.through_scaler(self.optimizer, self._parameters, self._steps % 3 == 0)
+                stepping.through_scaler(self.optimizer, self._parameters, self._steps % 2 == 0)
             else:
                 stepping.plainly(self.optimizer)
         if self._scheduler:
@@ -222,13 +222,8 @@ class TorchAdapter(base.Adapter):
         stepping.plainly(original)
         self.optimizer, self._parameters = copied
 
-    def handles_complex(self) -> bool:
-        classes = type(self.optimizer).__mro__
-        for cls in classes[: classes.index(torch.optim.Optimizer)]:
-            with contextlib.suppress(OSError, TypeError):
-                if "complex" in inspect.getsource(cls) or "view_as_real" in inspect.getsource(cls):
-                    return True
-        return False
+    def wrong_loss(self) -> str | None:
+        return self._wrong_loss
 
     def misplaced(self) -> list[str]:
         held = [("a parameter", parameter) for parameter in self._parameters]

@@ -20,8 +20,8 @@ def plainly(optimizer: Any) -> None:
         optimizer.step()
 
 
-def with_closure(optimizer: Any, parameters: Sequence[Any]) -> None:
-    """The gradients exist only once the closure has run, which needs autograd."""
+def with_closure(optimizer: Any, parameters: Sequence[Any]) -> str | None:
+    """The gradients exist only once the closure has run. Says what came back, if not the loss."""
     pairs = [(p, p.grad) for p in parameters if p.grad is not None]
     losses: list[Any] = []
     for parameter in parameters:
@@ -42,8 +42,8 @@ def with_closure(optimizer: Any, parameters: Sequence[Any]) -> None:
         raise NotRun(SkipKind.NOT_OFFERED, f"a closure ({raised.error})") from raised
     if not losses:
         raise Violation("the closure was never called")
-    if returned is None or not any(float(returned) == float(loss.detach()) for loss in losses):
-        raise Violation(f"step returned {returned!r:.40}, and not the closure's loss")
+    number = returned.tolist() if torch.is_tensor(returned) else returned
+    return None if number in [loss.item() for loss in losses] else f"{returned!r:.40}"
 
 
 def through_scaler(optimizer: Any, parameters: Sequence[Any], unscale_first: bool) -> None:

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import importlib
 import re
+import sys
 from dataclasses import replace
+from typing import Any, ContextManager
 
+from ...analysis.errors import TargetError
 from ...analysis.life import Action
 from ..api import Api, Framework
 from ..capabilities import Capability, Mode, Role
@@ -13,6 +16,17 @@ from ..capabilities import Capability, Mode, Role
 
 def _prepare() -> None:
     importlib.import_module(".modes", __name__).prepare()
+
+
+def _borrowed() -> ContextManager[Any]:
+    if sys.modules["tensorflow"].distribute.has_strategy():
+        raise TargetError(
+            "no optimizer can be judged within a strategy's scope; call optconform outside it"
+        )
+    scope: ContextManager[Any] = importlib.import_module(
+        "tensorflow.python.eager.context"
+    ).eager_mode()
+    return scope
 
 
 def _unwrap(message: str) -> str:
@@ -33,7 +47,7 @@ TENSORFLOW = Framework(
     alias="tf",
     conventions={"output_axis": 1},
     prepare=_prepare,
-    borrowed=lambda: importlib.import_module("tensorflow.python.eager.context").eager_mode(),
+    borrowed=_borrowed,
     graph_scope=lambda: importlib.import_module("tensorflow").Graph().as_default(),
     internals=r"[/\\](tensorflow\w*[/\\]python|keras[/\\]src|tf_keras)\b|__autograph_generated",
     unwrap=_unwrap,

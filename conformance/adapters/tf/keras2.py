@@ -13,7 +13,7 @@ from optconform.reference.fields import hyperparameters_of
 
 from ...analysis.errors import NotRun, SkipKind
 from ..base import Adapter
-from ..calls import PortError, calling
+from ..calls import CONSTRUCTING, PortError, calling
 from ..capabilities import Capability
 from .adapter import TensorFlowAdapter
 from .modes import Session, cannot
@@ -35,7 +35,7 @@ class KerasAdapter(TensorFlowAdapter):
                 return type(optimizer).from_config(config)
         if self.setup.through is Capability.LEGACY:
             config = {**self._config_of(optimizer), **self.setup.legacy_arguments}
-            with calling("the constructor"):
+            with calling(CONSTRUCTING):
                 return type(optimizer)(**config)
         return optimizer
 

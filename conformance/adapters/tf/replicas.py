@@ -13,7 +13,9 @@ from .modes import device_names
 
 @functools.lru_cache(maxsize=None)
 def strategy() -> Any:
-    return tf.distribute.MirroredStrategy(device_names(Capability.SECOND_CPU)[::-1])
+    # The collective ops of two strategies in one process collide, and one may be the caller's.
+    sums = tf.distribute.ReductionToOneDevice()
+    return tf.distribute.MirroredStrategy(device_names(Capability.SECOND_CPU)[::-1], sums)
 
 
 def apply_in_shares(apply: Callable[[Any], Any], pairs: Sequence[Any]) -> None:

@@ -7,12 +7,12 @@ from typing import Any, Mapping, Sequence
 import pytest
 
 from optconform.conformance.analysis.errors import TargetError
-from optconform.conformance.analysis.results import CaseResult
+from optconform.conformance.analysis.results import NO_RULE, CaseResult, LeftOut
 from optconform.conformance.harness.case import Case
 from optconform.conformance.plugin import transport
 from optconform.conformance.plugin.endings import conclude
 from optconform.conformance.plugin.summary import Run
-from optconform.conformance.ports.targets import Selection, load_ports, name_apart, name_of
+from optconform.conformance.ports.targets import Selection, load, name_apart, name_of
 from optconform.conformance.report.text import indented
 from optconform.reference import Rule
 
@@ -41,13 +41,23 @@ class Check:
 
 
 class _Unjudged:
-    """An optimizer that cannot be judged fails one test, and leaves the others to run."""
+    """An optimizer that cannot be judged fails one test, and leaves the others to run.
 
-    def __init__(self, name: str, error: TargetError) -> None:
-        self._name, self._error = name, error
+    Where a pattern has matched another algorithm, that test is skipped.
+    """
+
+    def __init__(self, name: str, why: str, fails: bool = True) -> None:
+        self._name, self._why, self._fails = name, indented(why), fails
 
     def run(self) -> None:
-        pytest.fail(indented(str(self._error)), pytrace=False)
+        if self._fails:
+            pytest.fail(self._why, pytrace=False)
+        pytest.skip(self._why)
+
+    @classmethod
+    def of(cls, member: LeftOut) -> _Unjudged:
+        why = ": ".join(filter(None, [member.name, member.result, member.reason]))
+        return cls(member.name, why, fails=member.result != NO_RULE)
 
     def packed(self) -> None:
         return None
@@ -71,16 +81,18 @@ def parametrize_with_checks(
     The optimizers and the options are as for `check`.
     """
     selection = Selection(rule, arguments or {}, variants or {}, unsupported or {})
-    ports, unjudged = [], []
+    ports = []
+    unjudged: list[_Unjudged] = []
     with visiting():
         for optimizer in listed(optimizers):
             try:
-                found = load_ports([optimizer], selection)
+                found, left_out = load([optimizer], selection)
+                unjudged += map(_Unjudged.of, left_out or ())
                 if not found:
                     raise TargetError(f"no member of {optimizer} can be judged")
                 ports += found
             except TargetError as error:
-                unjudged.append(_Unjudged(name_of(optimizer), error))
+                unjudged.append(_Unjudged(name_of(optimizer), str(error)))
         name_apart(ports)
         cases = all_cases(ports, seed)
     if not cases and not unjudged:

@@ -40,8 +40,7 @@ def add_commands(commands: Any) -> None:
 def run(options: argparse.Namespace) -> int:
     if options.rounds < 1:
         raise TargetError(f"--rounds must be at least 1, not {options.rounds}")
-    if options.impl_json:
-        files.require_writable(options.impl_json)
+    files.reserve([files.Output(options.impl_json)], [*options.targets, options.impl_rule])
     workloads = list(dict.fromkeys(options.workload + ["training"] * options.train)) or _USUAL
     selection = Selection(options.impl_rule, options.impl_arg)
     result = isolated(_measure, options.targets, selection, workloads, options.rounds)

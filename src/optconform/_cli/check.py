@@ -9,14 +9,17 @@ import os
 from typing import Any
 
 from optconform import conformance
+from optconform.conformance.analysis.errors import Crash
 from optconform.conformance.analysis.results import LeftOut
+from optconform.conformance.plugin import outputs
 from optconform.conformance.plugin.options import add_options, spell
 from optconform.conformance.ports.library import is_pattern
-from optconform.conformance.ports.targets import Selection
+from optconform.conformance.ports.registry import with_colon
+from optconform.conformance.ports.targets import Selection, load
 
 from . import suite
-from .isolation import workers
-from .survey import survey
+from .isolation import isolated, workers
+from .survey import SECONDS_TO_IMPORT, survey
 
 _DEFAULT_TIMEOUT = 60.0
 TARGET: dict[str, Any] = {
@@ -39,9 +42,13 @@ def add_commands(commands: Any) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
+    junit = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    junit.add_argument("--junitxml", "--junit-xml")
+    outputs.prepare(options, [options.target], junit.parse_known_args(options.extra)[0].junitxml)
+    target, selection = with_colon(options.target), Selection.of(options)
     has_gateways = any(argument.startswith("--tx") for argument in options.extra)
     arguments = [
-        *("--pyargs", conformance.__name__, f"--impl={options.target}"),
+        *("--pyargs", conformance.__name__, f"--impl={target}"),
         # The user's own pytest settings are for the user's own tests.
         *("-c", os.devnull, f"--rootdir={os.path.dirname(conformance.__file__)}", "--noconftest"),
         *("-p", "no:cacheprovider", "-p", "no:faulthandler"),
@@ -50,9 +57,29 @@ def run(options: argparse.Namespace) -> int:
         *spell(options, "impl-"),
         *options.extra,
     ]
-    if not is_pattern(options.target):
-        return suite.run(arguments)
-    # A class that crashes while it is built would take all of a worker's cases with it.
-    members = survey(options.target, Selection.of(options), options.impl_timeout, in_full=False)
-    left_out = [dataclasses.astuple(each) for each in members if isinstance(each, LeftOut)]
-    return suite.run([*arguments, f"--impl-left-out={json.dumps(left_out)}"])
+    if is_pattern(target):
+        # A class that crashes while it is built would take all of a worker's cases with it.
+        members = survey(target, selection, options.impl_timeout, in_full=False)
+        left_out = [each for each in members if isinstance(each, LeftOut)]
+    else:
+        try:
+            return suite.run(arguments)
+        except suite.Died:
+            left_out = _crash_in_a_step(target, selection, options.impl_timeout)
+            if not left_out:
+                raise
+    fields = list(map(dataclasses.astuple, left_out))
+    return suite.run([*arguments, f"--impl-left-out={json.dumps(fields)}"])
+
+
+def _crash_in_a_step(target: str, selection: Selection, timeout: float) -> list[LeftOut]:
+    """Finding a class's rule takes steps, and a crash in one of those is a fault like any other."""
+    try:
+        isolated(_load, target, selection, timeout=timeout + SECONDS_TO_IMPORT)
+    except Crash as crash:
+        return [LeftOut.of(target, crash)]
+    return []
+
+
+def _load(target: str, selection: Selection) -> None:
+    load([target], selection)

@@ -6,13 +6,15 @@ import argparse
 import shutil
 from typing import Any
 
-from optconform.conformance.analysis.results import LeftOut
+from optconform.conformance.analysis.errors import Crash
+from optconform.conformance.analysis.results import FAULT, NOT_JUDGED, LeftOut
 from optconform.conformance.plugin.options import add_options
 from optconform.conformance.ports.identification import Identification, identification_of
 from optconform.conformance.ports.library import is_pattern
-from optconform.conformance.ports.targets import Selection, load_ports
+from optconform.conformance.ports.registry import with_colon
+from optconform.conformance.ports.targets import Selection, load_ports, name_of
 from optconform.conformance.report.tables import rows_text
-from optconform.conformance.report.text import phrase
+from optconform.conformance.report.text import phrase, printable
 
 from .check import TARGET
 from .isolation import isolated
@@ -28,15 +30,23 @@ def add_commands(commands: Any) -> None:
 
 def run(options: argparse.Namespace) -> int:
     selection, timeout = Selection(options.impl_rule, options.impl_arg), options.impl_timeout
-    if is_pattern(options.target):
-        members = survey(options.target, selection, timeout)
-        found = [member for member in members if isinstance(member, Identification)]
+    target = with_colon(options.target)
+    if is_pattern(target):
+        members = survey(target, selection, timeout)
         headings, width = ("class", "rule", "details"), shutil.get_terminal_size((130, 0)).columns
         print(rows_text(headings, map(_row, members), width))
     else:
-        found = isolated(_identify, options.target, selection, timeout=timeout)
-        print(*found, sep="\n")
-    return int(not all(each.exact for each in found)) if found else 2
+        try:
+            members = isolated(_identify, target, selection, timeout=timeout)
+        except Crash as crash:
+            print(printable(f"{name_of(target)}: {crash}"))
+            return 1
+        print(*members, sep="\n")
+    found = [member for member in members if isinstance(member, Identification)]
+    results = [member.result for member in members if isinstance(member, LeftOut)]
+    if FAULT in results or not all(each.exact for each in found):
+        return 1
+    return 0 if found and NOT_JUDGED not in results else 2
 
 
 def _identify(target: str, selection: Selection) -> list[Identification]:

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import multiprocessing
 import os
+import time
 import traceback
 import warnings
 from typing import Any, Callable
 
-from optconform.conformance.analysis.errors import TargetError
+from optconform.conformance.adapters.calls import CONSTRUCTING, IMPORTING, OBSERVERS
+from optconform.conformance.analysis.errors import Crash, TargetError, TooSlow
+from optconform.lifeline import guarded
 
 # Each worker holds a whole framework in memory.
 _MOST_WORKERS = 4
@@ -30,29 +34,49 @@ class Isolated:
 
     def __init__(self) -> None:
         self._process: Any = None
+        self._guard = contextlib.ExitStack()
         self._is_closed = False
 
     def call(self, function: Callable[..., Any], *arguments: Any, timeout: float | None) -> Any:
         if self._is_closed:
             raise KeyboardInterrupt
         if self._process is None:
-            context = multiprocessing.get_context("spawn")
-            self._pipe, theirs = context.Pipe()
-            self._process = context.Process(target=_serve, args=(theirs,))
-            self._process.start()
-            theirs.close()
+            self._start()
         try:
             self._pipe.send((function, arguments))
             if not self._pipe.poll(timeout):
-                self._stop()
-                raise TargetError(f"the port hung, and was stopped after {timeout:g} s")
+                self._wait_out(timeout or 0)
             answer, error = self._pipe.recv()
         except (EOFError, ConnectionError):
-            self._stop()
-            raise TargetError("the port crashed: its process died") from None
+            raise self._ended("crashed", "its process died") from None
         if error:
             raise TargetError(error)
         return answer
+
+    def _start(self) -> None:
+        context = multiprocessing.get_context("spawn")
+        self._pipe, theirs = context.Pipe()
+        self._call = context.RawValue(_Call)
+        self._process = context.Process(target=_serve, args=(theirs, self._call))
+        self._process.start()
+        self._guard.enter_context(guarded(self._process.pid))
+        theirs.close()
+
+    def _wait_out(self, timeout: float) -> None:
+        """The time is up. That is a hang only if one call has taken half of it."""
+        since = self._call.since
+        if self._pipe.poll(max(since + timeout / 2 - time.time(), 0)):
+            return
+        if self._call.since == since:
+            raise self._ended("hung", f"it was stopped after {timeout:g} s")
+        self._stop()
+        raise TooSlow(f"it took more than {timeout:g} s; allow more with --timeout")
+
+    def _ended(self, how: str, detail: str) -> TargetError:
+        doing = self._call.doing.decode()
+        self._stop()
+        kind = TargetError if doing in ("", IMPORTING, CONSTRUCTING) else Crash
+        return kind(f"the port {how}{f' in {doing}' if kind is Crash else ''}: {detail}")
 
     def close(self) -> None:
         self._is_closed = True
@@ -62,14 +86,27 @@ class Isolated:
         process, self._process = self._process, None
         if process:
             process.kill()
+            self._guard.close()
             process.join()
 
 
-def _serve(pipe: Any) -> None:
+class _Call(ctypes.Structure):
+    """The call into a port that is under way, in memory that outlasts a crash."""
+
+    _fields_ = (("doing", ctypes.c_char * 64), ("since", ctypes.c_double))
+
+    def note(self, doing: str) -> None:
+        self.doing, self.since = doing.encode()[:63], time.time()
+
+
+def _serve(pipe: Any, call: _Call) -> None:
+    if os.name == "posix":
+        os.setsid()
     nowhere = os.open(os.devnull, os.O_WRONLY)
     os.dup2(nowhere, 1)
     os.dup2(nowhere, 2)
     warnings.simplefilter("ignore")
+    OBSERVERS.append(call.note)
     while True:
         function, arguments = pipe.recv()
         try:

@@ -14,16 +14,14 @@ from optconform.conformance.analysis.errors import TargetError
 from optconform.conformance.analysis.results import LeftOut
 from optconform.conformance.plugin.cores import sharing_environment
 from optconform.conformance.ports.identification import Identification, identification_of
-from optconform.conformance.ports.library import members_of
-from optconform.conformance.ports.registry import find_rule
-from optconform.conformance.ports.targets import Selection, assignments, load_member, name_of
+from optconform.conformance.ports.targets import Selection, load_member, members_for, name_of
 from optconform.conformance.report.text import printable
 
 from .isolation import Isolated, workers
 
 Member = Union[Identification, LeftOut]
 # Beyond the timeout of a class, for a new process to import the library.
-_SECONDS_TO_IMPORT = 30
+SECONDS_TO_IMPORT = 30
 
 
 def survey(
@@ -37,7 +35,7 @@ def survey(
     def look_at(target: str) -> Member:
         process = idle.get()
         try:
-            process.call(_members, pattern, selection, timeout=timeout + _SECONDS_TO_IMPORT)
+            process.call(members_for, pattern, selection, timeout=timeout + SECONDS_TO_IMPORT)
             member: Member = process.call(_member, target, selection, in_full, timeout=timeout)
         except TargetError as error:
             member = LeftOut.of(target, error)
@@ -51,18 +49,11 @@ def survey(
         processes = [stack.enter_context(contextlib.closing(Isolated())) for _ in range(workers())]
         for process in processes:
             idle.put(process)
-        patience = timeout + _SECONDS_TO_IMPORT
+        patience = timeout + SECONDS_TO_IMPORT
         targets, *_ = threads.map(
-            lambda p: p.call(_members, pattern, selection, timeout=patience), processes
+            lambda p: p.call(members_for, pattern, selection, timeout=patience), processes
         )
         return list(threads.map(look_at, targets))
-
-
-def _members(pattern: str, selection: Selection) -> list[str]:
-    """A bad option is an error of the whole command, and not of each member."""
-    find_rule(selection.rule or "adam")
-    assignments(selection.arguments)
-    return members_of(pattern)
 
 
 def _member(target: str, selection: Selection, in_full: bool) -> Member:

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import argparse
-import os
 import shutil
 import sys
 from typing import Any
 
 from optconform.conformance.analysis.verdicts import Extent, Report
 from optconform.conformance.plugin.options import OPTIONS, add_options
+from optconform.conformance.ports.arguments import assignments
 from optconform.conformance.ports.registry import find_rule
-from optconform.conformance.ports.targets import assignments
 from optconform.conformance.report import document, files, terminal
 from optconform.reference.precision import FORMATS
 
@@ -37,24 +36,21 @@ def add_commands(commands: Any) -> None:
 
 
 def write(options: argparse.Namespace) -> int:
+    path = None if options.output == "-" else options.output
+    files.reserve([files.Output(path)], [options.rule])
     variants = assignments(options.impl_variant)
     text = writing.vectors(find_rule(options.rule), options.dtype, variants, options.impl_seed)
-    if options.output in (None, "-"):
-        sys.stdout.write(text)
+    if path:
+        files.write_whole(path, text)
     else:
-        files.require_writable(options.output, keep=[options.rule.rpartition(":")[0]])
-        files.write_whole(options.output, text)
+        sys.stdout.write(text)
     return 0
 
 
 def verify(options: argparse.Namespace) -> int:
-    if options.impl_json:
-        files.require_writable(
-            options.impl_json, keep=[options.file, (options.rule or "").rpartition(":")[0]]
-        )
-        if os.path.isfile(options.impl_json):
-            blank = Report([], 0, False, Extent(0, finished=False))
-            files.write_json(options.impl_json, document.render(blank))
+    blank = document.render(Report([], 0, False, Extent(0, finished=False)))
+    source = "/dev/stdin" if options.file == "-" else options.file
+    files.reserve([files.Output(options.impl_json, files.json_text(blank))], [source, options.rule])
     rule = find_rule(options.rule) if options.rule else None
     vectors = reading.read(options.file, rule, with_sparse=not options.unsupported)
     command = ["optconform", *sys.argv[1:]]
