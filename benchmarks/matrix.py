@@ -55,19 +55,25 @@ def results(report: dict[str, Any]) -> dict[str, str]:
 
 
 class Reproducer(NamedTuple):
-    """Its docstring says what is wrong, which checks find it, and perhaps in which rules."""
+    """Its docstring says what is wrong, which checks find it, and perhaps in which rules.
+
+    Where the library's authors state the limit themselves, `documented` says how.
+    """
 
     script: Path
     what: str
     checks: list[str]
     rules: list[str]
+    documented: str
 
     @classmethod
     def read(cls, script: Path) -> Reproducer:
         docstring = ast.get_docstring(ast.parse(script.read_text("utf-8"))) or ""
-        what, checks, *rules = re.split(r"\n(?:Found by|In):", docstring)
-        lists = (re.findall(r"\w+", text) for text in (checks, "".join(rules)))
-        return cls(script, " ".join(what.split()), *lists)
+        what, *parts = re.split(r"\n(Found by|In|Documented):", docstring)
+        fields = dict(zip(parts[::2], parts[1::2]))
+        checks, rules = (re.findall(r"\w+", fields.get(name, "")) for name in ("Found by", "In"))
+        what, documented = (" ".join(x.split()) for x in (what, fields.get("Documented", "")))
+        return cls(script, what, checks, rules, documented)
 
 
 def reproducers(port: dict[str, Any]) -> dict[str, list[Reproducer]]:

@@ -41,6 +41,9 @@ def cell(port: dict[str, Any] | None) -> str:
         return ""
     count = len(matrix.hazards(port))
     verdict = {"conforms": "ok", "does not conform": "**fault**"}.get(port["verdict"])
+    shown = matrix.reproducers(port).values()
+    if shown and all(found and all(each.documented for each in found) for found in shown):
+        verdict = "limit"
     return (verdict or port["verdict"]) + f" ({count})" * bool(count)
 
 
@@ -68,16 +71,19 @@ def by_port(reports: dict[str, dict[str, Any]]) -> dict[str, Results]:
     return dict(sorted(ports.items()))
 
 
-def faults(ports: dict[str, Results]) -> Iterator[list[str]]:
+def faults(ports: dict[str, Results], documented: bool) -> Iterator[list[str]]:
     """A row for each reproducer, with the ports in which the suite found its fault."""
     found = collections.defaultdict(list)
     for name, results in ports.items():
         for where, port in results.items():
             for each in itertools.chain(*matrix.reproducers(port).values()):
-                found[each.script, each.what].append([*name.split("/"), where])
-    for (script, what), names in sorted(found.items()):
+                if bool(each.documented) == documented:
+                    found[each.script].append([*name.split("/"), where])
+    for script, names in sorted(found.items()):
+        each = matrix.Reproducer.read(script)
         cells = (", ".join(sorted(set(part))) for part in zip(*names))
-        yield [*cells, f"[{what}](../{script.relative_to(matrix.ROOT).as_posix()})"]
+        link = f"[{each.what}](../{script.relative_to(matrix.ROOT).as_posix()})"
+        yield [*cells, f"{link} {each.documented}".strip()]
 
 
 def render(reports: dict[str, dict[str, Any]]) -> str:
@@ -107,11 +113,21 @@ def differences(reports: dict[str, dict[str, Any]]) -> str:
 def sections(reports: dict[str, dict[str, Any]], ports: dict[str, Results]) -> Iterator[str]:
     yield "## Real faults"
     yield "Each links to a script that shows it without optconform."
-    yield table(["Library", "Rules", "Seen in", "Fault"], list(faults(ports)))
+    yield table(["Library", "Rules", "Seen in", "Fault"], list(faults(ports, documented=False)))
+
+    yield "## Documented limits"
+    yield (
+        "Their authors state these, so they are no faults of the library. The suite reads no docs, "
+        "and fails such a port until `--unsupported` leaves those cases out."
+    )
+    yield table(["Library", "Rules", "Seen in", "Limit"], list(faults(ports, documented=True)))
 
     titles = [title(*item) for item in reports.items()]
     yield "## Verdicts"
-    yield "The number in brackets counts hazards. An empty cell was not run."
+    yield (
+        "The number in brackets counts hazards. A port with a `limit` fails only where its authors "
+        "say that it will. An empty cell was not run."
+    )
     rows = [[name, *(cell(own.get(t)) for t in titles)] for name, own in ports.items()]
     yield table(["Port", *titles], rows)
 

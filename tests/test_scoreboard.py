@@ -70,6 +70,22 @@ def test_reports_merge_into_a_row_for_each_port():
     assert "| v1/adam | sparse dense | xla (TF 1.15); bad_indices |" in page
 
 
+def test_a_documented_limit_is_not_shown_as_a_fault():
+    def page(*checks):
+        findings = [{"level": "fault", "check": check} for check in checks]
+        bert = {**port("bert", "does not conform"), "findings": findings}
+        report = {"environment": {"tensorflow": "1.15.5"}, "ports": [bert]}
+        return scoreboard.render({"tf115": report}).partition("## Documented limits")
+
+    faults, _, rest = page("iterations")
+    assert "global_step" in rest
+    assert "global_step" not in faults
+    assert "| bert/adam | limit |" in rest
+    faults, _, rest = page("iterations", "dense_updates")
+    assert "float32" in faults
+    assert "| bert/adam | **fault** |" in rest
+
+
 def test_the_page_has_every_recorded_port():
     page = scoreboard.PAGE.read_text("utf-8")
     unrecorded = page.partition("red until they are recorded")[2]

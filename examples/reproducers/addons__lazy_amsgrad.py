@@ -1,6 +1,7 @@
-"""LazyAdam takes amsgrad=True, and ignores it for sparse gradients.
+"""LazyAdam accepts amsgrad=True, and ignores it for sparse gradients.
 
 Found by: each_option
+Documented: Its docstring says that the argument can only be False.
 """
 
 import tensorflow as tf

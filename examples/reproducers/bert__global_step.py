@@ -1,6 +1,7 @@
-"""It does not advance the `global_step` that it is given, so schedules stand still.
+"""It does not advance the `global_step` that it is given.
 
 Found by: iterations, changing_rate
+Documented: A comment in its `create_optimizer` says so, and that function advances the step itself.
 """
 
 import tensorflow.compat.v1 as tf

@@ -1,4 +1,4 @@
-"""Its slots are named after the weight alone, so a second update of that weight raises.
+"""Its slots are named after the weight alone, so a second update op for that weight raises.
 
 Found by: dense_and_sparse_together
 """

@@ -1,4 +1,6 @@
-"""AdamW's decay does not wait for the gradient, which may then be computed from a decayed weight.
+"""In a v1 graph whose ops run in parallel, AdamW's decay does not wait for the gradient.
+
+The gradient may then be computed from a decayed weight.
 
 Found by: reads_and_writes_are_ordered
 """

@@ -1,4 +1,4 @@
-"""While early Keras 3 accumulates gradients, it debiases and decays as if each call were a step.
+"""With gradient_accumulation_steps, Keras 3.3 debiases and decays as if each call were a step.
 
 Found by: each_option, combinations
 """

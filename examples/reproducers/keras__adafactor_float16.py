@@ -1,4 +1,4 @@
-"""Keras's Adafactor raises on float16 weights in a `tf.function`.
+"""On TensorFlow, Keras's Adafactor raises on float16 variables in a `tf.function`.
 
 Found by: dense_updates
 In: adafactor

@@ -1,4 +1,6 @@
-"""In Nadam, and on PyTorch in Adam, a float16 weight that comes first gives all its accuracy.
+"""If the first weight is float16, float32 weights get steps of only float16's accuracy.
+
+That holds for Nadam, and on PyTorch for Adam.
 
 Found by: mixed_dtypes
 In: nadam, adam, amsgrad, adamw

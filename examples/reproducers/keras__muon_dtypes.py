@@ -1,4 +1,4 @@
-"""Keras's Muon raises on float64 weights.
+"""On TensorFlow, Keras's Muon raises on float64 weights.
 
 Found by: dense_updates
 In: muon

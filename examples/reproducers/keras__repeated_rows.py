@@ -1,4 +1,4 @@
-"""Keras 3 squares repeated rows, or takes their absolute values, before it sums them.
+"""Keras 3 squares a sparse gradient's repeated rows, or takes their sizes, before it sums them.
 
 Found by: repeated_indices
 In: adam, amsgrad, adamw, rmsprop, adagrad, adadelta, adamax, nadam, lamb, adafactor

@@ -1,4 +1,4 @@
-"""Early Keras 3 does not sum the replicas' gradients, so each replica takes a step of its own.
+"""Under MirroredStrategy, Keras 3.3 does not sum the gradients, so the replicas drift apart.
 
 Found by: mirrored_strategy, mirrored_schedule
 """

@@ -1,7 +1,8 @@
-"""The legacy Nadam ignores the argument `decay`, and refuses a schedule.
+"""The legacy Nadam refuses a schedule, and ignores the argument `decay`.
 
 Found by: legacy_decay, changing_rate
 In: nadam
+Documented: Its docstring allows a tensor or a number as the rate, and does not list `decay`.
 """
 
 import tensorflow as tf

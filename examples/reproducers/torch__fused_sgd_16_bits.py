@@ -1,4 +1,6 @@
-"""With fused=True, SGD never moves most 16-bit weights on a CPU.
+"""With fused=True on a CPU, SGD does not move 16-bit weights.
+
+Only those after a tensor's last whole vector move: with AVX2, the last 15 at most.
 
 Found by: dense_updates, free_running_weights
 In: sgd

@@ -1,4 +1,4 @@
-"""With fused=True, SGD raises when one weight gets its first gradient later than another.
+"""With fused=True and momentum, SGD raises if one weight's first gradient comes late.
 
 Found by: changing_variable_lists
 In: sgd

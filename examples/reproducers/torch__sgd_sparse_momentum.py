@@ -1,4 +1,4 @@
-"""After a sparse step, SGD's momentum raises on a dense gradient, and in float16 on any.
+"""After a sparse step on a CPU, SGD's momentum raises on a dense gradient, and in float16 on any.
 
 Found by: sparse_updates, dense_and_sparse_together
 In: sgd

@@ -1,4 +1,4 @@
-"""With a float32 tensor as the rate, gradient descent raises on a sparse float64 gradient.
+"""With a float32 tensor as the rate, it raises on a float64 resource variable's sparse gradient.
 
 Found by: rate_as_tensor
 In: sgd
