@@ -9,10 +9,11 @@ from pathlib import Path
 
 import pytest
 
+from optconform import reference
 from tests.commands import ROOT, environment
 from tests.ports.catalogue import CHECKS
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")])
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 # Enough of the suite to give each command its exit code. A command's own -k wins.
@@ -80,3 +81,14 @@ def test_each_check_is_listed_in_its_own_words():
     page = (ROOT / "docs/checks.md").read_text("utf-8")
     listed = dict(re.findall(r"^\| `(\w+)` \| ([^|]*) \|$", page, re.MULTILINE))
     assert listed == {name: check.function.__doc__ for name, check in CHECKS.items()}
+
+
+def test_the_rules_page_has_the_references_defaults():
+    page = (ROOT / "docs/rules.md").read_text("utf-8")
+    rows = re.findall(r"^\| `(\w+)` \|.*\| (`learning_rate` .*) \|$", page, re.MULTILINE)
+    assert len(rows) == 9
+    for name, fields in rows:
+        for field, value in re.findall(r"`(\w+)` \(([\d.e-]+)\)", fields):
+            assert getattr(getattr(reference, name)(), field) == float(value), (name, field)
+    assert f"NAdam's rate is {reference.NAdam().learning_rate}," in page
+    assert f"AdaBelief's epsilon is {reference.AdaBelief().epsilon}." in page
