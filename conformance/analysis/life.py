@@ -159,10 +159,17 @@ class Life:
         following = values[(values.index(group.settings.get(name, values[0])) + 1) % len(values)]
         return replace(group, settings={**group.settings, name: following})
 
-    def trial(self, own_counts: bool = False) -> Trial:
-        """What the reference plays. With `own_counts`, a late group counts its steps from 1."""
+    def trial(self, own_counts: bool = False, rates_as_stepped: bool = False) -> Trial:
+        """What the reference plays.
+
+        With `own_counts`, a late group counts its steps from 1. With `rates_as_stepped`, its first
+        rate is that of its first step, and not the one that it was added with.
+        """
         variables = range(len(self.material.weights))
-        changes = [[self._settings_of(step.groups, i) for i in variables] for step in self.steps]
+        changes = [
+            [self._settings_of(step.groups, i, rates_as_stepped) for i in variables]
+            for step in self.steps
+        ]
         late_starts = {
             i: sum(step.gradients[i] is UNLISTED for step in self.steps) for i in variables
         }
@@ -173,11 +180,17 @@ class Life:
             late_starts={i: late for i, late in late_starts.items() if late and own_counts},
         )
 
-    def _settings_of(self, groups: Sequence[Group], variable: int) -> Mapping[str, Any]:
+    def _settings_of(
+        self, groups: Sequence[Group], variable: int, rates_as_stepped: bool
+    ) -> Mapping[str, Any]:
         """Without groups, the optimizer's settings hold even for a variable that is yet to come."""
         unlisted = Group(()) if self.saves_settings else groups[0]
         group = next((group for group in groups if variable in group.variables), unlisted)
-        first_rate = group.first_rate or self.material.rule.learning_rate
+        usual = self.material.rule.learning_rate
+        first_rate = group.first_rate or usual
+        if rates_as_stepped and group in groups[1:]:
+            stepped = (g for step in self.steps for g in step.groups if variable in g.variables)
+            first_rate = next(stepped).settings.get("learning_rate", usual)
         return {**group.settings, "first_rate": first_rate} if group.settings else {}
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -88,14 +89,14 @@ class Player:
         )
 
     def assert_followed(self, life: Life) -> None:
-        """Correct ports differ on a late group's step count and on β^t, so any one way will do."""
+        """Correct ports differ on how a late group starts and on β^t, so any one way will do."""
         self._case.assert_followed_in_one_way(self._readings(life))
 
     def _readings(self, life: Life) -> Iterator[tuple[Recording, dict[str, Any]]]:
         numbers = [step.number for step in life.steps]
         before, after = ([weights[i] for i in numbers] for weights in (self._before, self._after))
-        has_late_group = len(life.groups) > 1
-        for own_counts in (False, True)[: bool(numbers) * (1 + has_late_group)]:
-            trial = life.trial(own_counts)
+        ways = (False, True) if len(life.groups) > 1 else (False,)
+        for rates_as_stepped, own_counts in itertools.product(ways, ways) if numbers else ():
+            trial = life.trial(own_counts, rates_as_stepped)
             for variants in self._case.open_variants if trial.changes else [{}]:
                 yield Recording(trial, before, after), variants

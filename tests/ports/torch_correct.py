@@ -123,3 +123,20 @@ class DecayFollowsTheSchedule(Torch):
     def change(self, x, g, state, s):
         share = s["weight_decay"] * (s["lr"] / s["first_lr"] if s["first_lr"] else 1)
         return s["lr"] * self.direction(x, self.gradient(g, s), state, s) + share * x
+
+
+@found_as(decay_style="unscaled")
+class FirstRateAtTheFirstStep(DecayFollowsTheSchedule):
+    """A group that is added late gets its first rate only once it steps."""
+
+    add_param_group = Torch.add_param_group
+
+    def __init__(self, params, lr, betas, eps, weight_decay):
+        super().__init__(params, lr, betas, eps, weight_decay)
+        for group in self.param_groups:
+            group["first_lr"] = float(group["lr"])
+
+    def step(self, closure=None):
+        for group in self.param_groups:
+            group.setdefault("first_lr", float(group["lr"]))
+        return super().step(closure)
