@@ -1,1 +1,1 @@
-pytest_plugins = ["optconform.conformance.plugin.hooks"]
+pytest_plugins = ["optconform.plugin.hooks"]

@@ -16,11 +16,11 @@ import numpy as np
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
-from optconform.conformance.adapters.base import Setup
-from optconform.conformance.adapters.capabilities import Capability
-from optconform.conformance.analysis.results import Outcome
-from optconform.conformance.analysis.trial import Trial, Weight
-from optconform.conformance.ports.port import Port
+from optconform.adapters.base import Setup
+from optconform.adapters.capabilities import Capability
+from optconform.analysis.results import Outcome
+from optconform.analysis.trial import Trial, Weight
+from optconform.ports.port import Port
 from optconform.reference import SparseGradient
 from optconform.reference.precision import FORMATS
 from tests.ports import catalogue

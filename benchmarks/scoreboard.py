@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any, Iterator
 
 from benchmarks import matrix
-from optconform.conformance.ports.registry import RULES
-from optconform.conformance.report.text import phrase
+from optconform.ports.registry import RULES
 from optconform.reference.fields import variants_of
 from optconform.reference.options import OPTIONS, with_options
+from optconform.report.text import phrase
 
 PAGE = matrix.ROOT / "docs" / "scoreboard.md"
 RULES_PAGE = matrix.ROOT / "docs" / "rules.md"

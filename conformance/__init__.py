@@ -1,0 +1,1 @@
+"""What every optimizer must do, as checks. `optconform.harness` runs them."""

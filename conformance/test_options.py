@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from optconform.conformance.harness import (
+from optconform.harness import (
     UNLISTED,
     Capability,
     Case,

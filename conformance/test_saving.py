@@ -6,7 +6,7 @@ import pathlib
 import tempfile
 from typing import Any
 
-from optconform.conformance.harness import (
+from optconform.harness import (
     DISTINCT_MODES,
     MAIN_MODES,
     STEP,

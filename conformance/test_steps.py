@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from optconform.conformance.harness import (
+from optconform.harness import (
     EVERY_MODE,
     MAIN_MODES,
     Capability,

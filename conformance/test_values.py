@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from optconform.conformance.harness import (
+from optconform.harness import (
     DISTINCT_MODES,
     FLOATS,
     FREE_RUNNING,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from optconform.conformance.harness import (
+from optconform.harness import (
     DISTINCT_MODES,
     EVERY_MODE,
     TWO_SHAPES,

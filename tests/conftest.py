@@ -2,7 +2,7 @@ import gc
 
 import pytest
 
-from optconform.conformance.adapters.tf import modes
+from optconform.adapters.tf import modes
 from tests import commands
 
 # Two logical CPUs can be had only before any test has run an op.

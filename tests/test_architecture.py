@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from optconform.conformance.adapters import APIS
+from optconform.adapters import APIS
 from tests.commands import ROOT
 
 TOPS = {name: f"optconform.{name}" for name in ("reference", "conformance", "implementations")}
@@ -28,14 +28,15 @@ def is_private(name):
     return name.startswith("_") and not name.startswith("__")
 
 
-def test_each_folder_of_the_suite_says_its_job():
-    folders = [
-        path
-        for path in SOURCES
-        if path.name == "__init__.py" and "conformance" in path.parts[-4:-2]
-    ]
-    assert len(folders) >= 6
+def test_each_folder_says_its_job():
+    folders = [path for path in SOURCES if path.name == "__init__.py"]
+    assert len(folders) >= 20
     assert all(ast.get_docstring(ast.parse(path.read_text("utf-8"))) for path in folders)
+
+
+def test_conformance_holds_the_checks_alone():
+    names = {path.name for path, package in SOURCES.items() if "conformance" in package}
+    assert all(name.startswith("test_") for name in names - {"__init__.py"})
 
 
 def test_the_checks_import_from_the_harness_alone():
@@ -45,7 +46,7 @@ def test_the_checks_import_from_the_harness_alone():
         for node in nodes(path, ast.ImportFrom)
     }
     ours = {module for module in imported if module.startswith((".", "optconform"))}
-    assert ours == {"optconform.conformance.harness"}
+    assert ours == {"optconform.harness"}
 
 
 def test_the_suite_uses_no_private_name_of_another_package():
@@ -58,7 +59,8 @@ def test_the_suite_uses_no_private_name_of_another_package():
     trespasses = []
     for path, package in SOURCES.items():
         for node in nodes(path, ast.Attribute):
-            if "conformance" in package and package not in defined.get(node.attr, {package}):
+            is_suite = not re.search("reference|implementations", package)
+            if is_suite and package not in defined.get(node.attr, {package}):
                 trespasses.append((path.name, node.attr))
         for node in nodes(path, ast.ImportFrom):
             parts = [*(node.module or "").split("."), *(alias.name for alias in node.names)]
@@ -68,11 +70,13 @@ def test_the_suite_uses_no_private_name_of_another_package():
     assert not trespasses
 
 
-@pytest.mark.parametrize("folder", ["analysis", "report", "ports", "harness", "plugin", "."])
+@pytest.mark.parametrize(
+    "folder", ["analysis", "report", "ports", "harness", "plugin", "conformance"]
+)
 def test_only_the_adapters_name_a_framework_or_a_mode(folder):
     frameworks = re.compile(r"tensorflow|keras|torch|optax|\bjax\b", re.IGNORECASE)
     # "fused" is also this project's own port, and "function" an attribute of pytest's items.
     modes = {mode.name for api in APIS for mode in api.modes} - {"fused", "function"}
-    for path in (ROOT / "conformance" / folder).glob("*.py"):
+    for path in (ROOT / "src/optconform" / folder).glob("*.py"):
         assert not frameworks.findall(path.read_text("utf-8")), path
         assert not modes & {node.value for node in nodes(path, ast.Constant)}, path

@@ -8,8 +8,8 @@ import torch
 
 import optconform
 from optconform import reference
-from optconform.conformance.analysis.errors import TargetError
-from optconform.conformance.ports.targets import Selection, load_ports
+from optconform.analysis.errors import TargetError
+from optconform.ports.targets import Selection, load_ports
 from tests.ports import arrays
 from tests.ports.torch_frame import Torch
 from tests.verdicts import judged, outcomes

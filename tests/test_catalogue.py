@@ -5,10 +5,10 @@ import functools
 import pytest
 
 from optconform import Implementation, reference
-from optconform.conformance.analysis.errors import SkipKind
-from optconform.conformance.analysis.results import Outcome
-from optconform.conformance.ports.port import Port
+from optconform.analysis.errors import SkipKind
+from optconform.analysis.results import Outcome
 from optconform.implementations.fused import v1
+from optconform.ports.port import Port
 from tests.ports import catalogue
 
 ARITHMETIC = [

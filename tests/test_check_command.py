@@ -11,7 +11,7 @@ import pytest
 
 from tests.commands import ARRAYS, BROKEN, ONE_CASE, ROOT, assert_leaves_nothing_behind, environment
 
-SCHEMA = json.loads((ROOT / "conformance/report/report.schema.json").read_text("utf-8"))
+SCHEMA = json.loads((ROOT / "src/optconform/report/report.schema.json").read_text("utf-8"))
 SUITE = ("pytest", "--pyargs", "optconform.conformance")
 TOO_FAR = (f"{BROKEN}:TooFarAdam", "--rule=adam")
 SOME_CASES = ("-k", "dense_updates or free_running or bfloat16")

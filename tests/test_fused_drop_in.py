@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from optconform.conformance.adapters.tf import replicas
-from optconform.conformance.analysis.pairwise import pairwise
+from optconform.adapters.tf import replicas
+from optconform.analysis.pairwise import pairwise
 from optconform.implementations.fused import keras as fused
 from optconform.implementations.fused import v1 as fused_v1
 from tests.commands import ROOT

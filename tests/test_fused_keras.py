@@ -9,7 +9,7 @@ import pytest
 import tensorflow as tf
 
 from optconform import reference
-from optconform.conformance.adapters.tf import replicas
+from optconform.adapters.tf import replicas
 from optconform.implementations.fused import keras as fused
 from optconform.implementations.fused import sign_decay
 

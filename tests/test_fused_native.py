@@ -14,11 +14,11 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from optconform.conformance.adapters.tf import replicas
-from optconform.conformance.ports.targets import Selection, load_ports
+from optconform.adapters.tf import replicas
 from optconform.implementations.fused import _build, _native
 from optconform.implementations.fused import keras as fused
 from optconform.implementations.fused import v1 as fused_v1
+from optconform.ports.targets import Selection, load_ports
 from tests.commands import assert_leaves_nothing_behind, environment
 from tests.ports import catalogue
 from tests.test_fused_surprises import steps_traced_and_then_compiled

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from optconform.conformance.adapters.tf import replicas
+from optconform.adapters.tf import replicas
 from optconform.implementations.fused import keras as fused
 from optconform.implementations.fused import v1 as fused_v1
 

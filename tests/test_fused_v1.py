@@ -8,8 +8,8 @@ import pytest
 import tensorflow as tf
 
 from optconform import reference
-from optconform.conformance.ports.targets import Selection, load_ports
 from optconform.implementations.fused import v1 as fused
+from optconform.ports.targets import Selection, load_ports
 from tests.ports import catalogue
 
 v1 = tf.compat.v1

@@ -8,9 +8,9 @@ import tensorflow as tf
 import torch
 
 from optconform import Implementation, reference
-from optconform.conformance.adapters.tf.adapter import TensorFlowAdapter
-from optconform.conformance.harness import Path, check
-from optconform.conformance.ports.port import Port
+from optconform.adapters.tf.adapter import TensorFlowAdapter
+from optconform.harness import Path, check
+from optconform.ports.port import Port
 from tests.ports import catalogue, correct
 from tests.ports.formulas import Adam, Formula
 from tests.ports.frames import V1

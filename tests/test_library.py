@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from optconform.conformance.ports.library import members_of
+from optconform.ports.library import members_of
 from tests.commands import ARRAYS, ONE_CASE, ROOT
 from tests.test_check_command import report_at
 

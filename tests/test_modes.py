@@ -6,12 +6,12 @@ import time
 import pytest
 import tensorflow as tf
 
-from optconform.conformance.adapters import hosting
-from optconform.conformance.adapters.base import Setup
-from optconform.conformance.adapters.tf.modes import EXECUTORS, Session, v1
-from optconform.conformance.analysis.trial import Path, Recording
-from optconform.conformance.ports import blame
-from optconform.conformance.ports.targets import Selection, load_ports
+from optconform.adapters import hosting
+from optconform.adapters.base import Setup
+from optconform.adapters.tf.modes import EXECUTORS, Session, v1
+from optconform.analysis.trial import Path, Recording
+from optconform.ports import blame
+from optconform.ports.targets import Selection, load_ports
 
 
 def test_a_variable_may_start_from_an_earlier_one():

@@ -7,7 +7,7 @@ import pytest
 
 import optconform
 from optconform import reference
-from optconform.conformance.ports.targets import Selection, load_ports
+from optconform.ports.targets import Selection, load_ports
 from tests import commands
 from tests.verdicts import outcomes
 

@@ -93,7 +93,7 @@ def test_imports_run_one_way():
 @pytest.mark.parametrize(
     ("modules", "unwanted"),
     [
-        ("optconform, optconform.conformance.plugin.hooks, optconform._cli", "tensorflow"),
+        ("optconform, optconform.plugin.hooks, optconform._cli", "tensorflow"),
         ("optconform.implementations.fused.keras, optconform.implementations.fused.v1", "pytest"),
     ],
 )

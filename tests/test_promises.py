@@ -10,9 +10,9 @@ import sys
 import pytest
 
 from optconform._cli import main
-from optconform.conformance.harness.expansion import require_known_words
-from optconform.conformance.ports.registry import find_rule, registered
-from optconform.conformance.ports.targets import Selection, load_ports
+from optconform.harness.expansion import require_known_words
+from optconform.ports.registry import find_rule, registered
+from optconform.ports.targets import Selection, load_ports
 from tests.commands import ROOT, environment
 from tests.ports.catalogue import CHECKS
 

@@ -5,8 +5,8 @@ import math
 import pytest
 import torch
 
-from optconform.conformance.analysis.errors import TargetError
-from optconform.conformance.ports.targets import Selection, load_ports
+from optconform.analysis.errors import TargetError
+from optconform.ports.targets import Selection, load_ports
 from tests.ports.torch_frame import Torch
 from tests.verdicts import judged, outcomes
 

@@ -5,8 +5,8 @@ import tensorflow as tf
 import torch
 
 from optconform import Implementation, reference
-from optconform.conformance.ports.port import Port
-from optconform.conformance.ports.targets import Selection, load_ports
+from optconform.ports.port import Port
+from optconform.ports.targets import Selection, load_ports
 from tests.ports.formulas import Adam, PowerSign
 from tests.ports.frames import V1, Keras3
 from tests.ports.torch_frame import Torch

@@ -6,10 +6,10 @@ import signal
 import pytest
 
 from optconform._cli import main
-from optconform.conformance.analysis.errors import TargetError
-from optconform.conformance.ports.registry import find_target
-from optconform.conformance.ports.targets import Selection, load_ports
-from optconform.conformance.report import terminal
+from optconform.analysis.errors import TargetError
+from optconform.ports.registry import find_target
+from optconform.ports.targets import Selection, load_ports
+from optconform.report import terminal
 from tests.commands import ARRAYS
 from tests.ports.torch_frame import Torch
 from tests.verdicts import port_of, report_on

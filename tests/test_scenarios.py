@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from optconform import reference
-from optconform.conformance.analysis import scenarios
-from optconform.conformance.analysis.life import STEP, Action, Event
-from optconform.conformance.analysis.pairwise import pairwise
+from optconform.analysis import scenarios
+from optconform.analysis.life import STEP, Action, Event
+from optconform.analysis.pairwise import pairwise
 from optconform.reference.mistakes import MISTAKES
 from optconform.reference.options import OPTIONS, with_options
 

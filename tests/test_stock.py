@@ -4,9 +4,9 @@ import runpy
 
 import pytest
 
-from optconform.conformance.analysis.life import STEP, Action, Event
-from optconform.conformance.harness.life import assert_survives
-from optconform.conformance.ports.targets import Selection, load_ports
+from optconform.analysis.life import STEP, Action, Event
+from optconform.harness.life import assert_survives
+from optconform.ports.targets import Selection, load_ports
 from tests.commands import ROOT
 from tests.ports import catalogue
 from tests.verdicts import outcomes

@@ -99,5 +99,5 @@ def test_a_program_that_reads_a_stored_file_reads_todays(run, tmp_path, name, co
 
 
 def test_a_stored_report_fits_the_schema():
-    schema = json.loads((ROOT / "conformance/report/report.schema.json").read_text("utf-8"))
+    schema = json.loads((ROOT / "src/optconform/report/report.schema.json").read_text("utf-8"))
     jsonschema.validate(json.loads((STORED / "report.json").read_text()), schema)

@@ -3,10 +3,10 @@
 import pytest
 
 from optconform import Implementation, reference
-from optconform.conformance.analysis.errors import SkipKind, TargetError
-from optconform.conformance.analysis.results import Outcome
-from optconform.conformance.harness.expansion import require_known_words
-from optconform.conformance.ports.targets import Selection, load_ports
+from optconform.analysis.errors import SkipKind, TargetError
+from optconform.analysis.results import Outcome
+from optconform.harness.expansion import require_known_words
+from optconform.ports.targets import Selection, load_ports
 from tests.commands import BROKEN
 from tests.ports import catalogue
 

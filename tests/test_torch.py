@@ -10,12 +10,12 @@ import pytest
 import torch
 
 from optconform import Implementation, reference
-from optconform.conformance.adapters.base import Setup
-from optconform.conformance.analysis.inputs import Inputs
-from optconform.conformance.analysis.results import Outcome
-from optconform.conformance.analysis.trial import Path
-from optconform.conformance.ports.port import Port
-from optconform.conformance.ports.targets import Selection, load_ports
+from optconform.adapters.base import Setup
+from optconform.analysis.inputs import Inputs
+from optconform.analysis.results import Outcome
+from optconform.analysis.trial import Path
+from optconform.ports.port import Port
+from optconform.ports.targets import Selection, load_ports
 from tests import commands
 from tests.ports import catalogue
 from tests.verdicts import judged, outcomes

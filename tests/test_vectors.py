@@ -16,7 +16,7 @@ import pytest
 from optconform._cli import main
 from optconform._vectors import writing
 from optconform._vectors.inputs import trial_for
-from optconform.conformance.ports.registry import RULES
+from optconform.ports.registry import RULES
 from optconform.reference.precision import FORMATS
 from tests.commands import ROOT
 

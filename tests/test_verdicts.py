@@ -9,12 +9,12 @@ import tensorflow as tf
 import torch
 
 from optconform import reference
-from optconform.conformance.analysis.errors import TargetError
-from optconform.conformance.harness.judge import judge
-from optconform.conformance.ports.identification import identification_of
-from optconform.conformance.ports.port import Port
-from optconform.conformance.ports.targets import Selection, load_ports
-from optconform.conformance.report import terminal
+from optconform.analysis.errors import TargetError
+from optconform.harness.judge import judge
+from optconform.ports.identification import identification_of
+from optconform.ports.port import Port
+from optconform.ports.targets import Selection, load_ports
+from optconform.report import terminal
 from tests.ports import (
     catalogue,
     torch_correct,

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from optconform import Implementation, reference
-from optconform.conformance.analysis.verdicts import Extent, Report
-from optconform.conformance.ports.port import Port
+from optconform.analysis.verdicts import Extent, Verdicts
+from optconform.ports.port import Port
 from tests.ports import catalogue
 
 
@@ -14,7 +14,7 @@ def port_of(cls, rule=reference.Adam, **fields):
 
 def report_on(port, *checks):
     results = [replace(r, order=(i,)) for i, (_, r) in enumerate(catalogue.results(port, checks))]
-    return Report.of(results, 0, False, Extent(len(results)))
+    return Verdicts.of(results, 0, False, Extent(len(results)))
 
 
 def judged(port, *checks):

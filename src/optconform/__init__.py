@@ -14,9 +14,9 @@ if TYPE_CHECKING:
     from ._api.parametrizing import parametrize_with_checks
     from ._api.results import Finding, Report
     from ._compare.results import Comparison
-    from .conformance.analysis.errors import TargetError
-    from .conformance.ports.identification import Identification
+    from .analysis.errors import TargetError
     from .contract.implementation import Implementation
+    from .ports.identification import Identification
 
 __all__ = [
     "Comparison",
@@ -35,10 +35,10 @@ __all__ = [
 _HOMES = {
     "Comparison": "._compare.results",
     "Finding": "._api.results",
-    "Identification": ".conformance.ports.identification",
+    "Identification": ".ports.identification",
     "Implementation": ".contract.implementation",
     "Report": "._api.results",
-    "TargetError": ".conformance.analysis.errors",
+    "TargetError": ".analysis.errors",
     "check": "._api.checking",
     "compare": "._api.checking",
     "identify": "._api.checking",

@@ -3,10 +3,10 @@
 import importlib
 from typing import NamedTuple
 
-from optconform.conformance.harness.declaration import all_checks
-from optconform.conformance.harness.expansion import cases_of
-from optconform.conformance.harness.judge import judge
-from optconform.conformance.ports.port import Port
+from optconform.harness.declaration import all_checks
+from optconform.harness.expansion import cases_of
+from optconform.harness.judge import judge
+from optconform.ports.port import Port
 
 CHECKS = {check.name: check for check in all_checks()}
 

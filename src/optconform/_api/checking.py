@@ -7,16 +7,16 @@ from typing import Any, Mapping, Sequence
 
 from optconform._compare.comparing import compared
 from optconform._compare.results import Comparison
-from optconform.conformance.analysis import verdicts
-from optconform.conformance.analysis.errors import NoRule, TargetError
-from optconform.conformance.analysis.results import CaseResult
-from optconform.conformance.harness.case import Case
-from optconform.conformance.harness.declaration import all_checks
-from optconform.conformance.harness.expansion import cases_of, require_known_words
-from optconform.conformance.harness.judge import judge
-from optconform.conformance.ports.identification import Identification, identification_of
-from optconform.conformance.ports.port import Port
-from optconform.conformance.ports.targets import Selection, load, load_ports, name_of
+from optconform.analysis import verdicts
+from optconform.analysis.errors import NoRule, TargetError
+from optconform.analysis.results import CaseResult
+from optconform.harness.case import Case
+from optconform.harness.declaration import all_checks
+from optconform.harness.expansion import cases_of, require_known_words
+from optconform.harness.judge import judge
+from optconform.ports.identification import Identification, identification_of
+from optconform.ports.port import Port
+from optconform.ports.targets import Selection, load, load_ports, name_of
 from optconform.reference import Rule
 
 from .results import Report
@@ -49,7 +49,7 @@ def check(
         if all(word in case.name for word in select.split())
     ]
     extent = verdicts.Extent(len(cases), True, [f"select={select!r}"] * bool(select), left_out)
-    return Report(verdicts.Report.of(results, seed, strict, extent))
+    return Report(verdicts.Verdicts.of(results, seed, strict, extent))
 
 
 def identify(

@@ -6,21 +6,21 @@ from typing import Any, Mapping, Sequence
 
 import pytest
 
-from optconform.conformance.analysis.errors import TargetError
-from optconform.conformance.analysis.results import NO_RULE, CaseResult, LeftOut
-from optconform.conformance.harness.case import Case
-from optconform.conformance.plugin import transport
-from optconform.conformance.plugin.endings import conclude
-from optconform.conformance.plugin.summary import Run
-from optconform.conformance.ports.targets import Selection, load, name_apart, name_of
-from optconform.conformance.report.text import indented
+from optconform.analysis.errors import TargetError
+from optconform.analysis.results import NO_RULE, CaseResult, LeftOut
+from optconform.harness.case import Case
+from optconform.plugin import transport
+from optconform.plugin.endings import conclude
+from optconform.plugin.summary import Run
+from optconform.ports.targets import Selection, load, name_apart, name_of
 from optconform.reference import Rule
+from optconform.report.text import indented
 
 from .checking import all_cases, judged
 from .visiting import listed, visiting
 
 
-class Check:
+class Item:
     """One case of the suite, as a test receives it."""
 
     def __init__(self, case: Case, position: int, run: Run) -> None:
@@ -98,5 +98,5 @@ def parametrize_with_checks(
     if not cases and not unjudged:
         raise TargetError("parametrize_with_checks was given no optimizer")
     run = Run(tuple(port.name for port in ports), len(cases), seed, strict)
-    checks = [Check(case, position, run) for position, case in enumerate(cases)]
+    checks = [Item(case, position, run) for position, case in enumerate(cases)]
     return pytest.mark.parametrize("case", [*unjudged, *checks], ids=repr)

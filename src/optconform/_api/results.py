@@ -6,9 +6,9 @@ import shutil
 from dataclasses import dataclass, replace
 from typing import Any, Mapping, Sequence
 
-from optconform.conformance.analysis import verdicts
-from optconform.conformance.report import document, terminal
-from optconform.conformance.report.text import LEVELS
+from optconform.analysis import verdicts
+from optconform.report import document, terminal
+from optconform.report.text import LEVELS
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Finding:
 class Report:
     """The verdict on one optimizer or on several. It prints as `optconform check` does."""
 
-    def __init__(self, report: verdicts.Report) -> None:
+    def __init__(self, report: verdicts.Verdicts) -> None:
         self._report = report
 
     @property

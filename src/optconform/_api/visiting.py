@@ -11,8 +11,8 @@ from typing import Any, Iterator
 
 import numpy as np
 
-from optconform.conformance.adapters import APIS, hosting
-from optconform.conformance.ports.folders import leave_folders
+from optconform.adapters import APIS, hosting
+from optconform.ports.folders import leave_folders
 
 
 @contextlib.contextmanager

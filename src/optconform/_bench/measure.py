@@ -12,11 +12,11 @@ from typing import Any, Callable, Sequence
 import numpy as np
 import tensorflow as tf
 
-from optconform.conformance.adapters.calls import PortError
-from optconform.conformance.analysis.errors import TargetError
-from optconform.conformance.ports import blame
-from optconform.conformance.ports.port import Port
-from optconform.conformance.ports.targets import Selection, load_ports
+from optconform.adapters.calls import PortError
+from optconform.analysis.errors import TargetError
+from optconform.ports import blame
+from optconform.ports.port import Port
+from optconform.ports.targets import Selection, load_ports
 
 from . import anatomy, training
 from .steps import MakeOptimizer, Step, stock_adam, way_for

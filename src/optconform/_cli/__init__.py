@@ -10,8 +10,8 @@ import sys
 import traceback
 from typing import Sequence
 
-from optconform.conformance.analysis.errors import TargetError
-from optconform.conformance.report.text import indented
+from optconform.analysis.errors import TargetError
+from optconform.report.text import indented
 
 from . import bench, check, compare, identify, listing, vectors
 

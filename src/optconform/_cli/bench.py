@@ -8,12 +8,12 @@ from typing import Any, Iterator
 
 from rich.text import Text
 
-from optconform.conformance.analysis.errors import TargetError
-from optconform.conformance.plugin.options import add_options
-from optconform.conformance.ports.targets import Selection
-from optconform.conformance.report import files
-from optconform.conformance.report.tables import plain_table, table_text
-from optconform.conformance.report.text import printable
+from optconform.analysis.errors import TargetError
+from optconform.plugin.options import add_options
+from optconform.ports.targets import Selection
+from optconform.report import files
+from optconform.report.tables import plain_table, table_text
+from optconform.report.text import printable
 
 from .._bench.workloads import WORKLOADS
 from .isolation import isolated

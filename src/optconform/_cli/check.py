@@ -9,13 +9,13 @@ import os
 from typing import Any
 
 from optconform import conformance
-from optconform.conformance.analysis.errors import Crash
-from optconform.conformance.analysis.results import LeftOut
-from optconform.conformance.plugin import outputs
-from optconform.conformance.plugin.options import add_options, spell
-from optconform.conformance.ports.library import is_pattern
-from optconform.conformance.ports.registry import with_colon
-from optconform.conformance.ports.targets import Selection, load
+from optconform.analysis.errors import Crash
+from optconform.analysis.results import LeftOut
+from optconform.plugin import outputs
+from optconform.plugin.options import add_options, spell
+from optconform.ports.library import is_pattern
+from optconform.ports.registry import with_colon
+from optconform.ports.targets import Selection, load
 
 from . import suite
 from .isolation import isolated, workers

@@ -5,9 +5,9 @@ from __future__ import annotations
 import argparse
 from typing import Any
 
-from optconform.conformance.plugin.options import OPTIONS, add_options
-from optconform.conformance.ports.arguments import assignments
-from optconform.conformance.report import files
+from optconform.plugin.options import OPTIONS, add_options
+from optconform.ports.arguments import assignments
+from optconform.report import files
 
 from .._compare.comparing import compared
 from .._compare.results import FORMAT, VERSION

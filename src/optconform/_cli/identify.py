@@ -6,15 +6,15 @@ import argparse
 import shutil
 from typing import Any
 
-from optconform.conformance.analysis.errors import Crash
-from optconform.conformance.analysis.results import FAULT, NOT_JUDGED, LeftOut
-from optconform.conformance.plugin.options import add_options
-from optconform.conformance.ports.identification import Identification, identification_of
-from optconform.conformance.ports.library import is_pattern
-from optconform.conformance.ports.registry import with_colon
-from optconform.conformance.ports.targets import Selection, load_ports, name_of
-from optconform.conformance.report.tables import rows_text
-from optconform.conformance.report.text import phrase, printable
+from optconform.analysis.errors import Crash
+from optconform.analysis.results import FAULT, NOT_JUDGED, LeftOut
+from optconform.plugin.options import add_options
+from optconform.ports.identification import Identification, identification_of
+from optconform.ports.library import is_pattern
+from optconform.ports.registry import with_colon
+from optconform.ports.targets import Selection, load_ports, name_of
+from optconform.report.tables import rows_text
+from optconform.report.text import phrase, printable
 
 from .check import TARGET
 from .isolation import isolated

@@ -11,8 +11,8 @@ import traceback
 import warnings
 from typing import Any, Callable
 
-from optconform.conformance.adapters.calls import CONSTRUCTING, IMPORTING, OBSERVERS
-from optconform.conformance.analysis.errors import Crash, TargetError, TooSlow
+from optconform.adapters.calls import CONSTRUCTING, IMPORTING, OBSERVERS
+from optconform.analysis.errors import Crash, TargetError, TooSlow
 from optconform.lifeline import guarded
 
 # Each worker holds a whole framework in memory.

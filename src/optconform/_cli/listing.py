@@ -6,10 +6,10 @@ import argparse
 import shutil
 from typing import Any
 
-from optconform.conformance.analysis.errors import TargetError
-from optconform.conformance.ports.registry import registered
-from optconform.conformance.ports.targets import Selection, load_ports
-from optconform.conformance.report.tables import rows_text
+from optconform.analysis.errors import TargetError
+from optconform.ports.registry import registered
+from optconform.ports.targets import Selection, load_ports
+from optconform.report.tables import rows_text
 
 from .isolation import isolated
 

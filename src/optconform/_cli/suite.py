@@ -8,7 +8,7 @@ import subprocess
 import sys
 from typing import Any, Sequence
 
-from optconform.conformance.analysis.errors import TargetError
+from optconform.analysis.errors import TargetError
 from optconform.lifeline import guarded
 
 # Added to a verdict's exit code. Any other code means that the process never reached one.

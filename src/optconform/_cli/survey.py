@@ -10,12 +10,12 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from typing import Union
 
-from optconform.conformance.analysis.errors import TargetError
-from optconform.conformance.analysis.results import LeftOut
-from optconform.conformance.plugin.cores import sharing_environment
-from optconform.conformance.ports.identification import Identification, identification_of
-from optconform.conformance.ports.targets import Selection, load_member, members_for, name_of
-from optconform.conformance.report.text import printable
+from optconform.analysis.errors import TargetError
+from optconform.analysis.results import LeftOut
+from optconform.plugin.cores import sharing_environment
+from optconform.ports.identification import Identification, identification_of
+from optconform.ports.targets import Selection, load_member, members_for, name_of
+from optconform.report.text import printable
 
 from .isolation import Isolated, workers
 

@@ -7,12 +7,12 @@ import shutil
 import sys
 from typing import Any
 
-from optconform.conformance.analysis.verdicts import Extent, Report
-from optconform.conformance.plugin.options import OPTIONS, add_options
-from optconform.conformance.ports.arguments import assignments
-from optconform.conformance.ports.registry import find_rule
-from optconform.conformance.report import document, files, terminal
+from optconform.analysis.verdicts import Extent, Verdicts
+from optconform.plugin.options import OPTIONS, add_options
+from optconform.ports.arguments import assignments
+from optconform.ports.registry import find_rule
 from optconform.reference.precision import FORMATS
+from optconform.report import document, files, terminal
 
 from .._vectors import reading, verification, writing
 
@@ -48,7 +48,7 @@ def write(options: argparse.Namespace) -> int:
 
 
 def verify(options: argparse.Namespace) -> int:
-    blank = document.render(Report([], 0, False, Extent(0, finished=False)))
+    blank = document.render(Verdicts([], 0, False, Extent(0, finished=False)))
     source = "/dev/stdin" if options.file == "-" else options.file
     files.reserve([files.Output(options.impl_json, files.json_text(blank))], [source, options.rule])
     rule = find_rule(options.rule) if options.rule else None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any, Iterator, Mapping
 
-from optconform.conformance.analysis.errors import TargetError
+from optconform.analysis.errors import TargetError
 from optconform.reference.fields import Variant, variants_of
 
 from .matching import Goal, nearest_settings

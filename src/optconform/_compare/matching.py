@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any, Iterator, Mapping, Sequence
 
-from optconform.conformance.analysis.errors import TargetError
+from optconform.analysis.errors import TargetError
 
 from .results import SAME, Figures, worst
 from .runs import SIZES, differences

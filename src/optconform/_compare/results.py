@@ -6,8 +6,8 @@ import shutil
 from dataclasses import asdict, dataclass, field
 from typing import Any, Iterator, Mapping, Sequence
 
-from optconform.conformance.report.tables import rows_text
-from optconform.conformance.report.text import printable
+from optconform.report.tables import rows_text
+from optconform.report.text import printable
 
 from .runs import SIZES, STEPS
 

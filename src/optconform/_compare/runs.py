@@ -7,7 +7,7 @@ from typing import Mapping, NamedTuple, Sequence
 
 import numpy as np
 
-from optconform.conformance.analysis.trial import Recording, Trial, Weight
+from optconform.analysis.trial import Recording, Trial, Weight
 from optconform.reference import Rule
 
 STEPS = 200

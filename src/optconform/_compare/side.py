@@ -5,18 +5,18 @@ from __future__ import annotations
 import functools
 from typing import Any, Callable, Dict, Mapping, Optional, Sequence
 
-from optconform.conformance.adapters.base import Setup
-from optconform.conformance.adapters.calls import PortError
-from optconform.conformance.analysis.errors import NoRule, NotModelled, TargetError
-from optconform.conformance.analysis.trial import Recording, Trial
-from optconform.conformance.analysis.variants import kinds_in
-from optconform.conformance.ports.arguments import suggestion, suited_to
-from optconform.conformance.ports.blame import explain, one_line
-from optconform.conformance.ports.port import Port
-from optconform.conformance.ports.registry import find_target, with_colon
-from optconform.conformance.ports.targets import Selection, load_ports, name_of
+from optconform.adapters.base import Setup
+from optconform.adapters.calls import PortError
+from optconform.analysis.errors import NoRule, NotModelled, TargetError
+from optconform.analysis.trial import Recording, Trial
+from optconform.analysis.variants import kinds_in
 from optconform.contract.constructor import is_on, parameters_of
 from optconform.contract.implementation import Implementation
+from optconform.ports.arguments import suggestion, suited_to
+from optconform.ports.blame import explain, one_line
+from optconform.ports.port import Port
+from optconform.ports.registry import find_target, with_colon
+from optconform.ports.targets import Selection, load_ports, name_of
 from optconform.reference import Rule
 
 from .runs import SHAPES, STEPS, Steps, steps_in, trial_of

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, Mapping
 
-from optconform.conformance.analysis.errors import TargetError
+from optconform.analysis.errors import TargetError
 from optconform.contract.constructor import (
     Constructor,
     UnmatchedArguments,

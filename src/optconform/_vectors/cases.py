@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from optconform.conformance.analysis.trial import Path
+from optconform.analysis.trial import Path
 
 FORMAT, VERSION = "optconform.vectors", 1
 

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from optconform.conformance.analysis import settings
-from optconform.conformance.analysis.rules import probe_rule
-from optconform.conformance.analysis.trial import Path, Trial, Weight
+from optconform.analysis import settings
+from optconform.analysis.rules import probe_rule
+from optconform.analysis.trial import Path, Trial, Weight
 from optconform.reference import Rule, SparseGradient
 from optconform.reference.fields import hyperparameters_of
 from optconform.reference.precision import FORMATS

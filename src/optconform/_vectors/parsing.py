@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from optconform.conformance.analysis.errors import TargetError
+from optconform.analysis.errors import TargetError
 
 MOST_BYTES = 16 * 2**20
 

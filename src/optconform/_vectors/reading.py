@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from optconform.conformance.analysis.trial import Path, Recording, Trial
-from optconform.conformance.ports.registry import RULES
+from optconform.analysis.trial import Path, Recording, Trial
+from optconform.ports.registry import RULES
 from optconform.reference import Rule, SparseGradient
 from optconform.reference.precision import FORMATS, Format
 

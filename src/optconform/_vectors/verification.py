@@ -10,12 +10,12 @@ from typing import Any, Mapping, Sequence
 
 import numpy as np
 
-from optconform.conformance.analysis.comparison import Mismatch, contradicts, require_agreement
-from optconform.conformance.analysis.errors import BlindCase, NotRun, SkipKind, TargetError
-from optconform.conformance.analysis.results import CaseResult, PortSummary, Problem
-from optconform.conformance.analysis.rules import is_elementwise
-from optconform.conformance.analysis.variants import Variants
-from optconform.conformance.analysis.verdicts import Extent, Report
+from optconform.analysis.comparison import Mismatch, contradicts, require_agreement
+from optconform.analysis.errors import BlindCase, NotRun, SkipKind, TargetError
+from optconform.analysis.results import CaseResult, PortSummary, Problem
+from optconform.analysis.rules import is_elementwise
+from optconform.analysis.variants import Variants
+from optconform.analysis.verdicts import Extent, Verdicts
 from optconform.reference.fields import variants_of
 from optconform.reference.precision import FORMATS, Precision
 
@@ -25,7 +25,7 @@ from .reading import VectorFile
 from .writing import with_variants
 
 
-def verify(vectors: VectorFile, pinned: Mapping[str, Any], command: Sequence[str]) -> Report:
+def verify(vectors: VectorFile, pinned: Mapping[str, Any], command: Sequence[str]) -> Verdicts:
     rule = with_variants(vectors.rule(), pinned)
     variants = Variants(vectors.probes, pinned)
     rule_name, dtype = vectors.rule.__name__.lower(), vectors.dtype
@@ -55,7 +55,7 @@ def verify(vectors: VectorFile, pinned: Mapping[str, Any], command: Sequence[str
         results.append(result.ended(_ending(vectors, name, variants)).with_variants(variants, rule))
     if any(result.problem for result in results):
         _require_enough_digits(vectors, pinned)
-    return Report.of(results, vectors.seed, strict=False, extent=Extent(len(results)))
+    return Verdicts.of(results, vectors.seed, strict=False, extent=Extent(len(results)))
 
 
 def _ending(vectors: VectorFile, name: str, variants: Variants) -> Problem | NotRun | None:

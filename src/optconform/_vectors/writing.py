@@ -9,8 +9,8 @@ from typing import Any, Iterator, Mapping
 
 import numpy as np
 
-from optconform.conformance.analysis.errors import TargetError
-from optconform.conformance.analysis.trial import Trial
+from optconform.analysis.errors import TargetError
+from optconform.analysis.trial import Trial
 from optconform.reference import Rule, SparseGradient
 from optconform.reference.bound import Bounded
 from optconform.reference.fields import variants_of

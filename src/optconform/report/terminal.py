@@ -11,7 +11,7 @@ from rich.text import Text
 from ..analysis.errors import SkipKind
 from ..analysis.findings import Finding
 from ..analysis.results import Outcome
-from ..analysis.verdicts import PortReport, Report, Verdict
+from ..analysis.verdicts import PortVerdict, Verdict, Verdicts
 from .tables import plain_table, rows_text, table_text
 from .text import advice, extent, phrase, printable, tally
 
@@ -24,7 +24,7 @@ _HEADINGS = {
 }
 
 
-def render(report: Report, width: int, colour: bool = False) -> str:
+def render(report: Verdicts, width: int, colour: bool = False) -> str:
     blocks = [
         _finding(finding, report.seed, colour)
         for outcome in _HEADINGS
@@ -73,7 +73,7 @@ def _finding(finding: Finding, seed: int, colour: bool) -> str:
     return f"{Style.parse(style).render(label) if colour else label}: {_block(lines)}"
 
 
-def _notes(report: Report) -> Iterator[str]:
+def _notes(report: Verdicts) -> Iterator[str]:
     for port in report.ports:
         if port.port.arguments:
             yield f"{port.port.name} is built as {port.port.arguments}"
@@ -81,7 +81,7 @@ def _notes(report: Report) -> Iterator[str]:
             yield f"{port.port.name}: {advice(port)}"
 
 
-def _untried(report: Report) -> Iterator[str]:
+def _untried(report: Verdicts) -> Iterator[str]:
     ports = collections.defaultdict(list)
     for port in report.ports:
         ports[", ".join(port.port.untried)].append(port.port.name)
@@ -90,14 +90,14 @@ def _untried(report: Report) -> Iterator[str]:
             yield f"Constructor arguments never tried in {', '.join(names)}: {arguments}"
 
 
-def _not_run(report: Report) -> Iterator[str]:
+def _not_run(report: Verdicts) -> Iterator[str]:
     if report.skipped:
         yield "Skipped, and so not verified:"
     for reason, count in report.skipped.items():
         yield f"{count:>6}  {reason}"
 
 
-def _table(report: Report, width: int, colour: bool) -> str:
+def _table(report: Verdicts, width: int, colour: bool) -> str:
     table = plain_table("port", "verdict", "pass", "fail", "hazard", "skip", "variant")
     for column in table.columns[2:6]:
         column.justify, column.no_wrap = "right", True
@@ -111,14 +111,14 @@ def _table(report: Report, width: int, colour: bool) -> str:
     return table_text(table, width, colour)
 
 
-def _library(report: Report, width: int) -> str:
+def _library(report: Verdicts, width: int) -> str:
     rows = [_library_row(port) for port in report.ports]
     rows += [(each.name, each.result, "", each.reason) for each in report.extent.left_out or ()]
     rows.sort(key=lambda row: row[0].lower())
     return rows_text(("class", "result", "rule", "details"), rows, width)
 
 
-def _library_row(port: PortReport) -> tuple[str, str, str, str]:
+def _library_row(port: PortVerdict) -> tuple[str, str, str, str]:
     name, rule = port.port.name.rpartition("/")[0], port.port.rule
     unmodelled = [case.reason for case in port.cases if case.skip is SkipKind.NOT_MODELLED]
     if port.verdict is Verdict.NOT_JUDGED and unmodelled:

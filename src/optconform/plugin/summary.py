@@ -6,7 +6,7 @@ import collections
 from typing import Any, NamedTuple, Sequence
 
 from ..analysis.results import CaseResult
-from ..analysis.verdicts import Extent, Report
+from ..analysis.verdicts import Extent, Verdicts
 from . import outputs, transport
 
 
@@ -28,5 +28,5 @@ def summarise(terminalreporter: Any, packed: Sequence[str]) -> None:
     for run in sorted(results):
         extent = Extent(run.all_cases, finished)
         outputs.show(
-            terminalreporter, Report.of(results[run].values(), run.seed, run.strict, extent)
+            terminalreporter, Verdicts.of(results[run].values(), run.seed, run.strict, extent)
         )

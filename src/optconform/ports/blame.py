@@ -6,15 +6,12 @@ import re
 import traceback
 from pathlib import Path
 
-from optconform import contract
-
 from ..adapters import APIS
 from ..adapters.calls import PortError
 from ..analysis.results import Problem
 
 _FRAMEWORKS = list(dict.fromkeys(api.framework for api in APIS))
-_PACKAGE = Path(contract.__file__).resolve().parents[1]
-_OURS = (str(Path(__file__).resolve().parents[1]), str(_PACKAGE / "_"), str(_PACKAGE / "contract"))
+_PACKAGE = Path(__file__).resolve().parents[1]
 _PYTHON = r"^<|[/\\]six\.py|[/\\](importlib|contextlib|_pytest|unittest)\b"
 _CLUTTER = re.compile("|".join(filter(None, [_PYTHON, *(f.internals for f in _FRAMEWORKS)])))
 # Addresses differ from process to process, and reports should not.
@@ -43,10 +40,14 @@ def _port_traceback(error: BaseException) -> str:
     frames = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)
-        if not str(Path(frame.filename).resolve()).startswith(_OURS)
-        and not _CLUTTER.search(frame.filename)
+        if not _is_ours(Path(frame.filename).resolve()) and not _CLUTTER.search(frame.filename)
     ]
     lines = traceback.format_list(frames[-6:])
     if isinstance(error, SyntaxError):
         lines += traceback.format_exception_only(type(error), error)[:-1]
     return _ADDRESS.sub("…", "".join(lines)).rstrip()
+
+
+def _is_ours(file: Path) -> bool:
+    """The package also holds ports."""
+    return _PACKAGE in file.parents and _PACKAGE / "implementations" not in file.parents

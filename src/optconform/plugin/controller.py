@@ -14,7 +14,7 @@ import pytest
 
 from ..analysis.errors import TargetError
 from ..analysis.results import CaseResult, LeftOut, Outcome, Problem
-from ..analysis.verdicts import Extent, Report, Verdict
+from ..analysis.verdicts import Extent, Verdict, Verdicts
 from ..report.text import indented
 from . import outputs, transport
 from .cores import sharing_environment
@@ -26,7 +26,7 @@ _CRASHES_WITHOUT_A_PASS = 3
 
 class Controller:
     def __init__(self, config: pytest.Config) -> None:
-        self.report: Report | None = None
+        self.report: Verdicts | None = None
         self.died_while_loading = False
         self._option = option = config.option
         self._results: dict[str, CaseResult] = {}
@@ -122,7 +122,7 @@ class Controller:
         finished = self._finished >= session.testscollected
         extent = Extent(self._all_cases, finished, self._chosen_by(session.config), left_out)
         option = self._option
-        self.report = Report.of(
+        self.report = Verdicts.of(
             self._results.values(), option.impl_seed, option.impl_strict, extent
         )
         if self.report.verdict is Verdict.NOT_JUDGED and session.exitstatus == pytest.ExitCode.OK:

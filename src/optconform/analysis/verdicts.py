@@ -27,7 +27,7 @@ class Verdict(enum.Enum):
 
 
 @dataclass(frozen=True)
-class PortReport:
+class PortVerdict:
     port: PortSummary
     verdict: Verdict
     variants: Mapping[str, Any]
@@ -53,19 +53,19 @@ class Extent:
 
 
 @dataclass(frozen=True)
-class Report:
-    ports: Sequence[PortReport]
+class Verdicts:
+    ports: Sequence[PortVerdict]
     seed: int
     strict: bool
     extent: Extent
 
     @classmethod
-    def of(cls, results: Iterable[CaseResult], seed: int, strict: bool, extent: Extent) -> Report:
+    def of(cls, results: Iterable[CaseResult], seed: int, strict: bool, extent: Extent) -> Verdicts:
         """It does not depend on the order in which cases finished."""
         by_port = collections.defaultdict(list)
         for result in sorted(results, key=lambda result: result.order):
             by_port[result.port.name].append(result)
-        ports = [_port_report(own, strict, extent.finished) for own in by_port.values()]
+        ports = [_port_verdict(own, strict, extent.finished) for own in by_port.values()]
         return cls(ports, seed, strict, extent)
 
     @property
@@ -94,7 +94,7 @@ class Report:
         return {name: v for port in self.ports for name, v in port.port.versions.items()}
 
 
-def _port_report(results: Sequence[CaseResult], strict: bool, finished: bool) -> PortReport:
+def _port_verdict(results: Sequence[CaseResult], strict: bool, finished: bool) -> PortVerdict:
     counts = {outcome: sum(r.outcome is outcome for r in results) for outcome in Outcome}
     is_modelled = all(result.skip is not SkipKind.NOT_MODELLED for result in results)
     if counts[Outcome.FAILED] or (strict and counts[Outcome.HAZARD]):
@@ -107,7 +107,7 @@ def _port_report(results: Sequence[CaseResult], strict: bool, finished: bool) ->
     found = {name: value for result in results for name, value in result.variants.items()}
     variants = {name: found[name] for name in port.variant_names if name in found}
     skipped = collections.Counter(str(result.reason) for result in results if result.skip)
-    return PortReport(
+    return PortVerdict(
         port,
         verdict,
         variants,

@@ -5,7 +5,6 @@ from __future__ import annotations
 import importlib
 import pkgutil
 from dataclasses import dataclass
-from pathlib import Path as FilePath
 from typing import Any, Callable, Iterable, Mapping, Optional, Sequence, Union
 
 from optconform.reference import Rule
@@ -14,6 +13,8 @@ from ..adapters.capabilities import Capability, Role
 from ..analysis.settings import Setting
 from ..analysis.trial import Path
 from ..ports.port import Port
+
+CHECKS = "optconform.conformance"
 
 FLOATS = ("float32", "float64", "float16")
 EVERY_MODE = (Role.ORDINARY,)
@@ -110,9 +111,9 @@ def check(
 
 
 def all_checks() -> list[Check]:
-    names = [module.name for module in pkgutil.iter_modules([str(FilePath(__file__).parents[1])])]
-    topics = [f"..{name}" for name in names if name.startswith("test_")]
-    modules = [importlib.import_module(topic, __package__) for topic in topics]
+    package = importlib.import_module(CHECKS)
+    topics = pkgutil.iter_modules(package.__path__, f"{CHECKS}.")
+    modules = [importlib.import_module(topic.name) for topic in topics]
     functions = [value for module in modules for value in vars(module).values()]
     checks = [f.optconform_check for f in functions if hasattr(f, "optconform_check")]
     return sorted(checks, key=lambda found: found.order)

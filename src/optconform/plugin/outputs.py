@@ -7,7 +7,7 @@ import os
 from typing import Any, Sequence
 
 from ..analysis.errors import TargetError
-from ..analysis.verdicts import Extent, Report
+from ..analysis.verdicts import Extent, Verdicts
 from ..report import document, files
 from ..report.files import Output
 
@@ -23,7 +23,7 @@ def prepare(option: Any, targets: Sequence[str], junit: str | None) -> None:
     # pytest makes the missing folders, so the first of them is what must be writable.
     while junit and not os.path.exists(os.path.dirname(junit)):
         junit = os.path.dirname(junit)
-    blank = Report([], option.impl_seed, option.impl_strict, Extent(0, finished=False))
+    blank = Verdicts([], option.impl_seed, option.impl_strict, Extent(0, finished=False))
     outputs = [
         Output(option.impl_json, files.json_text(document.render(blank))),
         Output(option.impl_html, "<!doctype html><title>optconform</title>Verdict: not judged\n"),
@@ -35,7 +35,7 @@ def prepare(option: Any, targets: Sequence[str], junit: str | None) -> None:
         _page()
 
 
-def write(option: Any, report: Report) -> list[str]:
+def write(option: Any, report: Verdicts) -> list[str]:
     """Returns notes for the terminal."""
     if option.impl_json:
         files.write_json(option.impl_json, document.render(report))
@@ -50,7 +50,7 @@ def write(option: Any, report: Report) -> list[str]:
     return []
 
 
-def show(terminalreporter: Any, report: Report, notes: Sequence[str] = ()) -> None:
+def show(terminalreporter: Any, report: Verdicts, notes: Sequence[str] = ()) -> None:
     from ..report import terminal
 
     width = terminalreporter._tw.fullwidth if terminalreporter.isatty else 130

@@ -6,13 +6,13 @@ from dataclasses import asdict
 from typing import Any
 
 from ..analysis.findings import Finding
-from ..analysis.verdicts import PortReport, Report
+from ..analysis.verdicts import PortVerdict, Verdicts
 from .text import LEVELS
 
 FORMAT, VERSION = "optconform.report", 1
 
 
-def render(report: Report) -> dict[str, Any]:
+def render(report: Verdicts) -> dict[str, Any]:
     left_out = report.extent.left_out
     return {
         "format": FORMAT,
@@ -37,7 +37,7 @@ def render(report: Report) -> dict[str, Any]:
     }
 
 
-def _port(report: PortReport) -> dict[str, Any]:
+def _port(report: PortVerdict) -> dict[str, Any]:
     port = report.port
     return {
         "name": port.name,

@@ -6,7 +6,7 @@ import re
 from typing import Any, Mapping
 
 from ..analysis.results import Outcome
-from ..analysis.verdicts import PortReport, Report
+from ..analysis.verdicts import PortVerdict, Verdicts
 
 LEVELS = {
     Outcome.FAILED: "fault",
@@ -28,14 +28,14 @@ def indented(text: str) -> str:
     return "\n  ".join(map(printable, text.split("\n")))
 
 
-def extent(report: Report) -> str:
+def extent(report: Verdicts) -> str:
     """What follows a verdict that does not rest on the whole suite."""
     if report.cases >= report.extent.all_cases:
         return ""
     return f" on {report.cases} of {report.extent.all_cases} cases"
 
 
-def advice(port: PortReport) -> str:
+def advice(port: PortVerdict) -> str:
     if not port.declinable:
         return ""
     options = " ".join(f"--unsupported {word}" for word in port.declinable)
@@ -51,7 +51,7 @@ def phrase(rule: str, variants: Mapping[str, Any]) -> str:
     return ", ".join([rule, *words] if rule else words).replace("_", " ")
 
 
-def tally(port: PortReport) -> tuple[int, int, int, int]:
+def tally(port: PortVerdict) -> tuple[int, int, int, int]:
     """How many cases passed, failed in any way, were hazards, and were skipped."""
     counts = port.counts
     failed = counts[Outcome.FAILED] + counts[Outcome.KNOWN_FAILURE] + counts[Outcome.ERROR]

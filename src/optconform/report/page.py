@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from ..analysis.results import CaseResult, Deviation, Outcome
-from ..analysis.verdicts import Report
+from ..analysis.verdicts import Verdicts
 from .text import LEVELS, advice, extent, phrase, printable, tally
 
 # Worst first: a cell of the grid shows the worst of its cases.
@@ -30,7 +30,7 @@ _MARKS = {
 _DTYPES = ("float32", "float64", "float16", "bfloat16")
 
 
-def render(report: Report) -> str:
+def render(report: Verdicts) -> str:
     environment = jinja2.Environment(
         autoescape=True,
         undefined=jinja2.StrictUndefined,

@@ -26,7 +26,7 @@ _MUST_SEE_OTHERWISE = 0.05
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Expectation:
     """One step of some variables, flattened and laid end to end."""
 
     step: int
@@ -48,7 +48,7 @@ class Mismatch(Violation):
     """The worst element of the first bad step, with the evidence that a diagnosis needs."""
 
     def __init__(
-        self, recording: Recording, rule: Rule, precision: PrecisionOf, at: Comparison
+        self, recording: Recording, rule: Rule, precision: PrecisionOf, at: Expectation
     ) -> None:
         self.recording, self.rule, self.precision, self.at = recording, rule, precision, at
         with np.errstate(all="ignore"):
@@ -84,7 +84,7 @@ class Mismatch(Violation):
 
 def compare(
     recording: Recording, rule: Rule, precision: PrecisionOf = Precision.conforming
-) -> Iterator[Comparison]:
+) -> Iterator[Expectation]:
     """The reference keeps its own state, but starts each step from the port's weights."""
     trial = recording.trial
     joins = is_elementwise(trial.rule) and rule.elementwise
@@ -112,7 +112,7 @@ def compare(
                 states[batch] = State(states[batch].step, state.slots)
             earlier[batch] += [told] * (states[batch].step - state.step)
             got = _flat([after[i] for i in variables])
-            yield Comparison(
+            yield Expectation(
                 step, variables, dtype, *map(np.ravel, (start.value, got, end.value, end.bound))
             )
 
@@ -147,16 +147,16 @@ def require_agreement(
 ) -> None:
     """Raise `Mismatch` at the first step that leaves its bound."""
     sharp = []
-    for comparison in compare(recording, rule, precision):
-        if comparison.outside.any():
-            raise Mismatch(recording, rule, precision, comparison)
-        own = FORMATS[rule.narrowest_dtype() or comparison.dtype].digits
-        digits = min(int(precision(comparison.dtype).fewest_digits), own)
+    for step in compare(recording, rule, precision):
+        if step.outside.any():
+            raise Mismatch(recording, rule, precision, step)
+        own = FORMATS[rule.narrowest_dtype() or step.dtype].digits
+        digits = min(int(precision(step.dtype).fewest_digits), own)
         must_see = _MUST_SEE.get(digits, _MUST_SEE_OTHERWISE)
         with np.errstate(invalid="ignore"):
-            move = np.abs(comparison.expected - comparison.before)
+            move = np.abs(step.expected - step.before)
             if move.any():
-                sharp.append(np.any(comparison.bound < must_see * move))
+                sharp.append(np.any(step.bound < must_see * move))
     if not recording.after or 2 * sum(sharp) < len(sharp):
         raise BlindCase("the bound on these inputs is too wide to show a wrong step")
 

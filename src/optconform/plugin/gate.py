@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from pathlib import Path
 from typing import Any, Generator
 
 import pytest
@@ -26,9 +27,8 @@ def _is_the_suite(argument: str) -> bool:
     if name == "optconform" or name.startswith("optconform.conformance"):
         return True
     folders = name, os.path.dirname(name), os.path.join(name, "conformance")
-    return any(
-        os.path.isfile(os.path.join(folder, "report", "report.schema.json")) for folder in folders
-    )
+    checks = (Path(folder, "test_dense.py") for folder in folders)
+    return any(os.path.isfile(x) and b"optconform.harness" in x.read_bytes() for x in checks)
 
 
 @pytest.hookimpl(hookwrapper=True)
