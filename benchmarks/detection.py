@@ -21,6 +21,7 @@ from optconform.adapters.capabilities import Capability
 from optconform.analysis.results import Outcome
 from optconform.analysis.trial import Trial, Weight
 from optconform.ports.port import Port
+from optconform.ports.probing import claim_of
 from optconform.reference import SparseGradient
 from optconform.reference.precision import FORMATS
 from tests.ports import catalogue
@@ -42,7 +43,7 @@ def usual_test_rejects(port: Port) -> bool:
             for i, start in enumerate([[1.0, 2.0], [3.0, 4.0]])
         ]
         dense = [FORMATS[dtype].round(np.full(2, size)) for size in (0.1, 0.01)]
-        rule = dataclasses.replace(port.rule, **port.defaults)
+        rule = dataclasses.replace(port.settings, **port.defaults)
         sparse = [SparseGradient(np.arange(2), g) for g in dense]
         optional = Capability.SPARSE in port.api.unpromised
         for gradients in [dense] if optional else [dense, sparse]:
@@ -51,7 +52,7 @@ def usual_test_rejects(port: Port) -> bool:
                 after = port.record(trial, Setup(port.api.usual_mode)).after
             except Exception:
                 return True
-            intended = port.variants.rule_for(trial)
+            intended = claim_of(port).variants.rule_for(trial)
             for i, weight in enumerate(weights):
                 x, state = weight.start, intended.init(weight.start)
                 for step in after:

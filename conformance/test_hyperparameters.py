@@ -35,7 +35,9 @@ def test_ends_of_the_range(case: Case) -> None:
     # Weights grow fast at a large rate, and only tiny gradients feel a tiny epsilon.
     steps = case.few_steps + 4 if value > 1 else 24
     exponents = (-52, 2) if value < 1e-20 else (-5, 1.5)
-    slots = settings.smallest_slots(case.port.rule, case.port.not_offered) if value < 1e-20 else {}
+    slots = (
+        settings.smallest_slots(case.port.settings, case.port.not_offered) if value < 1e-20 else {}
+    )
     case.assert_follows_if_sharp(case.inputs.trial(steps=steps, exponents=exponents, **slots))
 
 
@@ -100,7 +102,7 @@ def test_legacy_decay(case: Case) -> None:
     """The legacy argument `decay` divides the rate by 1 + decay·step."""
     trial = case.inputs.trial(steps=8, learning_rate=FALLING_RATE)
     case.assert_follows_reference(
-        trial, through=Capability.LEGACY, legacy_arguments={"decay": FALLING_RATE.decay}
+        trial, through={Capability.LEGACY}, legacy_arguments={"decay": FALLING_RATE.decay}
     )
 
 
@@ -109,5 +111,5 @@ def test_legacy_lr_alias(case: Case) -> None:
     """The legacy argument `lr` wins over `learning_rate`."""
     trial = case.inputs.trial(steps=7, learning_rate=0.25)
     case.assert_follows_reference(
-        trial, through=Capability.LEGACY, legacy_arguments={"learning_rate": 2.0, "lr": 0.25}
+        trial, through={Capability.LEGACY}, legacy_arguments={"learning_rate": 2.0, "lr": 0.25}
     )

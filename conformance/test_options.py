@@ -26,7 +26,7 @@ def _assert_right_without_side_effects(case: Case, layout: Layout | None = None)
         bystander = len(trial.weights) - 1
         trial = trial.with_gradients(lambda _, i, g: UNLISTED if i == bystander else g)
     if case.can_watch_gradients:
-        training = case.start(trial, layout=layout, through=Capability.MUTABLE_GRADIENTS)
+        training = case.start(trial, layout=layout, through={Capability.MUTABLE_GRADIENTS})
         case.assert_followed(case.watching_gradients(training))
     else:
         case.assert_follows_reference(trial, layout=layout)
@@ -38,7 +38,7 @@ def test_each_option(case: Case) -> None:
     _assert_right_without_side_effects(case)
 
 
-@check("a step goes wrong", combinations=crossing.each_layout, layout=())
+@check("a step goes wrong", is_law=True, combinations=crossing.each_layout, layout=())
 def test_layouts(case: Case, layout: Layout | None) -> None:
     """Weights and gradients may be transposed, sliced or channels-last, alike or not."""
     _assert_right_without_side_effects(case, layout)
@@ -64,11 +64,15 @@ def test_multipliers_with_decay(case: Case) -> None:
     )
 
 
-@check("the switch that decouples the decay goes wrong", combinations=crossing.with_decay_switch)
+@check(
+    "the switch that decouples the decay goes wrong",
+    combinations=crossing.with_decay_switch,
+    keeps=["weight_decay"],
+)
 def test_decay_switch(case: Case) -> None:
     """A switch such as `decoupled_weight_decay` changes the convention, and is never L2 when on."""
     trial, switch = case.inputs.trial(steps=case.enough(14)), case.port.offer.decay_switch
-    usual, is_on = case.variant_in(trial, "decay_style"), any(switch.values())
+    usual, is_on = vars(case.reference.rule_for(trial))["decay_style"], any(switch.values())
     case.require(is_on or usual != "l2", f"{', '.join(switch)}=True adds the decay to the gradient")
     styles = ["scaled", "unscaled"] if is_on else ["l2", "unscaled", "scaled"]
     recording = case.start(trial, arguments=switch).finish()
@@ -84,7 +88,7 @@ def test_settings_by_group(case: Case) -> None:
     """Each hyperparameter and option may differ from one group to the next."""
     case.builds_on("multipliers", "lr_multiplier")
     names = case.start(case.inputs.trial(steps=1)).adapter.settable()
-    own = [{name: other_values(case.port.rule, name)[1]} for name in names]
+    own = [{name: other_values(case.port.settings, name)[1]} for name in names]
     # Groups with the usual settings stand first, last and between the others.
     groups = [settings for each in own for settings in ({}, each)] + [{}]
     trial = case.inputs.trial([(3, 2)] * len(groups), 9)

@@ -2,10 +2,6 @@
 
 from __future__ import annotations
 
-import pathlib
-import tempfile
-from typing import Any
-
 from optconform.harness import (
     DISTINCT_MODES,
     MAIN_MODES,
@@ -16,9 +12,8 @@ from optconform.harness import (
     Event,
     Layout,
     Path,
-    Recording,
+    PortError,
     Role,
-    Training,
     check,
     life,
     settings,
@@ -29,18 +24,11 @@ from optconform.harness import (
     "a resumed run departs from the unbroken one",
     modes=MAIN_MODES,
     settings=settings.plain_and_scheduled,
+    is_law=True,
 )
 def test_checkpoint_resume(case: Case) -> None:
     """A new optimizer on new variables carries on from a checkpoint."""
     life.assert_survives(case, *[STEP] * 7, Event(Action.LOAD), *[STEP] * 4)
-
-
-def _resumed(case: Case, stopped: Training, **options: Any) -> Recording:
-    resumed = case.start(stopped.recording, **options)
-    with tempfile.TemporaryDirectory() as folder:
-        stopped.adapter.save(pathlib.Path(folder))
-        resumed.adapter.restore(pathlib.Path(folder), stopped.recording.trial.steps[0])
-    return resumed.finish()
 
 
 @check(
@@ -51,14 +39,17 @@ def _resumed(case: Case, stopped: Training, **options: Any) -> Recording:
 def test_resume_in_other_dtypes(case: Case) -> None:
     """A load keeps the state as it was, even where that is wider than the weights."""
     case.builds_on("checkpoint_resume")
-    case.assert_followed(
-        _resumed(case, case.start(case.inputs.trial(steps=case.enough(11))).advance(7))
-    )
+    case.assert_followed(life.resumed(case, case.inputs.trial(steps=case.enough(11)), after=7))
     # The squares of these gradients vanish in float16.
     usual = {**case.port.defaults, "learning_rate": 0.5}
     small = case.inputs.trial(steps=12, exponents=(-12, -9), **usual)
-    if case.is_careful(small):
-        case.assert_careful(_resumed(case, case.start(small).advance(8)))
+    try:
+        unbroken = case.start(small).finish()
+    except PortError:
+        # The hazard checks report that.
+        return
+    if case.reference.agrees(unbroken, is_careful=True):
+        case.assert_careful(life.resumed(case, small, after=8))
 
 
 @check(
@@ -66,14 +57,15 @@ def test_resume_in_other_dtypes(case: Case) -> None:
     paths=[Path.DENSE],
     modes=DISTINCT_MODES,
     needs=[Capability.LAYOUTS],
+    is_law=True,
     loaded_as=[Layout.TRANSPOSED, Layout.CHANNELS_LAST, None],
 )
 def test_resume_in_another_layout(case: Case, loaded_as: Layout | None) -> None:
     """State that was saved beside weights of one memory layout serves weights of another."""
     case.builds_on("checkpoint_resume")
     trial = case.inputs.trial([(4, 4), (2, 3, 2, 2)], 10)
-    stopped = case.start(trial, layout=None if loaded_as else Layout.TRANSPOSED).advance(7)
-    case.assert_followed(_resumed(case, stopped, layout=loaded_as))
+    saved_as = None if loaded_as else Layout.TRANSPOSED
+    case.assert_followed(life.resumed(case, trial, 7, saved_as, loaded_as))
 
 
 @check(
@@ -98,7 +90,7 @@ def test_config_round_trip(case: Case) -> None:
     """An optimizer made from another's config, with no setting at its default, is the same."""
     multipliers = None if "lr_multiplier" in case.port.not_offered else {"layer_0": 0.5}
     trial = case.inputs.trial(lr_multiplier=multipliers)
-    case.assert_follows_reference(trial, through=Capability.CONFIG)
+    case.assert_follows_reference(trial, through={Capability.CONFIG})
 
 
 @check(

@@ -43,7 +43,7 @@ def test_sharing(case: Case) -> None:
 @check("two optimizers interfere", modes=MAIN_MODES)
 def test_two_optimizers(case: Case) -> None:
     """Two instances with different settings, on variables of equal names, run in turn."""
-    others = settings.all_changed(case.port.rule, case.port.not_offered)
+    others = settings.all_changed(case.port.settings, case.port.not_offered)
     first = case.start(case.inputs.trial(steps=8))
     second = case.start(case.inputs.trial(steps=8, **others))
     for _ in range(8):
@@ -85,4 +85,4 @@ def test_two_sessions(case: Case) -> None:
 @check("minimize goes wrong", modes=EVERY_MODE, needs=[Capability.MINIMIZE])
 def test_minimize_with_a_callable_loss(case: Case) -> None:
     """`minimize` takes a function as the loss, and applies its gradients."""
-    case.assert_follows_reference(case.inputs.trial(steps=7), through=Capability.MINIMIZE)
+    case.assert_follows_reference(case.inputs.trial(steps=7), through={Capability.MINIMIZE})

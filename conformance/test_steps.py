@@ -66,7 +66,7 @@ def test_counters_advance_once_a_step(case: Case) -> None:
 def test_iterations(case: Case) -> None:
     """`iterations`, or the `global_step` that was passed, counts the steps."""
     training = case.assert_follows_reference(
-        case.inputs.trial(steps=3), through=Capability.ITERATIONS
+        case.inputs.trial(steps=3), through={Capability.ITERATIONS}
     )
     counted = training.adapter.iterations()
     case.require(counted == 3, f"it reads {counted} after 3 steps")
@@ -83,6 +83,6 @@ def test_repeated_runs(case: Case) -> None:
 @check("the update has a race", modes=[Role.DEFERRED], needs=[Capability.GRAPH_ORDER], in_full=True)
 def test_reads_and_writes_are_ordered(case: Case) -> None:
     """The graph orders each variable's reads and writes, the gradient's read of its weight too."""
-    training = case.start(case.inputs.trial(steps=1), through=Capability.GRAPH_ORDER)
+    training = case.start(case.inputs.trial(steps=1), through={Capability.GRAPH_ORDER})
     racing = training.advance().adapter.unordered_reads()
     case.require(not racing, f"nothing orders the reads and writes of {', '.join(racing)}")

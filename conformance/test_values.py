@@ -33,7 +33,7 @@ def test_free_running_weights(case: Case) -> None:
 def test_default_settings(case: Case) -> None:
     """The usual hyperparameters work, down to gradients smaller than the usual epsilon."""
     # Rows of zeros times tiny columns can underflow, and that hides the whole tensor.
-    is_wide = case.path is Path.DENSE or is_elementwise(case.port.rule)
+    is_wide = case.path is Path.DENSE or is_elementwise(case.port.settings)
     trial = case.inputs.trial(
         steps=40, exponents=(-34, 8) if is_wide else (-6, 2), **case.port.defaults
     )
@@ -43,7 +43,7 @@ def test_default_settings(case: Case) -> None:
 @check("the update is wrong at its own settings", combinations=crossing.as_its_user_runs_it)
 def test_own_settings(case: Case) -> None:
     """A class follows the rule at its own defaults, with its clipping and the given arguments."""
-    own = {**case.port.defaults, **case.port.offer.own_values(case.port.rule)}
+    own = {**case.port.defaults, **case.port.offer.own_values(case.port.settings)}
     for exponents in [(-6, 8), (-16, -6)]:
         case.assert_follows_if_sharp(case.inputs.trial(TWO_SHAPES, 40, exponents=exponents, **own))
 
@@ -88,7 +88,9 @@ def test_cancelling_gradients(case: Case) -> None:
     """When gradients cancel in a moving average, its sign is 0."""
     recording = case.start(case.inputs.cancelling()).finish()
     # Whether the zero is exact depends on the form in which a port keeps the average.
-    case.assert_followed_in_one_way((recording, variants) for variants in case.open_variants)
+    case.assert_followed_in_one_way(
+        (recording, variants) for variants in case.reference.open_variants
+    )
 
 
 @check(
@@ -106,7 +108,7 @@ def _assert_follows_on_complex_weights(case: Case) -> None:
     # On a gradient that is purely real or imaginary, squaring each part equals squaring |g|.
     one_part = np.eye(2)[[0, 1, 1, 0, 1, 1]]
     trial = case.inputs.trial([(6, 2)], 9).with_gradients(lambda _, __, g: g * one_part)
-    case.assert_follows_reference(trial, through=Capability.COMPLEX)
+    case.assert_follows_reference(trial, through={Capability.COMPLEX})
 
 
 @check(
@@ -122,7 +124,7 @@ def test_complex_weights(case: Case) -> None:
         _assert_follows_on_complex_weights(case)
     except Mismatch as mismatch:
         case.assert_follows_reference(mismatch.recording.trial)
-        if any(other.passes(_assert_follows_on_complex_weights) for other in case.relatives()):
+        if case.passes_elsewhere(_assert_follows_on_complex_weights):
             raise
         remedy = "refuse complex weights, or step on their real view"
         case.note_hazard(mismatch, "complex weights silently take wrong steps", remedy)
@@ -143,6 +145,6 @@ def test_default_dtype(case: Case) -> None:
         try:
             case.assert_follows_reference(case.inputs.trial(steps=8), default_dtype=default)
         except Mismatch as mismatch:
-            case.assert_followed_in(mismatch.recording, default)
+            case.reference.require_roughly(mismatch.recording, default)
             remedy = "give every tensor that the optimizer creates a dtype of its own"
             case.note_hazard(mismatch, "a 16-bit default dtype costs accuracy", remedy)

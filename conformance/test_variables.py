@@ -52,7 +52,7 @@ def test_large_variables(case: Case) -> None:
 def test_many_variables(case: Case) -> None:
     """Each of 260 variables of one shape has its own state, and all share one step count."""
     # Compiling so many whole-tensor updates takes minutes, and another mode has them all.
-    is_slow = Role.TRACED in case.mode.roles and not is_elementwise(case.port.rule)
+    is_slow = Role.TRACED in case.mode.roles and not is_elementwise(case.port.settings)
     case.assert_follows_reference(case.inputs.trial([(2,)] * (17 if is_slow else 260), 2))
 
 
@@ -66,7 +66,7 @@ def test_vector_blocks(case: Case) -> None:
     """Lengths that fill whole vectors, blocks and chunks follow the rule in every dtype."""
     case.builds_on("large_variables")
     # A sum of squares over a longer tensor would overflow in float16.
-    chunks = (4096, 4097) if is_elementwise(case.port.rule) else ()
+    chunks = (4096, 4097) if is_elementwise(case.port.settings) else ()
     case.assert_follows_at_length((16,), 1, 4, 16, 256, *chunks)
 
 
@@ -75,7 +75,7 @@ def test_vector_blocks(case: Case) -> None:
     paths=[Path.DENSE],
     modes=[Role.USUAL, Role.LIVE],
     odd=lambda port: (
-        [name for name, shape in ODD_SHAPES.items() if takes(port.rule, shape)]
+        [name for name, shape in ODD_SHAPES.items() if takes(port.settings, shape)]
         + ["gradientless"] * (Capability.MISSING_GRADIENTS in port.api.has)
     ),
 )
@@ -122,7 +122,7 @@ def test_mixed_dtypes(case: Case) -> None:
 def test_unknown_shapes(case: Case) -> None:
     """Variables that were made with `validate_shape=False` follow the rule."""
     trial = case.inputs.trial(steps=case.few_steps)
-    case.assert_follows_reference(trial, through=Capability.UNKNOWN_SHAPES)
+    case.assert_follows_reference(trial, through={Capability.UNKNOWN_SHAPES})
 
 
 @check("variables with one name share state", modes=DISTINCT_MODES)
@@ -157,13 +157,14 @@ def test_changing_variable_lists(case: Case) -> None:
 def test_gradients_are_left_alone(case: Case) -> None:
     """A step keeps no gradient as its state. Writing to one is a hazard."""
     trial = case.inputs.trial(steps=7)
-    case.watching_gradients(case.start(trial, through=Capability.MUTABLE_GRADIENTS))
+    case.watching_gradients(case.start(trial, through={Capability.MUTABLE_GRADIENTS}))
     if Capability.REUSED_GRADIENTS in case.port.api.has:
         reusing = case.start(trial)
         for _ in trial.steps:
             reusing.advance().adapter.overwrite_gradients()
         case.require(
-            case.follows(reusing.recording) or not case.follows(case.start(trial).finish()),
+            case.reference.agrees(reusing.recording)
+            or not case.reference.agrees(case.start(trial).finish()),
             "it keeps a gradient without copying it, so zeroing that in place changes later steps",
         )
 

@@ -29,7 +29,7 @@ def test_mirrored_strategy(case: Case) -> None:
     """Two replicas with different gradients make one step with their sum."""
     # The framework itself can crash when it gathers a replica's gradient that has no rows.
     trial = case.inputs.trial(steps=7, row_patterns=["most", "some"])
-    case.assert_follows_reference(trial, through=Capability.MIRRORED)
+    case.assert_follows_reference(trial, through={Capability.MIRRORED})
 
 
 @check(
@@ -43,7 +43,7 @@ def test_mirrored_schedule(case: Case) -> None:
     case.builds_on("mirrored_strategy")
     trial = case.inputs.trial(steps=case.few_steps, learning_rate=InverseTimeDecay(0.5, 0.25))
     case.assert_follows_reference(
-        trial, through=Capability.MIRRORED, rate=Capability.RATE_AS_SCHEDULE
+        trial, through={Capability.MIRRORED}, rate=Capability.RATE_AS_SCHEDULE
     )
 
 
@@ -56,7 +56,7 @@ def test_loss_scaling(case: Case) -> None:
     overflows = (3, 6)
     played = case.start(
         trial.with_gradients(lambda t, _, g: overflow if t in overflows else g),
-        through=Capability.LOSS_SCALE,
+        through={Capability.LOSS_SCALE},
     ).finish()
     skipped = trial.with_gradients(lambda t, _, g: None if t in overflows else g)
     recording = Recording(skipped, played.before, played.after)
@@ -89,7 +89,9 @@ def test_xla(case: Case) -> None:
 def test_closure(case: Case) -> None:
     """A step calls its closure first, with autograd on. Not returning the loss is a hazard."""
     trial = case.inputs.trial(TWO_SHAPES, 8)
-    returned = case.assert_follows_reference(trial, through=Capability.CLOSURE).adapter.wrong_loss()
+    returned = case.assert_follows_reference(
+        trial, through={Capability.CLOSURE}
+    ).adapter.wrong_loss()
     if returned:
         remedy = "return what the closure returned, for training loops log it"
         case.note_hazard(f"it returned {returned}", "a step does not return the loss", remedy)
@@ -103,4 +105,4 @@ def test_closure(case: Case) -> None:
 )
 def test_compiled_step(case: Case) -> None:
     """A step that the framework has compiled follows the rule. Not compiling is a hazard."""
-    case.assert_follows_reference(case.inputs.trial(steps=7), through=Capability.COMPILE)
+    case.assert_follows_reference(case.inputs.trial(steps=7), through={Capability.COMPILE})

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from . import rule
+from . import settings
 from .bound import Value
 from .fields import option, variant, with_values
 from .rectification import Rectification
@@ -30,7 +30,7 @@ class AdaBelief(Rectification):
     Gradients", https://arxiv.org/abs/2010.07468
     """
 
-    epsilon: Value = rule.epsilon(1e-16)
+    epsilon: Value = settings.epsilon(1e-16)
     eps_root: Value = option(0.0, on=0.15625)
     rectify: bool = option(False, on=True)
     stored_epsilon: str = variant("added", "none")

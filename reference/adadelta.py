@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from . import rule
+from . import rule, settings
 from .bound import Value
 from .fields import hyperparameter
 
@@ -33,9 +33,9 @@ class Adadelta(rule.Rule):
 
     slots = ("v", "w")
 
-    learning_rate: Value = rule.learning_rate(1.0)
+    learning_rate: Value = settings.learning_rate(1.0)
     rho: Value = hyperparameter(0.9, probes=(0.75, 0.5, 0.9375), aliases=["decay"], below=1)
-    epsilon: Value = rule.epsilon(1e-6)
+    epsilon: Value = settings.epsilon(1e-6)
 
     def update(self, x: Value, g: Value, t: int, v: Value, w: Value) -> tuple[Value, ...]:
         v = self._mean_square(v, g)

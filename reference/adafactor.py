@@ -7,9 +7,8 @@ from typing import Any, ClassVar, Mapping
 
 import numpy as np
 
-from . import rule
+from . import rule, settings
 from .bound import Value, scalar_like
-from .decay import ALIASES
 from .fields import hyperparameter, option, variant
 
 
@@ -45,7 +44,7 @@ class Adafactor(rule.Rule):
     # Otherwise fairseq's class and its copies ignore the rate.
     switches: ClassVar[Mapping[str, Any]] = {"relative_step": False}
 
-    learning_rate: Value = rule.learning_rate(0.01)
+    learning_rate: Value = settings.learning_rate(0.01)
     decay_rate: Value = hyperparameter(0.8, probes=(0.75, 0.5), aliases=["beta2_decay"])
     epsilon1: Value = hyperparameter(
         1e-30, probes=(0.0625, 1.5, 2.0**-10), aliases=["eps1", "eps", "epsilon"]
@@ -57,7 +56,7 @@ class Adafactor(rule.Rule):
         1.0, probes=(1.0, 1.25, 4.0), aliases=["d", "clipping_threshold"], optional=True
     )
     min_dim_size_to_factor: int = hyperparameter(0, probes=(1, 5), optional=True)
-    weight_decay: Value = option(0.0, on=0.25, aliases=ALIASES)
+    weight_decay: Value = option(0.0, on=0.25)
     epsilon_use: str = variant("added", "floor")
     rate: str = variant("capped", "plain")
     axes: str = variant("last", "largest", "first")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from . import rule
+from . import rule, settings
 from .bound import Value
 from .fields import hyperparameter, option, variant
 
@@ -31,7 +31,7 @@ class Adagrad(rule.Rule):
 
     slots = ("v",)
 
-    learning_rate: Value = rule.learning_rate(0.01)
+    learning_rate: Value = settings.learning_rate(0.01)
     initial_accumulator_value: float = hyperparameter(
         0.1,
         probes=(0.25, 2.0, 0.0),
@@ -40,7 +40,7 @@ class Adagrad(rule.Rule):
         absent=0.0,
         is_initial=True,
     )
-    epsilon: Value = rule.epsilon(1e-10, optional=True, absent=0.0)
+    epsilon: Value = settings.epsilon(1e-10, optional=True, absent=0.0)
     lr_decay: Value = option(0.0, on=0.25)
     epsilon_use: str = variant("added", "under_root", needs="epsilon")
     # Only `lr_decay` reads the count, and PyTorch keeps one for each variable.

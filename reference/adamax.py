@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from . import rule
+from . import rule, settings
 from .bound import Value
 from .fields import hyperparameter, variant
 
@@ -30,10 +30,10 @@ class Adamax(rule.Rule):
 
     slots = ("m", "u")
 
-    learning_rate: Value = rule.learning_rate(0.002)
-    beta1: Value = hyperparameter(0.9, probes=(0.75, 0.5, 0.9375, 0.0), aliases=["b1"], below=1)
-    beta2: Value = hyperparameter(0.999, probes=(0.875, 0.5, 0.96875), aliases=["b2"], below=1)
-    epsilon: Value = rule.epsilon(1e-8)
+    learning_rate: Value = settings.learning_rate(0.002)
+    beta1: Value = hyperparameter(0.9, probes=(0.75, 0.5, 0.9375, 0.0), below=1)
+    beta2: Value = hyperparameter(0.999, probes=(0.875, 0.5, 0.96875), below=1)
+    epsilon: Value = settings.epsilon(1e-8)
     epsilon_use: str = variant("added", "in_maximum")
 
     def update(self, x: Value, g: Value, t: int, m: Value, u: Value) -> tuple[Value, ...]:

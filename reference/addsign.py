@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from . import rule, signs
+from . import settings, signs
 from .bound import Value
 from .fields import hyperparameter
 
@@ -27,7 +27,7 @@ class AddSign(signs.SignRule):
     https://arxiv.org/abs/1709.07417
     """
 
-    learning_rate: Value = rule.learning_rate(0.1)
+    learning_rate: Value = settings.learning_rate(0.1)
     alpha: Value = hyperparameter(1.0, probes=(1.5, 1.0, 0.25), optional=True)
     beta: Value = signs.beta()
     sign_decay: Value = signs.sign_decay()

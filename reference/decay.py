@@ -13,7 +13,6 @@ from .rule import Rule, State, _shape
 from .schedules import InverseTimeDecay
 from .sparse import SparseGradient
 
-ALIASES = ("wd", "weight_decay_rate")
 # The constructor arguments by which classes choose a decay that bypasses the slots.
 DECOUPLING = {"decoupled_weight_decay": True, "weight_decouple": True}
 _ENDS = (1e-5, 1.5)
@@ -22,7 +21,7 @@ _ENDS = (1e-5, 1.5)
 def weight_decay(default: float) -> Any:
     """For a rule whose paper has the decay in its formula. A port need not offer it."""
     return hyperparameter(
-        default, probes=(0.25, 0.03125, 0.0), aliases=ALIASES, optional=True, absent=0.0, ends=_ENDS
+        default, probes=(0.25, 0.03125, 0.0), optional=True, absent=0.0, ends=_ENDS
     )
 
 
@@ -40,7 +39,7 @@ class WeightDecay(Rule):
     first_rate: ClassVar[Value] = None
     _decays: ClassVar[Value] = True
 
-    weight_decay: Value = hyperparameter(0.01, probes=(0.25, 0.03125), aliases=ALIASES, ends=_ENDS)
+    weight_decay: Value = hyperparameter(0.01, probes=(0.25, 0.03125), ends=_ENDS)
     decay_style: str = variant("scaled", "unscaled", "l2")
     decayed_weight: str = variant(
         "old", departures={"updated": "the decay is applied to the weight after its update"}

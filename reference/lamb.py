@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from . import rule
+from . import settings
 from .bound import Value
 from .decay import weight_decay
 from .fields import variant
@@ -34,7 +34,7 @@ class LAMB(AdamFamily):
 
     elementwise = False
 
-    epsilon: Value = rule.epsilon(1e-6)
+    epsilon: Value = settings.epsilon(1e-6)
     weight_decay: Value = weight_decay(0.0)
     debiasing: str = variant("both", "none", is_quiet=True)
     decay_style: str = variant("inside", "scaled", needs="weight_decay")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from . import rule
+from . import rule, settings
 from .bound import Value, inexact
 from .decay import weight_decay
 from .fields import hyperparameter
@@ -32,9 +32,9 @@ class Lion(rule.Rule):
 
     slots = ("m",)
 
-    learning_rate: Value = rule.learning_rate(0.0001)
-    beta1: Value = hyperparameter(0.9, probes=(0.75, 0.5), aliases=["b1"], below=1)
-    beta2: Value = hyperparameter(0.99, probes=(0.875, 0.5), aliases=["b2"], below=1)
+    learning_rate: Value = settings.learning_rate(0.0001)
+    beta1: Value = hyperparameter(0.9, probes=(0.75, 0.5), below=1)
+    beta2: Value = hyperparameter(0.99, probes=(0.875, 0.5), below=1)
     weight_decay: Value = weight_decay(0.0)
 
     def update(self, x: Value, g: Value, t: int, m: Value) -> tuple[Value, ...]:

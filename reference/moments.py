@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Sequence
 
 import numpy as np
 
-from . import rule
+from . import settings
 from .bound import Value, inexact
 from .fields import hyperparameter, variant, with_values
 from .rule import Rule, State
@@ -22,9 +22,9 @@ class AdamFamily(Rule):
 
     slots: ClassVar[tuple[str, ...]] = ("m", "v")
 
-    beta1: Value = hyperparameter(0.9, probes=(0.75, 0.5, 0.9375, 0.0), aliases=["b1"], below=1)
-    beta2: Value = hyperparameter(0.999, probes=(0.875, 0.5, 0.96875), aliases=["b2"], below=1)
-    epsilon: Value = rule.epsilon(1e-8, "e")
+    beta1: Value = hyperparameter(0.9, probes=(0.75, 0.5, 0.9375, 0.0), below=1)
+    beta2: Value = hyperparameter(0.999, probes=(0.875, 0.5, 0.96875), below=1)
+    epsilon: Value = settings.epsilon(1e-8)
     epsilon_style: str = variant("paper", "hat")
     epsilon_use: str = variant(
         "added",

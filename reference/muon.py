@@ -8,7 +8,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from . import rule
+from . import rule, settings
 from .bound import Value, scalar_like
 from .decay import weight_decay
 from .fields import hyperparameter, variant
@@ -52,10 +52,9 @@ class Muon(rule.Rule):
     elementwise = False
     rank = 2
     shortest_side = 4
-    spare = ("eps", "epsilon", "ns_coefficients", "ns_coeffs")
     _coefficients: ClassVar[tuple[float, float, float]] = (3.4445, -4.775, 2.0315)
 
-    learning_rate: Value = rule.learning_rate(0.02)
+    learning_rate: Value = settings.learning_rate(0.02)
     momentum: Value = hyperparameter(0.95, probes=(0.75, 0.5, 0.9375), aliases=["beta"], below=1)
     nesterov: bool = hyperparameter(True, probes=(True, False), optional=True)
     # Fewer iterations have a sharper bound.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from . import rule
+from . import settings
 from .bound import Value, scalar_like
 from .fields import hyperparameter, variant
 from .moments import AdamFamily
@@ -37,7 +37,7 @@ class NAdam(AdamFamily):
     slots = ("m", "v", "p")
     clocks = ("p",)
 
-    learning_rate: Value = rule.learning_rate(0.002)
+    learning_rate: Value = settings.learning_rate(0.002)
     momentum_decay: Value = hyperparameter(
         None, probes=(0.25, 2.0, 0.004), aliases=["schedule_decay"], optional=True
     )

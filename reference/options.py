@@ -12,7 +12,7 @@ import numpy as np
 from .adamirror import Adamirror
 from .amsgrad import Maximum
 from .bound import Value
-from .decay import ALIASES, WeightDecay
+from .decay import WeightDecay
 from .fields import (
     OwnOption,
     hyperparameters_of,
@@ -33,6 +33,7 @@ from .mixins import (
 from .moments import AdamFamily
 from .nadam import NAdam
 from .rule import Rule, State, _shape
+from .settings import S, Settings
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,10 +70,6 @@ class Option:
         """Otherwise it is a switch."""
         return self.name in self.fields if self.mixin else not isinstance(self.on, bool)
 
-    @property
-    def spellings(self) -> tuple[str, ...]:
-        return (self.name, *self.aliases)
-
     def __str__(self) -> str:
         return self.name
 
@@ -99,7 +96,7 @@ OPTIONS = (
     Option("clipnorm", ClipNorm, **_CLIPPING),
     Option("global_clipnorm", ClipGlobalNorm, **_CLIPPING),
     Option("maximize", Maximize),
-    Option("weight_decay", WeightDecay, aliases=ALIASES),
+    Option("weight_decay", WeightDecay),
     Option(
         "amsgrad",
         Maximum,
@@ -111,8 +108,10 @@ OPTIONS = (
 )
 
 
-def options_for(rule: type[Rule]) -> list[Option]:
+def options_for(rule: type[Settings]) -> list[Option]:
     """The shared ones that suit it and whose names it has no other use for, then its own."""
+    if not issubclass(rule, Rule):
+        return []
 
     def is_free(option: Option) -> bool:
         return not any(hasattr(rule, name) for name in (option.name, *option.fields))
@@ -120,7 +119,7 @@ def options_for(rule: type[Rule]) -> list[Option]:
     return [option for option in OPTIONS if option.suits(rule) and is_free(option)] + _own(rule)
 
 
-def _own(rule: Rule | type[Rule]) -> list[Option]:
+def _own(rule: Settings | type[Settings]) -> list[Option]:
     return [_own_option(name, spec) for name, spec in own_options_of(rule).items()]
 
 
@@ -129,18 +128,18 @@ def _own_option(name: str, spec: OwnOption) -> Option:
     return Option(name, None, **vars(spec))
 
 
-def options_in(rule: Rule) -> tuple[Option, ...]:
+def options_in(rule: Settings) -> tuple[Option, ...]:
     """Those that are on."""
     own = [option for option in _own(rule) if getattr(rule, option.name)]
     return (*getattr(rule, "_options", ()), *own)
 
 
-def without_options(rule: Rule) -> type[Rule]:
-    plain: type[Rule] = getattr(rule, "_plain", type(rule))
+def without_options(rule: S) -> type[S]:
+    plain: type[S] = getattr(rule, "_plain", type(rule))
     return plain
 
 
-def with_options(rule: Rule, options: Sequence[Option]) -> Rule:
+def with_options(rule: S, options: Sequence[Option]) -> S:
     """`rule` with these options switched on, at the values that the checks try."""
     plain: Any = without_options(rule)
     were_on = options_in(rule)
@@ -148,10 +147,11 @@ def with_options(rule: Rule, options: Sequence[Option]) -> Rule:
     if chosen == were_on:
         return rule
     shared = tuple(option for option in chosen if option.mixin)
-    composed = _composed(plain, shared) if shared else plain
+    composed: Any = _composed(plain, shared) if shared else plain
     probes = {name: spec.probes[0] for name, spec in hyperparameters_of(composed).items()}
     own = {o.name: o.on for o in chosen if not o.mixin and o not in were_on}
-    return with_values(composed(), **{**probes, **vars(rule), **own})
+    switched: S = with_values(composed(), **{**probes, **vars(rule), **own})
+    return switched
 
 
 @functools.lru_cache(maxsize=None)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from . import rule, signs
+from . import settings, signs
 from .bound import Value
 from .fields import hyperparameter
 
@@ -27,7 +27,7 @@ class PowerSign(signs.SignRule):
     https://arxiv.org/abs/1709.07417
     """
 
-    learning_rate: Value = rule.learning_rate(0.1)
+    learning_rate: Value = settings.learning_rate(0.1)
     base: Value = hyperparameter(math.e, probes=(2.0, 3.5, 0.75), optional=True)
     beta: Value = signs.beta()
     sign_decay: Value = signs.sign_decay()

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from . import rule
+from . import rule, settings
 from .bound import Value
 from .fields import hyperparameter, option, variant, with_values
 from .momentum import Momentum
@@ -45,7 +45,7 @@ class RMSprop(Momentum):
         aliases=["alpha", "decay", "decay_rate", "beta", "beta2"],
         below=1,
     )
-    epsilon: Value = rule.epsilon(1e-8)
+    epsilon: Value = settings.epsilon(1e-8)
     centered: bool = option(False, on=True)
     epsilon_use: str = variant("added", "under_root")
     start: int = variant(0, 1)

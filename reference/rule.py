@@ -1,30 +1,18 @@
-"""What all rules share: state, schedules, multipliers and sparse semantics."""
+"""What all rules share: state, schedules and sparse semantics."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
-from numbers import Real
+from dataclasses import dataclass
 from typing import Any, ClassVar, Mapping, Sequence, TypeVar
 
 import numpy as np
 
 from .bound import Bounded, Value, scalar_like
-from .fields import hyperparameter, variant, variants_of, with_values
+from .fields import variant, variants_of, with_values
+from .settings import Settings
 from .sparse import SparseGradient
 
 R = TypeVar("R", bound="Rule")
-
-
-def learning_rate(default: float) -> Any:
-    """Warm-ups start and cosines end near zero, and linear probes train at 30."""
-    probes = (0.5, 0.09375, 3.0, 0.0)
-    return hyperparameter(default, probes=probes, aliases=("lr", "step_size"), ends=(1e-10, 32.0))
-
-
-def epsilon(default: float, *aliases: str, **more: Any) -> Any:
-    """A guard against dividing by zero."""
-    probes = (0.0625, 1.5, 2.0**-10)
-    return hyperparameter(default, probes=probes, aliases=("eps", *aliases), ends=(1e-30,), **more)
 
 
 @dataclass(frozen=True)
@@ -36,7 +24,7 @@ class State:
 
 
 @dataclass(frozen=True)
-class Rule:
+class Rule(Settings):
     """An update rule. A subclass adds fields, `slots` and `update`.
 
     Pass fields by keyword. Any hyperparameter may be a function of the 0-based step.
@@ -47,23 +35,11 @@ class Rule:
     clocks: ClassVar[tuple[str, ...]] = ()
     # False if one element's update reads others, or if a slot has not the weight's shape.
     elementwise: ClassVar[bool] = True
-    # The number of axes that a weight must have, if the rule does not take all.
-    rank: ClassVar[int | None] = None
-    # Ports may hand a matrix that is thinner than this, or far longer than wide, to another rule.
-    shortest_side: ClassVar[int] = 0
-    # With its usual probes, so many first steps do not yet show all of its slots.
-    quiet_steps: ClassVar[int] = 0
     # Constructor arguments that select this rule, in a class that offers several.
     switches: ClassVar[Mapping[str, Any]] = {}
-    # Numbers that its constructors usually take, and that are no hyperparameters here.
-    spare: ClassVar[tuple[str, ...]] = ()
     # Options that turn it into another rule, so that a port must not have them on by default.
     foreign_options: ClassVar[tuple[str, ...]] = ()
 
-    learning_rate: Value = learning_rate(0.001)
-    lr_multiplier: Mapping[str, float] | None = hyperparameter(
-        None, probes=(None,), aliases=("lr_multipliers", "multipliers"), optional=True
-    )
     sparse: str = variant("dense", "lazy", "hybrid", shown_by=["sparse"])
     step_count: str = variant("global", "per_variable", shown_by=["gaps"])
 
@@ -72,13 +48,7 @@ class Rule:
             allowed = (*spec.choices, *spec.departures)
             if getattr(self, name) not in allowed:
                 raise ValueError(f"{name} must be one of {allowed}, not {getattr(self, name)!r}")
-        if not isinstance(self.lr_multiplier, (Mapping, type(None))):
-            raise ValueError("lr_multiplier must be a dict; pass a rule's fields by keyword")
-        for field in fields(self):
-            value = getattr(self, field.name)
-            below = getattr(field.metadata.get("optconform"), "below", None)
-            if below and isinstance(value, Real) and not 0 <= float(value) < below:
-                raise ValueError(f"{field.name} must be in [0, {below}), not {value!r}")
+        super().__post_init__()
 
     def update(self, x: Value, g: Value, t: int, *args: Any, **kwargs: Any) -> tuple[Value, ...]:
         """The formulas: from weight, gradient, 1-based step and slots, to weight and slots."""
@@ -126,13 +96,6 @@ class Rule:
             raise TypeError(f"update must return the weight, then the slots {self.slots}")
         return moved, State(state.step + 1, dict(zip(self.slots, new)))
 
-    def for_variable(self: R, name: str) -> R:
-        """This rule with its rate scaled by the last `lr_multiplier` key that starts `name`."""
-        factors = [f for key, f in (self.lr_multiplier or {}).items() if name.startswith(key)]
-        if not factors:
-            return self
-        return with_values(with_rate_scaled(self, factors[-1]), lr_multiplier=None)
-
     def in_step(self: R, gradients: Sequence[Value], earlier: Sequence[Rule]) -> R:
         """This rule, told of all variables' gradients and of its own settings on earlier steps."""
         return self
@@ -163,12 +126,6 @@ class Rule:
             elif isinstance(value, float):
                 values[name] = lift(value)
         return with_values(self, **values)
-
-
-def with_rate_scaled(rule: R, factor: float) -> R:
-    rate = rule.learning_rate
-    scaled = (lambda step: factor * rate(step)) if callable(rate) else factor * rate
-    return with_values(rule, learning_rate=scaled)
 
 
 def _shape(x: Value) -> tuple[int, ...]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from . import rule
+from . import rule, settings
 from .bound import Bounded, Value
 from .fields import option, variant
 from .momentum import Momentum, momentum_field
@@ -35,7 +35,7 @@ class SGD(Momentum):
 
     slots = ("b",)
 
-    learning_rate: Value = rule.learning_rate(0.01)
+    learning_rate: Value = settings.learning_rate(0.01)
     momentum: Value = momentum_field("beta")
     dampening: Value = option(0.0, on=0.25, needs="momentum", rivalry="momentum")
     first_velocity: str = variant("undamped", "damped", needs="dampening")

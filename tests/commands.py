@@ -1,16 +1,22 @@
 """Run the product as its users do."""
 
 import os
+import shutil
 import subprocess
 import sys
 import time
 from pathlib import Path
+
+import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 BROKEN = str(ROOT / "tests" / "ports" / "broken.py")
 ARRAYS = str(ROOT / "tests" / "ports" / "arrays.py")
 # One case, for tests of everything but the checks themselves.
 ONE_CASE = ("-k", "dense_updates and float32 and (eager or arrays)")
+needs_compiler = pytest.mark.skipif(
+    sys.platform != "linux" or not shutil.which("c++"), reason="needs Linux and a C++ compiler"
+)
 
 
 def environment(**more):

@@ -9,7 +9,8 @@ import torch
 import optconform
 from optconform import reference
 from optconform.analysis.errors import TargetError
-from optconform.ports.targets import Selection, load_ports
+from optconform.ports.selection import Selection
+from optconform.ports.targets import load_ports
 from tests.ports import arrays
 from tests.ports.torch_frame import Torch
 from tests.verdicts import judged, outcomes

@@ -8,7 +8,7 @@ from optconform import Implementation, reference
 from optconform.analysis.errors import SkipKind
 from optconform.analysis.results import Outcome
 from optconform.implementations.fused import v1
-from optconform.ports.port import Port
+from optconform.ports.probing import claim_of, new_port
 from tests.ports import catalogue
 
 ARITHMETIC = [
@@ -50,7 +50,8 @@ def test_a_faulty_port_fails_its_check(entry):
     raises_by_design = entry.name in RAISING
     assert problem.raised == raises_by_design, problem
     if entry not in catalogue.wrong_formulas():
-        assert entry.cause in f"{problem.headline} {problem.causes or problem.detail}"
+        told = problem.causes if problem.deviation else problem.detail
+        assert entry.cause in f"{problem.headline} {told}"
 
 
 RAISING = {
@@ -93,11 +94,11 @@ def test_a_correct_port_passes_the_arithmetic(entry):
     """Each on a seed of its own. benchmarks/detection.py runs every check on three."""
     port, seed = entry.port(), catalogue.correct().index(entry) + 1
     for name in ARITHMETIC:
-        for case in catalogue.cases_of(catalogue.CHECKS[name], port, seed):
+        for case in catalogue.plans_of(catalogue.CHECKS[name], port, seed):
             if case.mode is port.api.usual_mode:
                 result = catalogue.judge(case)
                 assert result.outcome not in (Outcome.FAILED, Outcome.ERROR), result
-    assert entry.variants.items() <= port.variants.describe(port.rule).items()
+    assert entry.variants.items() <= claim_of(port).variants.describe().items()
 
 
 @pytest.mark.parametrize("rule", ["Adam", "AMSGrad", "RAdam", "PowerSign", "Adamirror"])
@@ -113,9 +114,9 @@ def test_a_small_error_in_the_rate_is_caught(rule, dtype, error):
         implementation = Implementation(
             getattr(reference, rule), functools.partial(build, factor=factor)
         )
-        port = Port(implementation, "skewed")
+        port = new_port(implementation, "skewed")
         for name in ("dense_updates", "sparse_updates"):
-            cases = catalogue.cases_of(catalogue.CHECKS[name], port)
+            cases = catalogue.plans_of(catalogue.CHECKS[name], port)
             case = next(case for case in cases if case.dtype == dtype)
             assert catalogue.judge(case).problem.deviation
 
@@ -133,7 +134,7 @@ def test_radam_in_bfloat16_is_sharp_enough_to_judge_its_hazards():
 def test_a_correct_torch_port_passes_around_the_formula(entry):
     port = entry.port()
     for name in set(catalogue.CHECKS) - {"compiled_step", "long_run", *ARITHMETIC}:
-        for case in catalogue.cases_of(catalogue.CHECKS[name], port):
+        for case in catalogue.plans_of(catalogue.CHECKS[name], port):
             if case.mode is port.api.usual_mode:
                 result = catalogue.judge(case)
                 assert result.outcome not in (Outcome.FAILED, Outcome.ERROR), result

@@ -1,7 +1,6 @@
 """A traced native step captures its slots as one tensor, and must act as if it did not."""
 
 import gc
-import shutil
 import subprocess
 import sys
 import weakref
@@ -13,10 +12,9 @@ import tensorflow as tf
 
 from optconform.implementations.fused import keras as fused
 from optconform.implementations.fused import v1 as fused_v1
+from tests.commands import needs_compiler
 
-pytestmark = pytest.mark.skipif(
-    sys.platform != "linux" or not shutil.which("c++"), reason="needs Linux and a C++ compiler"
-)
+pytestmark = needs_compiler
 
 
 class Trainer(tf.Module):

@@ -1,7 +1,6 @@
 """`native=True`: that the op runs, what it refuses, how it is built, and where it stands aside."""
 
 import shlex
-import shutil
 import signal
 import subprocess
 import sys
@@ -18,14 +17,13 @@ from optconform.adapters.tf import replicas
 from optconform.implementations.fused import _build, _native
 from optconform.implementations.fused import keras as fused
 from optconform.implementations.fused import v1 as fused_v1
-from optconform.ports.targets import Selection, load_ports
-from tests.commands import assert_leaves_nothing_behind, environment
+from optconform.ports.selection import Selection
+from optconform.ports.targets import load_ports
+from tests.commands import assert_leaves_nothing_behind, environment, needs_compiler
 from tests.ports import catalogue
 from tests.test_fused_surprises import steps_traced_and_then_compiled
 
-pytestmark = pytest.mark.skipif(
-    sys.platform != "linux" or not shutil.which("c++"), reason="needs Linux and a C++ compiler"
-)
+pytestmark = needs_compiler
 v1 = tf.compat.v1
 OP = "ResourceApplyOnePass"
 each_rule = pytest.mark.parametrize("name", fused.__all__)

@@ -9,7 +9,8 @@ import tensorflow as tf
 
 from optconform import reference
 from optconform.implementations.fused import v1 as fused
-from optconform.ports.targets import Selection, load_ports
+from optconform.ports.selection import Selection
+from optconform.ports.targets import load_ports
 from tests.ports import catalogue
 
 v1 = tf.compat.v1

@@ -10,7 +10,7 @@ import torch
 from optconform import Implementation, reference
 from optconform.adapters.tf.adapter import TensorFlowAdapter
 from optconform.harness import Path, check
-from optconform.ports.port import Port
+from optconform.ports.probing import new_port
 from tests.ports import catalogue, correct
 from tests.ports.formulas import Adam, Formula
 from tests.ports.frames import V1
@@ -57,7 +57,7 @@ def test_graph_selects_the_function_and_session_modes(run):
     ],
 )
 def test_slots_are_read_through_the_implementation(reader, complaint):
-    port = Port(replace(correct.Reciprocals.implementation(), slots=reader), "port")
+    port = new_port(replace(correct.Reciprocals.implementation(), slots=reader), "port")
     _, result = next(catalogue.results(port, ["slots"]))
     assert (result.problem and result.problem.detail) == complaint
 
@@ -104,7 +104,7 @@ class FromOne(Formula, V1):
 
 @pytest.mark.parametrize("cls", [WithL2, FromOne])
 def test_a_zero_gradient_may_change_more_than_counters(cls):
-    assert outcomes(Port(cls.implementation(), "port"), *STEP_CHECKS) == {"passed"}
+    assert outcomes(new_port(cls.implementation(), "port"), *STEP_CHECKS) == {"passed"}
 
 
 def test_a_slot_may_have_a_shape_of_its_own():
@@ -128,7 +128,7 @@ def test_a_slot_may_have_a_shape_of_its_own():
                 count = self.state[p]["count"] = self.state[p].get("count", 0) + 1
                 p -= self.param_groups[0]["lr"] * p.grad.to_dense() / count
 
-    port = Port(Implementation.from_class(Optimizer, Harmonic), "port")
+    port = new_port(Implementation.from_class(Optimizer, Harmonic), "port")
     assert outcomes(port, *STEP_CHECKS[:3], "sizes_and_ranks") == {"passed"}
 
 

@@ -9,9 +9,11 @@ import tensorflow as tf
 from optconform.adapters import hosting
 from optconform.adapters.base import Setup
 from optconform.adapters.tf.modes import EXECUTORS, Session, v1
-from optconform.analysis.trial import Path, Recording
+from optconform.analysis.trial import Path
 from optconform.ports import blame
-from optconform.ports.targets import Selection, load_ports
+from optconform.ports.probing import inputs_for
+from optconform.ports.selection import Selection
+from optconform.ports.targets import load_ports
 
 
 def test_a_variable_may_start_from_an_earlier_one():
@@ -53,10 +55,10 @@ def test_what_an_update_made_before_it_raised_can_be_read():
 
 @pytest.mark.parametrize("port", load_ports(["fused"], Selection("adam")), ids=lambda p: p.name)
 def test_slots_are_named_alike_in_each_case_unless_the_process_is_a_users(port):
-    trial = port.inputs("float32", Path.DENSE, "names").trial(steps=1)
+    trial = inputs_for(port, "float32", Path.DENSE, "names").trial(steps=1)
 
     def names():
-        with port.start(Recording(trial), Setup(port.api.usual_mode)) as training:
+        with port.start(trial, Setup(port.api.usual_mode)) as training:
             state = training.advance().adapter.optimizer.variables
             return [getattr(v, "path", v.name) for v in (state() if callable(state) else state)]
 

@@ -7,7 +7,9 @@ import pytest
 
 import optconform
 from optconform import reference
-from optconform.ports.targets import Selection, load_ports
+from optconform.ports.probing import claim_of
+from optconform.ports.selection import Selection
+from optconform.ports.targets import load_ports
 from tests import commands
 from tests.verdicts import outcomes
 
@@ -59,7 +61,7 @@ def test_identify_finds_that_its_amsgrad_is_not_tensorflows(tmp_path):
 
 def test_an_option_that_is_on_by_default_is_part_of_what_is_identified():
     (port,) = load_ports(["optax:adamaxw"], Selection())
-    assert (port.rule_name, port.variants.fit("dense").variants["decay_style"]) == (
+    assert (port.rule_name, claim_of(port).variants.fit("dense").variants["decay_style"]) == (
         "adamax",
         "scaled",
     )

@@ -6,52 +6,81 @@ import pytest
 import torch
 
 from optconform.analysis.errors import TargetError
-from optconform.ports.targets import Selection, load_ports
-from tests.ports.torch_frame import Torch
+from optconform.ports.selection import Selection
+from optconform.ports.targets import load_ports
+from tests.commands import ONE_CASE, ROOT
+from tests.ports.torch_frame import Biased, Torch
 from tests.verdicts import judged, outcomes
 
 
-class Biased(Torch):
-    def count(self, state):
-        return 10**9
+def renamed(cls, name, **attributes):
+    return type(name, (cls,), attributes)
 
 
-@pytest.mark.parametrize(
-    ("name", "hint"),
-    [("Rprop", "The rules are"), ("LBFGS", "The rules are"), ("ASGD", "The nearest is SGD")],
-)
-def test_an_optimizer_without_a_rule_is_not_judged(name, hint):
-    with pytest.raises(TargetError, match=f"fits no rule, so it is not judged. {hint}"):
+@pytest.mark.parametrize("name", ["Rprop", "ASGD"])
+def test_an_optimizer_without_a_rule_is_not_judged(name):
+    with pytest.raises(TargetError, match=r"fits no rule, so it is not judged\. The nearest is"):
         load_ports([f"torch.optim:{name}"], Selection())
 
 
-class MyAdam(Torch):
+class Odd(Torch):
+    """No known mistake explains its steps."""
+
     def gradient(self, g, settings):
         return g + g * g / 8
 
 
-class AdamX(MyAdam):
-    pass
-
-
 class Ceilinged(Torch):
-    def __init__(self, params, lr, betas, eps, ceiling=100.0):
-        super().__init__(params, lr, betas, eps)
-
     def gradient(self, g, settings):
         return g.clamp(-100, 100)
 
 
-@pytest.mark.parametrize("name", ["MyAdam", "Biased"])
-def test_a_faulty_adam_is_judged_as_adam(name):
-    (port,) = load_ports([f"{__name__}:{name}"], Selection())
-    assert (port.rule_name, outcomes(port, "large_weights")) == ("adam", {"failed"})
+class Nearly(Torch):
+    def settings(self, group):
+        return {**group, "lr": 1.001 * group["lr"]}
 
 
-@pytest.mark.parametrize("name", ["AdamX", "Ceilinged"])
-def test_a_relative_of_adam_is_only_told_how_near_it_is(name):
-    with pytest.raises(TargetError, match=r"fits no rule.*--rule a"):
-        load_ports([f"{__name__}:{name}"], Selection())
+@pytest.mark.parametrize(
+    ("cls", "name"),
+    [
+        *((Odd, name) for name in ("Adam", "MyAdam", "FusedAdam", "AdamOptimizer", "my_adam")),
+        (Ceilinged, "Adam"),
+        (Biased, "BertAdam"),
+        (Nearly, "QuickAdam"),
+    ],
+)
+def test_a_class_is_a_faulty_port_where_its_name_says_so(cls, name):
+    (port,) = load_ports([renamed(cls, name)], Selection())
+    assert (port.rule_name, "failed" in outcomes(port, "extreme_gradients")) == ("adam", True)
+
+
+@pytest.mark.parametrize(
+    ("cls", "name", "hint"),
+    [
+        (Odd, "AdamX", "its steps differ by"),
+        (Odd, "OddAdam", "its steps differ by"),
+        (Nearly, "Navigator", "its steps differ by less than 1%"),
+        (Biased, "Navigator", "--variant debiasing=none"),
+        (Ceilinged, "CeilingedAdam", "starts as Adam, until a mechanism of its own"),
+    ],
+)
+def test_any_other_class_is_only_told_how_near_it_is(cls, name, hint):
+    with pytest.raises(TargetError, match=f"fits no rule.*{hint}.*--rule adam"):
+        load_ports([renamed(cls, name, __doc__="Like Adam.", __module__="adam")], Selection())
+
+
+def test_a_declared_departure_counts_whatever_the_name():
+    (port,) = load_ports([Biased], Selection(variants=["debiasing=none"]))
+    assert (port.rule_name, outcomes(port, "large_weights")) == ("adam", {"passed"})
+
+
+@pytest.mark.parametrize("folder", ["src", "my-packages", "site-packages"])
+def test_no_verdict_depends_on_a_path(tmp_path, folder):
+    (tmp_path / folder).mkdir()
+    (tmp_path / folder / "port.py").write_text(
+        f"from {__name__} import Odd\nclass MyAdam(Odd): ..."
+    )
+    assert load_ports([f"{tmp_path / folder}/port.py:MyAdam"], Selection())[0].rule_name == "adam"
 
 
 class Paged(Torch):
@@ -59,33 +88,37 @@ class Paged(Torch):
         super().__init__(params, lr, betas, eps)
 
 
-class Cautious(Torch):
-    def __init__(self, params, lr, betas, eps, weight_decay=0.0, page_size=4096):
-        super().__init__(params, lr, betas, eps, weight_decay)
-
-    def change(self, x, g, state, settings):
-        direction = self.direction(x, g, state, settings)
-        return settings["lr"] * (direction + settings["weight_decay"] * x * (direction * x > 0))
-
-
-def test_an_option_that_does_nothing_is_a_fault_and_not_another_algorithm():
+def test_a_class_that_follows_a_rule_is_held_to_all_of_it():
     (port,) = load_ports([Paged], Selection())
     (finding,) = judged(port, "each_option").findings
     assert finding.problem.causes == ["amsgrad is ignored"]
 
 
-def test_an_option_with_a_meaning_of_its_own_is_another_algorithm():
-    with pytest.raises(TargetError, match="starts as Adam, until a mechanism of its own"):
-        load_ports([Cautious], Selection())
+COUNTED = """\
+from tests.ports.arrays import Adam
+
+class Port(Adam):
+    def step(self, weights, gradients):
+        self.count = getattr(self, "count", 0) + 1
+        if self.count == 1000:
+            print(file=open("long_runs", "a"), flush=True)
+        return super().step(weights, gradients)
+"""
 
 
-def test_a_small_difference_is_not_called_none():
-    class Nearly(Paged):
-        def settings(self, group):
-            return {**group, "lr": 1.001 * group["lr"]}
-
-    with pytest.raises(TargetError, match="its steps differ by less than 1%"):
-        load_ports([Nearly], Selection())
+@pytest.mark.parametrize(
+    "command",
+    [
+        ("optconform", "check", "port.py:Port"),
+        ("optconform", "check", "port.py:P*"),
+        ("pytest", "--pyargs", "optconform.conformance", "--impl=port.py:Port"),
+    ],
+)
+def test_a_class_is_recognised_once_for_all_workers(run, tmp_path, command):
+    (tmp_path / "port.py").write_text(COUNTED)
+    result = run(*command, "-n2", *ONE_CASE, PYTHONPATH=str(ROOT))
+    assert result.returncode == 0, result.text
+    assert (tmp_path / "long_runs").read_text() == "\n"
 
 
 class DecayingSGD(torch.optim.SGD):
@@ -104,7 +137,7 @@ class DecayingAdam(Torch):
 )
 def test_an_option_that_a_class_requires_is_switched_on(cls, given, found):
     (port,) = load_ports([cls], Selection(given))
-    assert (port.rule_name, port.rule.weight_decay) == (found, 0.25)
+    assert (port.rule_name, port.settings.weight_decay) == (found, 0.25)
     assert outcomes(port, "large_weights", "each_hyperparameter") == {"passed"}
 
 

@@ -5,8 +5,9 @@ import tensorflow as tf
 import torch
 
 from optconform import Implementation, reference
-from optconform.ports.port import Port
-from optconform.ports.targets import Selection, load_ports
+from optconform.ports.probing import new_port
+from optconform.ports.selection import Selection
+from optconform.ports.targets import load_ports
 from tests.ports.formulas import Adam, PowerSign
 from tests.ports.frames import V1, Keras3
 from tests.ports.torch_frame import Torch
@@ -145,7 +146,7 @@ def test_a_callable_rate_may_be_refused_only_at_once(good_steps, outcome):
                 raise OwnError
             return super().rate()
 
-    cases = judged(Port(Tiring.implementation(), "port"), "changing_rate").cases
+    cases = judged(new_port(Tiring.implementation(), "port"), "changing_rate").cases
     assert next(case for case in cases if "callable" in case.axes).outcome.value == outcome
 
 
@@ -155,7 +156,7 @@ def test_an_error_in_from_config_is_a_fault_with_a_schedule_too():
         def from_config(cls, config):
             return cls(**config) if config["sign_decay"] is None else cls(config["decay"])
 
-    (finding,) = judged(Port(Forgetful.implementation(), "port"), "config_round_trip").findings
+    (finding,) = judged(new_port(Forgetful.implementation(), "port"), "config_round_trip").findings
     assert finding.problem.headline == "`from_config(get_config())` raised KeyError"
 
 
@@ -186,7 +187,7 @@ class PathChosenOnce(Torch):
     ],
 )
 def test_a_path_is_chosen_in_the_constructor(build):
-    report = judged(Port(Implementation(reference.Adam, build), "port"), "dense_updates")
+    report = judged(new_port(Implementation(reference.Adam, build), "port"), "dense_updates")
     endings = {(case.mode, case.outcome.value) for case in report.cases}
     assert endings == {("loop", "passed"), ("foreach", "failed"), ("fused", "skipped")}
 

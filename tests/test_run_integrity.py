@@ -8,7 +8,8 @@ import pytest
 from optconform._cli import main
 from optconform.analysis.errors import TargetError
 from optconform.ports.registry import find_target
-from optconform.ports.targets import Selection, load_ports
+from optconform.ports.selection import Selection
+from optconform.ports.targets import load_ports
 from optconform.report import terminal
 from tests.commands import ARRAYS
 from tests.ports.torch_frame import Torch

@@ -6,7 +6,8 @@ import pytest
 
 from optconform.analysis.life import STEP, Action, Event
 from optconform.harness.life import assert_survives
-from optconform.ports.targets import Selection, load_ports
+from optconform.ports.selection import Selection
+from optconform.ports.targets import load_ports
 from tests.commands import ROOT
 from tests.ports import catalogue
 from tests.verdicts import outcomes
@@ -48,7 +49,7 @@ def test_a_rules_clock_stands_still_in_a_skipped_step_and_runs_for_a_late_variab
     _, legacy = load_ports(["tf-keras"], Selection("nadam"))
     assert outcomes(legacy, "loss_scaling") == {"passed"}
     events = (Event(Action.SET, "beta1"), STEP, Event(Action.ADD_VARIABLE), STEP)
-    with next(catalogue.cases_of(catalogue.CHECKS["checkpoint_resume"], legacy)) as case:
+    with next(catalogue.plans_of(catalogue.CHECKS["checkpoint_resume"], legacy)) as case:
         assert_survives(case, *events)
 
 

@@ -6,7 +6,8 @@ from optconform import Implementation, reference
 from optconform.analysis.errors import SkipKind, TargetError
 from optconform.analysis.results import Outcome
 from optconform.harness.expansion import require_known_words
-from optconform.ports.targets import Selection, load_ports
+from optconform.ports.selection import Selection
+from optconform.ports.targets import load_ports
 from tests.commands import BROKEN
 from tests.ports import catalogue
 

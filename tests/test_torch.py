@@ -14,11 +14,13 @@ from optconform.adapters.base import Setup
 from optconform.analysis.inputs import Inputs
 from optconform.analysis.results import Outcome
 from optconform.analysis.trial import Path
-from optconform.ports.port import Port
-from optconform.ports.targets import Selection, load_ports
+from optconform.ports.probing import claim_of, new_port
+from optconform.ports.selection import Selection
+from optconform.ports.targets import load_ports
 from tests import commands
 from tests.ports import catalogue
-from tests.verdicts import judged, outcomes
+from tests.ports.torch_frame import Torch
+from tests.verdicts import judged, outcomes, port_of
 
 
 @pytest.mark.parametrize(
@@ -45,7 +47,7 @@ def test_the_reference_agrees_with_torch_in_float64(rule, cls, options):
 )
 def test_a_mode_takes_the_path_that_it_names(mode, kernel):
     (port,) = load_ports(["torch.optim:Adam"], Selection("adam"))
-    trial = Inputs(port.rule, "float32", Path.DENSE, "").trial(steps=1)
+    trial = Inputs(port.settings, "float32", Path.DENSE, "").trial(steps=1)
     for tried in port.api.modes:
         with mock.patch.object(torch, kernel, wraps=getattr(torch, kernel)) as spy:
             port.record(trial, Setup(tried))
@@ -84,7 +86,7 @@ def test_a_port_may_release_its_gradients():
             super().step()
             self.zero_grad(set_to_none=True)
 
-    port = Port(Implementation.from_class(Releasing, reference.Adam), "port")
+    port = new_port(Implementation.from_class(Releasing, reference.Adam), "port")
     results = [result for _, result in catalogue.results(port, ["gradients_are_left_alone"])]
     assert {result.outcome for result in results} == {Outcome.PASSED, Outcome.SKIPPED}
 
@@ -94,7 +96,7 @@ def test_an_option_that_the_user_fixed_is_part_of_the_rule():
         ["torch.optim:Adam"], Selection("adam", ["weight_decay=0.1", "maximize=True"])
     )
     assert outcomes(port, "dense_updates", "each_hyperparameter") == {"passed"}
-    assert port.variants.describe(port.rule)["decay_style"] == "l2"
+    assert claim_of(port).variants.describe()["decay_style"] == "l2"
 
 
 def test_fused_adamw_fails_on_layouts_for_as_long_as_its_bug_stands(capsys):
@@ -119,3 +121,34 @@ def test_fused_sgd_fails_in_16_bits_for_as_long_as_its_bug_stands(capsys):
 def test_sgd_may_add_each_repeated_row_to_its_weight_by_itself():
     (port,) = load_ports(["torch.optim:SGD"], Selection(unsupported=["float16"]))
     assert outcomes(port, "repeated_indices", "many_repeated_indices") == {"passed"}
+
+
+class Tagged(torch.Tensor):
+    pass
+
+
+class Wrapping(torch.Tensor):
+    @staticmethod
+    def __new__(cls, inner):
+        wrapper = torch.Tensor._make_wrapper_subclass(cls, inner.shape, dtype=inner.dtype)
+        wrapper.inner = inner
+        return wrapper
+
+    __torch_function__ = torch._C._disabled_torch_function_impl
+
+    @classmethod
+    def __torch_dispatch__(cls, function, types, arguments, keywords=None):
+        inner = [x.inner if isinstance(x, cls) else x for x in arguments]
+        result = function(*inner, **(keywords or {}))
+        return cls(result) if function is torch.ops.aten.detach.default else result
+
+
+@pytest.mark.parametrize("subclass", [lambda x: x.as_subclass(Tagged), Wrapping])
+@pytest.mark.parametrize(("factor", "outcome"), [(1, "passed"), (1.37, "failed")])
+def test_a_subclass_or_a_small_flag_in_the_state_is_no_8_bit_state(subclass, factor, outcome):
+    class Port(Torch):
+        def change(self, x, g, state, settings):
+            state.update(note=subclass(x.detach().clone()), flag=torch.ones((), dtype=torch.uint8))
+            return factor * super().change(x, g, state, settings)
+
+    assert outcomes(port_of(Port), "large_weights") == {outcome}

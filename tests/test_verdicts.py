@@ -12,8 +12,9 @@ from optconform import reference
 from optconform.analysis.errors import TargetError
 from optconform.harness.judge import judge
 from optconform.ports.identification import identification_of
-from optconform.ports.port import Port
-from optconform.ports.targets import Selection, load_ports
+from optconform.ports.probing import new_port
+from optconform.ports.selection import Selection
+from optconform.ports.targets import load_ports
 from optconform.report import terminal
 from tests.ports import (
     catalogue,
@@ -25,7 +26,7 @@ from tests.ports import (
 )
 from tests.ports.formulas import Adam
 from tests.ports.frames import V1
-from tests.ports.torch_frame import Torch
+from tests.ports.torch_frame import Biased, Torch
 from tests.verdicts import judged, outcomes, port_of, report_on
 
 PLAIN = ("dense_updates", "free_running_weights", "default_settings")
@@ -44,11 +45,6 @@ class DecaysAfterwards(Torch):
 class Coupled(Torch):
     def change(self, x, g, state, s):
         return s["lr"] * self.direction(x, g + s["weight_decay"] * x, state, s)
-
-
-class Biased(Torch):
-    def count(self, state):
-        return 10**9
 
 
 class BiasedAndDecaysAfterwards(Biased, DecaysAfterwards):
@@ -78,7 +74,7 @@ def test_decay_of_only_the_named_rows_is_a_usual_variant():
         def moved(self, x, change):
             return x - tf.cast(self.rows, x.dtype) * self.weight_decay * x - change
 
-    report = judged(Port(NamedRows.implementation(), "port"), "zero_gradients")
+    report = judged(new_port(NamedRows.implementation(), "port"), "zero_gradients")
     assert (report.verdict.value, report.variants["decayed_rows"]) == ("conforms", "named")
 
 
@@ -177,7 +173,7 @@ def test_a_side_effect_that_several_checks_see_is_one_hazard():
             g.zero_()
 
     (finding,) = judged(port_of(Scribbles), "gradients_are_left_alone", "layouts").findings
-    assert {case.check for case in finding.cases} == {"gradients_are_left_alone", "layouts"}
+    assert set(finding.checks) == {"gradients_are_left_alone", "layouts"}
     assert finding.lead.outcome.value == "hazard"
 
 
@@ -285,12 +281,12 @@ class GraphOnly(Adam, V1):
 
 
 def test_identify_takes_a_graph_only_port_and_check_says_what_to_decline():
-    port = Port(GraphOnly.implementation(), "port")
+    port = new_port(GraphOnly.implementation(), "port")
     assert str(identification_of(port)) == "port: Adam, epsilon paper, sparse dense"
     text = terminal.render(report_on(port, "dense_updates", "iterations"), 100)
     assert "decline them with --unsupported eager --unsupported function" in text
     declined = replace(port.implementation, unsupported=dict.fromkeys(["eager", "function"], "no"))
-    assert outcomes(Port(declined, "port"), "late_steps") == {"passed"}
+    assert outcomes(new_port(declined, "port"), "late_steps") == {"passed"}
 
 
 def test_identify_tries_repeated_indices():
@@ -300,7 +296,7 @@ def test_identify_tries_repeated_indices():
 
 def script_for(target, check, rule="adam"):
     (port,) = load_ports([target], Selection(rule))
-    results = (judge(case, True) for case in catalogue.cases_of(catalogue.CHECKS[check], port))
+    results = (judge(case, True) for case in catalogue.plans_of(catalogue.CHECKS[check], port))
     return next(result.problem.script for result in results if result.problem)
 
 
@@ -321,7 +317,7 @@ def test_a_script_compares_two_paths_whatever_the_file_is_called(tmp_path):
     file = tmp_path / "2nd try's port.py"
     file.write_text(
         "import torch\n"
-        "class Port(torch.optim.Adam):\n"
+        "class new_port(torch.optim.Adam):\n"
         "    def __init__(self, params, lr, betas, eps, foreach=False):\n"
         "        super().__init__(params, lr * (1 + foreach), betas, eps)\n"
     )

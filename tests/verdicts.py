@@ -4,12 +4,12 @@ from dataclasses import replace
 
 from optconform import Implementation, reference
 from optconform.analysis.verdicts import Extent, Verdicts
-from optconform.ports.port import Port
+from optconform.ports.probing import new_port
 from tests.ports import catalogue
 
 
 def port_of(cls, rule=reference.Adam, **fields):
-    return Port(Implementation.from_class(cls, rule, **fields), "port")
+    return new_port(Implementation.from_class(cls, rule, **fields), "port")
 
 
 def report_on(port, *checks):

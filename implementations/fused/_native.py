@@ -19,10 +19,13 @@ COLUMNS = [
 ]
 
 
+def is_usable() -> bool:
+    """A process that opens a SavedModel has not loaded the op."""
+    return not in_save_context()
+
+
 def serves(variable: Any) -> bool:
-    """Another job's process has not loaded the op, and nor has one that opens a SavedModel."""
-    if in_save_context():
-        return False
+    """Another job's process has not loaded the op."""
     device = tf.DeviceSpec.from_string(variable.device)
     # The op would pull a graph's unplaced variables off the GPU.
     kind = device.device_type or ("GPU" if tf.config.get_visible_devices("GPU") else "CPU")

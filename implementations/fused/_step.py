@@ -103,6 +103,7 @@ class Stepper:
         known: dict[Any, Scalars] = {}
         # XLA fuses plain ops by itself, and lacks some of the kernels.
         use_kernels = not in_xla()
+        use_native = use_kernels and self.native and _native.is_usable()
         ops, by_kernel, in_one_pass = [], [], []
         for entry in entries:
             variable, gradient = entry.variable, entry.gradient
@@ -120,7 +121,7 @@ class Stepper:
             if gradient.dtype.base_dtype != variable.dtype.base_dtype:
                 gradient = tf.cast(gradient, dtype)
             entry = entry._replace(gradient=gradient)
-            if use_kernels and self.native and _native.serves(variable):
+            if use_native and _native.serves(variable):
                 in_one_pass.append((entry, scalars(entry, tf.float64)))
                 continue
             s = scalars(entry, dtype)

@@ -12,9 +12,10 @@ if TYPE_CHECKING:
     from . import reference
     from ._api.checking import check, compare, identify
     from ._api.parametrizing import parametrize_with_checks
-    from ._api.results import Finding, Report
+    from ._api.results import Report
     from ._compare.results import Comparison
     from .analysis.errors import TargetError
+    from .analysis.findings import Finding
     from .contract.implementation import Implementation
     from .ports.identification import Identification
 
@@ -34,7 +35,7 @@ __all__ = [
 
 _HOMES = {
     "Comparison": "._compare.results",
-    "Finding": "._api.results",
+    "Finding": ".analysis.findings",
     "Identification": ".ports.identification",
     "Implementation": ".contract.implementation",
     "Report": "._api.results",

@@ -4,9 +4,9 @@ import importlib
 from typing import NamedTuple
 
 from optconform.harness.declaration import all_checks
-from optconform.harness.expansion import cases_of
+from optconform.harness.expansion import plans_of
 from optconform.harness.judge import judge
-from optconform.ports.port import Port
+from optconform.ports.probing import new_port
 
 CHECKS = {check.name: check for check in all_checks()}
 
@@ -24,7 +24,7 @@ class Entry(NamedTuple):
         return self.cls.__name__
 
     def port(self):
-        return Port(self.cls.implementation(), self.name)
+        return new_port(self.cls.implementation(), self.name)
 
 
 def caught_by(check, cause=""):
@@ -83,5 +83,5 @@ def hazardous():
 def results(port, checks, seed=0):
     """Run checks in this process, one case at a time."""
     for name in checks:
-        for case in cases_of(CHECKS[name], port, seed):
+        for case in plans_of(CHECKS[name], port, seed):
             yield case, judge(case)

@@ -76,6 +76,11 @@ class Torch(torch.optim.Optimizer):
         p.sub_(self.change(p, g, state, settings))
 
 
+class Biased(Torch):
+    def count(self, state):
+        return 10**9
+
+
 class KeepsDtypesOnLoad:
     """The base class casts loaded state to its parameter's dtype."""
 

@@ -2,21 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-from typing import Any, Mapping, Sequence
+from typing import Any, Mapping
 
 from optconform._compare.comparing import compared
 from optconform._compare.results import Comparison
 from optconform.analysis import verdicts
 from optconform.analysis.errors import NoRule, TargetError
-from optconform.analysis.results import CaseResult
-from optconform.harness.case import Case
-from optconform.harness.declaration import all_checks
-from optconform.harness.expansion import cases_of, require_known_words
-from optconform.harness.judge import judge
+from optconform.harness.run import Run
 from optconform.ports.identification import Identification, identification_of
-from optconform.ports.port import Port
-from optconform.ports.targets import Selection, load, load_ports, name_of
+from optconform.ports.selection import Selection, name_of
+from optconform.ports.targets import load, load_ports
 from optconform.reference import Rule
 
 from .results import Report
@@ -42,13 +37,10 @@ def check(
     selection = Selection(rule, arguments or {}, variants or {}, unsupported or {})
     with visiting():
         ports, left_out = load(listed(optimizer), selection)
-        cases = all_cases(ports, seed)
-    results = [
-        judged(case, position, "check it again with select={!r}")
-        for position, case in enumerate(cases)
-        if all(word in case.name for word in select.split())
-    ]
-    extent = verdicts.Extent(len(cases), True, [f"select={select!r}"] * bool(select), left_out)
+        run = Run(ports, lambda plan: f"check it again with select={plan.name!r}", seed)
+    plans = [plan for plan in run.plans if all(word in plan.name for word in select.split())]
+    results = list(map(visiting()(run.judge), plans))
+    extent = verdicts.Extent(len(run.plans), True, [f"select={select!r}"] * bool(select), left_out)
     return Report(verdicts.Verdicts.of(results, seed, strict, extent))
 
 
@@ -75,14 +67,3 @@ def compare(a: Any, b: Any, *, arguments: Mapping[str, Any] | None = None) -> Co
     """Say whether two classes, factories or targets take the same steps. `arguments` are `a`'s."""
     with visiting():
         return compared(a, b, arguments or {})
-
-
-def all_cases(ports: Sequence[Port], seed: int) -> list[Case]:
-    for port in ports:
-        require_known_words(port)
-    return [case for port in ports for each in all_checks() for case in cases_of(each, port, seed)]
-
-
-def judged(case: Case, position: int, how_to_repeat: str) -> CaseResult:
-    with visiting():
-        return replace(judge(case), order=(position,), reproduce=how_to_repeat.format(case.name))

@@ -8,36 +8,42 @@ import pytest
 
 from optconform.analysis.errors import TargetError
 from optconform.analysis.results import NO_RULE, CaseResult, LeftOut
-from optconform.harness.case import Case
+from optconform.harness.plan import Plan
+from optconform.harness.run import Run
 from optconform.plugin import transport
 from optconform.plugin.endings import conclude
-from optconform.plugin.summary import Run
-from optconform.ports.targets import Selection, load, name_apart, name_of
+from optconform.plugin.summary import Terms
+from optconform.ports.selection import Selection, name_of
+from optconform.ports.targets import load, name_apart
 from optconform.reference import Rule
 from optconform.report.text import indented
 
-from .checking import all_cases, judged
 from .visiting import listed, visiting
 
 
 class Item:
     """One case of the suite, as a test receives it."""
 
-    def __init__(self, case: Case, position: int, run: Run) -> None:
-        self._case, self._position, self._run = case, position, run
+    def __init__(self, plan: Plan, run: Run, terms: Terms) -> None:
+        self._plan, self._run, self._terms = plan, run, terms
         self._result: CaseResult | None = None
 
     def run(self) -> None:
         """Fail or skip the test, unless the case passes."""
         __tracebackhide__ = True
-        self._result = judged(self._case, self._position, f"pytest -k '{self}'")
-        conclude(self._result, self._run.strict, f"seed {self._run.seed}")
+        with visiting():
+            self._result = self._run.judge(self._plan)
+        conclude(self._result, self._terms.strict, f"seed {self._terms.seed}")
 
     def packed(self) -> str | None:
-        return transport.packed((self._run, self._result)) if self._result else None
+        return transport.packed((self._terms, self._result)) if self._result else None
 
     def __repr__(self) -> str:
-        return f"{self._case.check.name}-{self._case.id}"
+        return _id_of(self._plan)
+
+
+def _id_of(plan: Plan) -> str:
+    return f"{plan.check.name}-{plan.id}"
 
 
 class _Unjudged:
@@ -94,9 +100,9 @@ def parametrize_with_checks(
             except TargetError as error:
                 unjudged.append(_Unjudged(name_of(optimizer), str(error)))
         name_apart(ports)
-        cases = all_cases(ports, seed)
-    if not cases and not unjudged:
+        run = Run(ports, lambda plan: f"pytest -k '{_id_of(plan)}'", seed)
+    if not run.plans and not unjudged:
         raise TargetError("parametrize_with_checks was given no optimizer")
-    run = Run(tuple(port.name for port in ports), len(cases), seed, strict)
-    checks = [Item(case, position, run) for position, case in enumerate(cases)]
-    return pytest.mark.parametrize("case", [*unjudged, *checks], ids=repr)
+    terms = Terms(tuple(port.name for port in ports), len(run.plans), seed, strict)
+    items = [Item(plan, run, terms) for plan in run.plans]
+    return pytest.mark.parametrize("case", [*unjudged, *items], ids=repr)

@@ -3,31 +3,12 @@
 from __future__ import annotations
 
 import shutil
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Mapping, Sequence
 
 from optconform.analysis import verdicts
+from optconform.analysis.findings import Finding
 from optconform.report import document, terminal
-from optconform.report.text import LEVELS
-
-
-@dataclass(frozen=True)
-class Finding:
-    """One root cause.
-
-    Attributes:
-        level: "fault", "hazard", "known" for a declared failure, or "error" for one of the suite.
-        cause: The known mistake that explains it, if one does.
-        cases: The names of the cases that show it.
-    """
-
-    port: str
-    level: str
-    check: str
-    headline: str
-    detail: str
-    cause: str | None
-    cases: Sequence[str]
 
 
 class Report:
@@ -65,19 +46,7 @@ class Report:
     @property
     def findings(self) -> Sequence[Finding]:
         """Each optimizer's faults come before its hazards."""
-        return [
-            Finding(
-                port.port.name,
-                LEVELS[finding.lead.outcome],
-                finding.lead.check,
-                finding.problem.headline,
-                finding.problem.detail,
-                finding.cause,
-                [case.name for case in finding.cases],
-            )
-            for port in self._report.ports
-            for finding in port.findings
-        ]
+        return [finding for port in self._report.ports for finding in port.findings]
 
     @property
     def skipped(self) -> Mapping[str, int]:

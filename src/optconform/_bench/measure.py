@@ -16,7 +16,8 @@ from optconform.adapters.calls import PortError
 from optconform.analysis.errors import TargetError
 from optconform.ports import blame
 from optconform.ports.port import Port
-from optconform.ports.targets import Selection, load_ports
+from optconform.ports.selection import Selection
+from optconform.ports.targets import load_ports
 
 from . import anatomy, training
 from .steps import MakeOptimizer, Step, stock_adam, way_for
@@ -66,7 +67,7 @@ def at_defaults(port: Port) -> MakeOptimizer:
         raise TargetError(
             f"bench times TensorFlow optimizers, and {port.name} is {port.api.name}'s"
         )
-    rule = replace(port.rule, **port.defaults)
+    rule = replace(port.settings, **port.defaults)
     return functools.partial(port.builder.build, rule, port.offer.arguments(rule))
 
 

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from optconform.analysis.errors import TargetError
 from optconform.plugin.options import add_options
-from optconform.ports.targets import Selection
+from optconform.ports.selection import Selection
 from optconform.report import files
 from optconform.report.tables import plain_table, table_text
 from optconform.report.text import printable

@@ -6,7 +6,8 @@ import argparse
 import dataclasses
 import json
 import os
-from typing import Any
+import tempfile
+from typing import Any, Iterable
 
 from optconform import conformance
 from optconform.analysis.errors import Crash
@@ -15,9 +16,9 @@ from optconform.plugin import outputs
 from optconform.plugin.options import add_options, spell
 from optconform.ports.library import is_pattern
 from optconform.ports.registry import with_colon
-from optconform.ports.targets import Selection, load
+from optconform.ports.selection import Selection
+from optconform.ports.targets import load
 
-from . import suite
 from .isolation import isolated, workers
 from .survey import SECONDS_TO_IMPORT, survey
 
@@ -38,7 +39,7 @@ def add_commands(commands: Any) -> None:
     )
     parser.add_argument("target", **TARGET)
     add_options(parser.add_argument, "")
-    parser.set_defaults(run=run, impl_timeout=_DEFAULT_TIMEOUT)
+    parser.set_defaults(run=run, impl_timeout=_DEFAULT_TIMEOUT, impl_memo=None)
 
 
 def run(options: argparse.Namespace) -> int:
@@ -57,29 +58,49 @@ def run(options: argparse.Namespace) -> int:
         *spell(options, "impl-"),
         *options.extra,
     ]
-    if is_pattern(target):
-        # A class that crashes while it is built would take all of a worker's cases with it.
-        members = survey(target, selection, options.impl_timeout, in_full=False)
-        left_out = [each for each in members if isinstance(each, LeftOut)]
-    else:
-        try:
-            return suite.run(arguments)
-        except suite.Died:
-            left_out = _crash_in_a_step(target, selection, options.impl_timeout)
-            if not left_out:
-                raise
-    fields = list(map(dataclasses.astuple, left_out))
-    return suite.run([*arguments, f"--impl-left-out={json.dumps(fields)}"])
+    with tempfile.TemporaryDirectory() as memo:
+        selection = dataclasses.replace(selection, memo=memo)
+        return _checked(
+            target, selection, [*arguments, f"--impl-memo={memo}"], options.impl_timeout
+        )
 
 
-def _crash_in_a_step(target: str, selection: Selection, timeout: float) -> list[LeftOut]:
-    """Finding a class's rule takes steps, and a crash in one of those is a fault like any other."""
+def _checked(target: str, selection: Selection, arguments: list[str], timeout: float) -> int:
+    def leaving_out(left_out: Iterable[LeftOut]) -> int | None:
+        option = f"--impl-left-out={json.dumps(list(map(dataclasses.astuple, left_out)))}"
+        code: int | None = isolated(_pytest, [*arguments, option], is_shown=True)
+        return code
+
+    # A class that crashes while it is built would take all of a worker's cases with it.
+    members = survey(target, selection, timeout, in_full=False) if is_pattern(target) else []
     try:
-        isolated(_load, target, selection, timeout=timeout + SECONDS_TO_IMPORT)
+        code = leaving_out(each for each in members if isinstance(each, LeftOut))
+        if code is None and not members:
+            # Finding a class's rule takes steps, and a crash in one of those is a fault too.
+            isolated(_load, target, selection, timeout=timeout + SECONDS_TO_IMPORT)
     except Crash as crash:
-        return [LeftOut.of(target, crash)]
-    return []
+        code = leaving_out([LeftOut.of(target, crash)])
+    return 2 if code is None else code
 
 
 def _load(target: str, selection: Selection) -> None:
     load([target], selection)
+
+
+def _pytest(arguments: list[str]) -> int | None:
+    """pytest's exit codes differ with -x and -n, so the report decides. None if a worker died."""
+    import pytest
+
+    controllers = []
+
+    class Watcher:
+        def pytest_unconfigure(self, config: Any) -> None:
+            controllers.append(config.pluginmanager.get_plugin("optconform-controller"))
+
+    status, codes = pytest.main(arguments, plugins=[Watcher()]), pytest.ExitCode
+    for controller in filter(None, controllers):
+        if controller.died_while_loading:
+            return None
+        if controller.report and status not in (codes.USAGE_ERROR, codes.INTERNAL_ERROR):
+            return controller.report.verdict.exit_code or (0 if status == codes.OK else 2)
+    return 2

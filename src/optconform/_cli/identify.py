@@ -12,7 +12,8 @@ from optconform.plugin.options import add_options
 from optconform.ports.identification import Identification, identification_of
 from optconform.ports.library import is_pattern
 from optconform.ports.registry import with_colon
-from optconform.ports.targets import Selection, load_ports, name_of
+from optconform.ports.selection import Selection, name_of
+from optconform.ports.targets import load_ports
 from optconform.report.tables import rows_text
 from optconform.report.text import phrase, printable
 

@@ -1,4 +1,4 @@
-"""Run a function that loads a port in a process of its own, with its chatter muted."""
+"""Run a function that loads a port in a process of its own, which the port is free to crash."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ import contextlib
 import ctypes
 import multiprocessing
 import os
+import signal
+import sys
 import time
 import traceback
 import warnings
@@ -17,6 +19,8 @@ from optconform.lifeline import guarded
 
 # Each worker holds a whole framework in memory.
 _MOST_WORKERS = 4
+# For an interrupted run to write its report. pytest-xdist gives a hung worker ten of them.
+_SECONDS_TO_STOP = 15
 
 
 def workers() -> int:
@@ -24,15 +28,24 @@ def workers() -> int:
     return min(cores or 1, _MOST_WORKERS)
 
 
-def isolated(function: Callable[..., Any], *arguments: Any, timeout: float | None = None) -> Any:
-    with contextlib.closing(Isolated()) as process:
+def isolated(
+    function: Callable[..., Any],
+    *arguments: Any,
+    timeout: float | None = None,
+    is_shown: bool = False,
+) -> Any:
+    with contextlib.closing(Isolated(is_shown)) as process:
         return process.call(function, *arguments, timeout=timeout)
 
 
 class Isolated:
-    """A process that takes one call after another, and is replaced if one brings it down."""
+    """A process that takes one call after another, and is replaced if one brings it down.
 
-    def __init__(self) -> None:
+    Its output is muted, unless it `is_shown`. Then it also gets time to finish when interrupted.
+    """
+
+    def __init__(self, is_shown: bool = False) -> None:
+        self._is_shown = is_shown
         self._process: Any = None
         self._guard = contextlib.ExitStack()
         self._is_closed = False
@@ -48,16 +61,23 @@ class Isolated:
                 self._wait_out(timeout or 0)
             answer, error = self._pipe.recv()
         except (EOFError, ConnectionError):
-            raise self._ended("crashed", "its process died") from None
+            # The suite ends its own process when a case hangs.
+            how = "crashed or hung" if self._is_shown else "crashed"
+            raise self._ended(how, "its process died") from None
+        except KeyboardInterrupt:
+            if self._is_shown:
+                os.kill(self._process.pid, signal.SIGINT)
+                self._pipe.poll(_SECONDS_TO_STOP)
+            raise
         if error:
-            raise TargetError(error)
+            raise error
         return answer
 
     def _start(self) -> None:
         context = multiprocessing.get_context("spawn")
         self._pipe, theirs = context.Pipe()
         self._call = context.RawValue(_Call)
-        self._process = context.Process(target=_serve, args=(theirs, self._call))
+        self._process = context.Process(target=_serve, args=(theirs, self._call, self._is_shown))
         self._process.start()
         self._guard.enter_context(guarded(self._process.pid))
         theirs.close()
@@ -99,19 +119,25 @@ class _Call(ctypes.Structure):
         self.doing, self.since = doing.encode()[:63], time.time()
 
 
-def _serve(pipe: Any, call: _Call) -> None:
+def _serve(pipe: Any, call: _Call, is_shown: bool) -> None:
     if os.name == "posix":
         os.setsid()
-    nowhere = os.open(os.devnull, os.O_WRONLY)
-    os.dup2(nowhere, 1)
-    os.dup2(nowhere, 2)
-    warnings.simplefilter("ignore")
+    if is_shown:
+        sys.stdin = os.fdopen(0, closefd=False)
+        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)  # type: ignore[union-attr]
+        # A shell starts a background job with this signal ignored.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+    else:
+        nowhere = os.open(os.devnull, os.O_WRONLY)
+        os.dup2(nowhere, 1)
+        os.dup2(nowhere, 2)
+        warnings.simplefilter("ignore")
     OBSERVERS.append(call.note)
     while True:
         function, arguments = pipe.recv()
         try:
             pipe.send((function(*arguments), None))
         except TargetError as error:
-            pipe.send((None, str(error)))
+            pipe.send((None, error))
         except Exception:
-            pipe.send((None, traceback.format_exc()))
+            pipe.send((None, TargetError(traceback.format_exc())))

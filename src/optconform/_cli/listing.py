@@ -8,7 +8,8 @@ from typing import Any
 
 from optconform.analysis.errors import TargetError
 from optconform.ports.registry import registered
-from optconform.ports.targets import Selection, load_ports
+from optconform.ports.selection import Selection
+from optconform.ports.targets import load_ports
 from optconform.report.tables import rows_text
 
 from .isolation import isolated
@@ -45,5 +46,7 @@ def _rows(names: list[str]) -> list[tuple[str, ...]]:
         except TargetError as error:
             rows.append((name, "no", str(error).splitlines()[0].split("usable here: ")[-1]))
         else:
-            rows.append((name, "yes", ", ".join(dict.fromkeys(port.rule_name for port in ports))))
+            rows.append(
+                (name, "yes", ", ".join(dict.fromkeys(port.rule_name or "none" for port in ports)))
+            )
     return rows

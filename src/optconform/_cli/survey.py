@@ -14,7 +14,8 @@ from optconform.analysis.errors import TargetError
 from optconform.analysis.results import LeftOut
 from optconform.plugin.cores import sharing_environment
 from optconform.ports.identification import Identification, identification_of
-from optconform.ports.targets import Selection, load_member, members_for, name_of
+from optconform.ports.selection import Selection, name_of
+from optconform.ports.targets import load_member, members_for
 from optconform.report.text import printable
 
 from .isolation import Isolated, workers

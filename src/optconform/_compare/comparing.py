@@ -6,12 +6,13 @@ import math
 from typing import Any, Iterator, Mapping
 
 from optconform.analysis.errors import TargetError
+from optconform.analysis.oracles import SAME
 from optconform.reference.fields import Variant, variants_of
 
 from .matching import Goal, nearest_settings
-from .results import SAME, Comparison, Difference, Lacking, WeightFigures, are_same, worst
+from .results import Comparison, Difference, Lacking, WeightFigures, are_same, worst
 from .runs import SHAPES
-from .side import Settings, Side
+from .side import Side, Values
 
 _USUAL_RATE = 0.001
 # An optimizer that lacks one of these, or has it at None, acts as if it had it at zero.
@@ -58,27 +59,27 @@ def compared(first: Any, second: Any, arguments: Mapping[str, Any]) -> Compariso
     )
 
 
-def _lacking(goal: Goal, a: Side, b: Side, settings: Settings) -> Iterator[Lacking]:
+def _lacking(goal: Goal, a: Side, b: Side, settings: Values) -> Iterator[Lacking]:
     for name, value in a.given.items():
         default = a.defaults.get(name, True)
         is_usual = name in a.defaults and (value == default or not (value or default))
-        if not is_usual and not b.spelling.argument_for(name):
+        if not is_usual and not b.argument_for(name):
             without = {other: x for other, x in settings.items() if other != name}
             try:
                 shows = not are_same(worst(goal.missed_by(a, without)))
             except TargetError:
                 shows = True
-            yield Lacking(str(a.spelling.argument_for(name)), _for_json(value), shows)
+            yield Lacking(str(a.argument_for(name)), _for_json(value), shows)
 
 
-def _carried(settings: Mapping[str, Any], b: Side) -> Settings:
+def _carried(settings: Mapping[str, Any], b: Side) -> Values:
     """Those that B has. What is off in both stays as B spells it."""
     found = {}
     for name, value in settings.items():
         default = b.defaults.get(name, True)
         if value is None and name in _ADDITIONS and default:
             value = type(default)(0)
-        if b.spelling.argument_for(name) and value is not None and (value or default):
+        if b.argument_for(name) and value is not None and (value or default):
             found[name] = value
     return found
 
@@ -94,7 +95,7 @@ def _for_json(value: Any) -> Any:
     return value if isinstance(value, (bool, int, float, str, type(None))) else repr(value)
 
 
-def _variants(a: Side, of_a: Settings, b: Side, of_b: Settings) -> Iterator[Difference]:
+def _variants(a: Side, of_a: Values, b: Side, of_b: Values) -> Iterator[Difference]:
     (rule, ours), (_, theirs) = a.variants(of_a), b.variants(of_b)
     # The runs turn each matrix as its framework has it.
     ours.pop("output_axis", None)
@@ -115,7 +116,7 @@ def _when_it_shows(spec: Variant) -> str:
 
 
 def _remedy(
-    goal: Goal, a: Side, b: Side, nearest: Settings, left: float, variants: list[Difference]
+    goal: Goal, a: Side, b: Side, nearest: Values, left: float, variants: list[Difference]
 ) -> Iterator[str]:
     if a.rule_name != b.rule_name:
         yield "They do not follow the same rule."
@@ -128,7 +129,7 @@ def _remedy(
         yield f"The nearest is {b.call(nearest)}, whose steps differ by up to {100 * left:.3g}%."
 
 
-def _moving_epsilon(goal: Goal, b: Side, nearest: Settings, of_a: Settings, divided: bool) -> str:
+def _moving_epsilon(goal: Goal, b: Side, nearest: Values, of_a: Values, divided: bool) -> str:
     epsilon, beta2 = of_a["epsilon"], of_a["beta2"]
 
     def at(t: int) -> float:

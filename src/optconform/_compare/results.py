@@ -6,14 +6,13 @@ import shutil
 from dataclasses import asdict, dataclass, field
 from typing import Any, Iterator, Mapping, Sequence
 
+from optconform.analysis.oracles import SAME
 from optconform.report.tables import rows_text
 from optconform.report.text import printable
 
 from .runs import SIZES, STEPS
 
 FORMAT, VERSION = "optconform.comparison", 1
-# Rounding a beta of 0.999 to float32 changes a step by a few parts in 100,000.
-SAME = 1e-4
 # How much the steps differ, by the size of the gradients and then by the kind of weight.
 Figures = Mapping[str, Mapping[str, float]]
 

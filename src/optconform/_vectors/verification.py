@@ -27,7 +27,7 @@ from .writing import with_variants
 
 def verify(vectors: VectorFile, pinned: Mapping[str, Any], command: Sequence[str]) -> Verdicts:
     rule = with_variants(vectors.rule(), pinned)
-    variants = Variants(vectors.probes, pinned)
+    variants = Variants(rule, vectors.probes, pinned)
     rule_name, dtype = vectors.rule.__name__.lower(), vectors.dtype
     port = PortSummary(
         name=f"{os.path.basename(vectors.file)}/{rule_name}",
@@ -52,7 +52,7 @@ def verify(vectors: VectorFile, pinned: Mapping[str, Any], command: Sequence[str
             order=(position,),
             reproduce=reproduce,
         )
-        results.append(result.ended(_ending(vectors, name, variants)).with_variants(variants, rule))
+        results.append(result.ended(_ending(vectors, name, variants)).with_variants(variants))
     if any(result.problem for result in results):
         _require_enough_digits(vectors, pinned)
     return Verdicts.of(results, vectors.seed, strict=False, extent=Extent(len(results)))
@@ -79,7 +79,7 @@ def _require_enough_digits(vectors: VectorFile, pinned: Mapping[str, Any]) -> No
     coarse = digits.printed_format(printed)
     coarse = replace(coarse, digits=min(coarse.digits, format.digits - 1))
     allowed = replace(Precision.conforming(vectors.dtype), weight=coarse, hides_weight=True)
-    variants = Variants(vectors.probes, pinned, lambda _: allowed)
+    variants = Variants(vectors.rule(), vectors.probes, pinned, lambda _: allowed)
     recordings = [recording for recording in vectors.cases.values() if recording]
     if digits.are_few(printed, format) and not any(
         contradicts(recording, variants.rule_for(recording.trial), lambda _: allowed)

@@ -44,7 +44,7 @@ def vectors(rule_class: type[Rule], dtype: str, variants: Mapping[str, Any], see
         "variants": {name: getattr(rule, name) for name in shown},
         "seed": seed,
         "cases": [
-            _case(name, replace(trial, rule=with_variants(trial.rule, variants)))
+            _case(name, replace(trial, settings=with_variants(trial.rule, variants)))
             for name, trial in trials.items()
         ],
     }

@@ -6,7 +6,7 @@ import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Callable, Mapping, Sequence
+from typing import AbstractSet, Any, Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -34,8 +34,8 @@ class Setup:
     device: Capability | None = None
     # The variables ask for a GPU, and run on the CPU in its place.
     as_for_gpu: bool = False
-    # What the optimizer or its gradients go through, such as MIRRORED or CONFIG.
-    through: Capability | None = None
+    # All that the optimizer or its gradients go through, such as COMPILE and LOSS_SCALE.
+    through: AbstractSet[Capability] = frozenset()
     # What to change in the config, on the way through LEGACY.
     legacy_arguments: Mapping[str, Any] = field(default_factory=dict)
     # More arguments for the constructor.
@@ -200,15 +200,16 @@ def tabulate_schedules(trial: Trial, look_up: Callable[[Any, Any], Any]) -> dict
     """The trial's scheduled hyperparameters, by name."""
     return {
         name: Tabulated(value, len(trial.steps), look_up)
-        for name, value in vars(trial.rule).items()
+        for name, value in vars(trial.settings).items()
         if callable(value)
     }
 
 
 def first_rate(trial: Trial) -> float:
-    rate = trial.rule.learning_rate
+    rate = trial.settings.learning_rate
     return float(rate(0) if callable(rate) else rate)
 
 
-def dtype_name(name: str) -> str:
-    return QUANTISED if re.search(r"int8|float8", name) else name
+def dtype_name(name: str, size: int) -> str:
+    """A single small number is a flag or a count, and no packed slot."""
+    return QUANTISED if size > 1 and re.search(r"int8|float8", name) else name

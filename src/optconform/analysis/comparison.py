@@ -13,7 +13,7 @@ from optconform.reference.bound import Bounded
 from optconform.reference.fields import with_values
 from optconform.reference.precision import FORMATS, Precision
 
-from .errors import BlindCase, Violation
+from .errors import BlindCase, Departure, Violation
 from .rules import is_elementwise, shape_for
 from .trial import Gradient, Recording, Trial, is_missing, zeros_like
 
@@ -44,7 +44,7 @@ class Expectation:
         return np.asarray(~inside & np.isfinite(self.bound))
 
 
-class Mismatch(Violation):
+class Mismatch(Departure):
     """The worst element of the first bad step, with the evidence that a diagnosis needs."""
 
     def __init__(

@@ -13,7 +13,7 @@ from optconform.reference import Rule
 from optconform.reference.fields import hyperparameters_of, variants_of, with_values
 from optconform.reference.mistakes import MISTAKES, Mistake
 from optconform.reference.options import options_in
-from optconform.reference.rule import with_rate_scaled
+from optconform.reference.settings import with_rate_scaled
 
 from .comparison import PrecisionOf, agrees, compare
 from .trial import Recording, Trial

@@ -54,5 +54,9 @@ class Violation(Exception):
     """The port broke a promise. The message says which."""
 
 
+class Departure(Violation):
+    """The port's steps are not those that its oracle expects."""
+
+
 class BlindCase(Exception):
     """The bound is too wide to show a fault, which is an error in the suite."""

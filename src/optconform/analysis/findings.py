@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Callable, Iterator, Sequence
 
 from .results import CaseResult, Outcome, Problem
@@ -13,11 +13,32 @@ from .results import CaseResult, Outcome, Problem
 
 @dataclass(frozen=True)
 class Finding:
-    """Cases with one root cause. The lead speaks for all of them."""
+    """One root cause.
 
-    lead: CaseResult
+    Attributes:
+        level: "fault", "hazard", "known" for a declared failure, or "error" for one of the suite.
+        cause: The known mistake that explains it, if one does.
+        cases: The names of the cases that show it.
+    """
+
+    port: str
+    level: str
+    check: str
+    headline: str
+    detail: str
     cause: str | None
-    cases: Sequence[CaseResult]
+    cases: Sequence[str]
+    # The case that speaks for all of them.
+    lead: CaseResult = field(repr=False, compare=False)
+
+    @classmethod
+    def of(cls, lead: CaseResult, cause: str | None, results: Sequence[CaseResult]) -> Finding:
+        said = lead.outcome.level, lead.check, _problem(lead).headline, _problem(lead).detail
+        return cls(lead.port.name, *said, cause, [result.name for result in results], lead)
+
+    @property
+    def checks(self) -> list[str]:
+        return list(dict.fromkeys(name.partition("[")[0] for name in self.cases))
 
     @property
     def problem(self) -> Problem:
@@ -54,7 +75,7 @@ def _grouped(results: list[CaseResult]) -> Iterator[Finding]:
         group = list(filter(_shares_root_with(first, cause, results), results))
         taken = set(map(id, group))
         results = [result for result in results if id(result) not in taken]
-        yield Finding(
+        yield Finding.of(
             max(group, key=_magnitude) if first.outcome is Outcome.FAILED else first, cause, group
         )
 

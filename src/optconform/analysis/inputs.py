@@ -9,8 +9,9 @@ from typing import Any, Callable, Sequence
 
 import numpy as np
 
-from optconform.reference import Rule, SparseGradient
+from optconform.reference import SparseGradient
 from optconform.reference.precision import FORMATS
+from optconform.reference.settings import Settings
 
 from .rules import is_elementwise, shape_for
 from .trial import Gradient, Path, Trial, Weight
@@ -23,21 +24,21 @@ _ROW_PATTERNS = ("some", "most", "one", "some", "none", "most", "all", "some")
 
 
 class Inputs:
-    """Makes trials for one rule, dtype and path.
+    """Makes trials for some settings, one dtype and path.
 
     In a dtype where the port `remembers_weights`, elements start at zero and are never set again.
     """
 
     def __init__(
         self,
-        rule: Rule,
+        settings: Settings,
         dtype: str,
         path: Path,
         seed: str,
         remembers_weights: Callable[[str], bool] = lambda dtype: False,
     ) -> None:
         self._remembers_weights = remembers_weights
-        self.rule = rule
+        self.settings = settings
         self.dtype = dtype
         self.path = path
         # RandomState's streams are frozen, so a seed means the same in every NumPy.
@@ -54,19 +55,19 @@ class Inputs:
         steady: bool = False,
         zeroed_share: float = 0.5,
         row_patterns: Sequence[str] = _ROW_PATTERNS,
-        **settings: Any,
+        **changes: Any,
     ) -> Trial:
         """Gradients that change sign, shrink, recover and include exact zeros.
 
         Each element has a size of its own, 2 to a power within `exponents`, which `steady`
         gradients keep to. A share of the elements is zeroed before each step, and the rest run
-        free. `settings` replace hyperparameters.
+        free. `changes` replace hyperparameters.
         """
         if self.path is not Path.DENSE:
             # A sparse gradient names rows that hold numbers.
             shapes = [shape for shape in shapes if shape and all(shape)]
         weights, columns = [], []
-        for i, shape in enumerate(shape_for(self.rule, shape) for shape in shapes):
+        for i, shape in enumerate(shape_for(self.settings, shape) for shape in shapes):
             name = names[i] if names else f"layer_{i}/kernel"
             weight = self._weight(name, dtypes[i] if dtypes else self.dtype, shape, zeroed_share)
             sizes = 2 ** self._random.permutation(np.linspace(*exponents, weight.start.size))
@@ -78,13 +79,13 @@ class Inputs:
                     for envelope in ([1.0] * steps if steady else _envelope(steps))
                 ]
             )
-        return Trial(replace(self.rule, **settings), weights, list(zip(*columns)))
+        return Trial(replace(self.settings, **changes), weights, list(zip(*columns)))
 
     @property
     def extreme_exponents(self) -> tuple[float, float]:
         """From near underflow to just short of where a square overflows."""
         format = FORMATS[self.dtype]
-        if not is_elementwise(self.rule):
+        if not is_elementwise(self.settings):
             # One sum or product of squares that leaves the range hides a whole tensor.
             return format.min_exponent / 4, format.max_exponent / 4 - 1
         return format.min_exponent * 0.9, format.max_exponent / 2 - 2
@@ -93,19 +94,19 @@ class Inputs:
         """Constant gradients whose squares overflow: barely in one variable, by far in others."""
         format = FORMATS[self.dtype]
         exponents = np.linspace((format.max_exponent + 1) / 2 + 0.25, format.max_exponent - 1, 4)
-        shape = shape_for(self.rule, (4, 2))
+        shape = shape_for(self.settings, (4, 2))
         weights = [self._weight(f"layer_{i}/kernel", self.dtype, shape, 1) for i in range(4)]
         sizes = (2**exponent * self._signed(1, 1.25, shape) for exponent in exponents)
-        return Trial(self.rule, weights, [[self.whole(format.round(g)) for g in sizes]] * steps)
+        return Trial(self.settings, weights, [[self.whole(format.round(g)) for g in sizes]] * steps)
 
     def cancelling(self) -> Trial:
         """Second gradients bring a moving average back to exactly zero, for a decay of k/8."""
-        rows = shape_for(self.rule, (2, 8))[0]
+        rows = shape_for(self.settings, (2, 8))[0]
         first = np.repeat(np.resize([1.0, -0.5], (rows, 1)), 8, axis=1)
         second = -first * np.arange(1, 9) / 8
         weight = self._weight("kernel", self.dtype, first.shape, zeroed_share=1)
         steps = [[self.whole(values)] for values in (first, second, 0 * first, first)]
-        return Trial(self.rule, [weight], steps)
+        return Trial(self.settings, [weight], steps)
 
     def whole(self, values: np.ndarray) -> Gradient:
         """A gradient on this path that names each row once."""

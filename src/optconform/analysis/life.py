@@ -6,8 +6,8 @@ import enum
 from dataclasses import dataclass, field, replace
 from typing import Any, Mapping, Sequence
 
-from optconform.reference import Rule
 from optconform.reference.fields import hyperparameters_of
+from optconform.reference.settings import Settings
 
 from .trial import UNLISTED, Gradient, Trial
 
@@ -152,10 +152,10 @@ class Life:
         return replace(self, groups=(*self.groups, group))
 
     def all_changed(self) -> dict[str, Any]:
-        return {name: other_values(self.material.rule, name)[1] for name in self.settable}
+        return {name: other_values(self.material.settings, name)[1] for name in self.settable}
 
     def _changed(self, group: Group, name: str) -> Group:
-        values = other_values(self.material.rule, name)
+        values = other_values(self.material.settings, name)
         following = values[(values.index(group.settings.get(name, values[0])) + 1) % len(values)]
         return replace(group, settings={**group.settings, name: following})
 
@@ -186,7 +186,7 @@ class Life:
         """Without groups, the optimizer's settings hold even for a variable that is yet to come."""
         unlisted = Group(()) if self.saves_settings else groups[0]
         group = next((group for group in groups if variable in group.variables), unlisted)
-        usual = self.material.rule.learning_rate
+        usual = self.material.settings.learning_rate
         first_rate = group.first_rate or usual
         if rates_as_stepped and group in groups[1:]:
             stepped = (g for step in self.steps for g in step.groups if variable in g.variables)
@@ -194,7 +194,7 @@ class Life:
         return {**group.settings, "first_rate": first_rate} if group.settings else {}
 
 
-def other_values(rule: Rule, name: str) -> list[Any]:
+def other_values(rule: Settings, name: str) -> list[Any]:
     """A hyperparameter's value in `rule`, then others. None is zero, which a port may refuse."""
     usual, spec = getattr(rule, name), hyperparameters_of(rule).get(name)
     if spec is None:

@@ -8,8 +8,6 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import Any, Mapping, Sequence
 
-from optconform.reference import Rule
-
 from .comparison import Mismatch
 from .errors import Crash, NoRule, NotModelled, NotRun, SkipKind, TargetError, TooSlow, Violation
 from .trial import Path
@@ -25,12 +23,17 @@ class Outcome(enum.Enum):
     # The suite's own, and never the port's.
     ERROR = "error"
 
+    @property
+    def level(self) -> str:
+        """What a finding with this outcome is called."""
+        return {"failed": "fault", "known_failure": "known"}.get(self.value, self.value)
+
 
 @dataclass(frozen=True)
 class PortSummary:
     name: str
     target: str
-    rule: str
+    rule: str | None
     api: str
     # How a bare class was constructed.
     arguments: str | None
@@ -38,6 +41,11 @@ class PortSummary:
     versions: Mapping[str, str]
     # Constructor arguments that no case passes.
     untried: Sequence[str] = ()
+
+    @property
+    def label(self) -> str:
+        """The name without the rule."""
+        return self.name.rpartition("/")[0] or self.name
 
 
 NO_RULE, CANNOT_BE_BUILT, NOT_JUDGED, FAULT = "no rule", "cannot be built", "not judged", "fault"
@@ -164,9 +172,9 @@ class CaseResult:
             return replace(blank, outcome=outcome, problem=ending)
         return blank
 
-    def with_variants(self, variants: Variants, rule: Rule) -> CaseResult:
+    def with_variants(self, variants: Variants) -> CaseResult:
         return replace(
-            self, variants=variants.describe(rule), variants_are_nearest=variants.are_only_nearest
+            self, variants=variants.describe(), variants_are_nearest=variants.are_only_nearest
         )
 
 

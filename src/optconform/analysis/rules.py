@@ -14,6 +14,7 @@ from optconform.reference.bound import Bounded, Value, spread
 from optconform.reference.fields import hyperparameters_of
 from optconform.reference.options import without_options
 from optconform.reference.precision import Precision
+from optconform.reference.settings import S, Settings
 
 from .errors import TargetError
 
@@ -26,20 +27,20 @@ _MOST_OBLONG = 100
 _cached: Callable[[F], F] = functools.lru_cache(maxsize=None)  # type: ignore[assignment]
 
 
-def probe_rule(rule: type[Rule]) -> Rule:
-    """The rule with the hyperparameters that most checks use."""
+def probe_rule(rule: type[S]) -> S:
+    """With the hyperparameters that most checks use."""
     return rule(**{name: spec.probes[0] for name, spec in hyperparameters_of(rule).items()})
 
 
-def is_elementwise(rule: Rule) -> bool:
+def is_elementwise(rule: Settings) -> bool:
     """Whether variables can be joined, split and tiled without changing their steps."""
-    return rule.elementwise and _acts_by_element(without_options(rule))
+    return isinstance(rule, Rule) and rule.elementwise and _acts_by_element(without_options(rule))
 
 
 @_cached
-def _acts_by_element(rule: type[Rule]) -> bool:
+def _acts_by_element(rule: type[Settings]) -> bool:
     """An author may forget to declare that it does not, and ports would get the blame."""
-    if not rule.elementwise or rule.rank is not None:
+    if not issubclass(rule, Rule) or not rule.elementwise or rule.rank is not None:
         return False
     x = _weights((4, 3))
     try:
@@ -48,7 +49,7 @@ def _acts_by_element(rule: type[Rule]) -> bool:
         return False
 
 
-def shape_for(rule: Rule, shape: tuple[int, ...]) -> tuple[int, ...]:
+def shape_for(rule: Settings, shape: tuple[int, ...]) -> tuple[int, ...]:
     """The nearest shape that the rule takes. An empty tensor has no mean and no direction."""
     if not _acts_by_element(without_options(rule)):
         shape = tuple(side or 1 for side in shape)
@@ -64,7 +65,7 @@ def shape_for(rule: Rule, shape: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(min(max(side, short), _MOST_OBLONG * short) for side in shape)
 
 
-def takes(rule: Rule, shape: tuple[int, ...]) -> bool:
+def takes(rule: Settings, shape: tuple[int, ...]) -> bool:
     return shape_for(rule, shape) == shape
 
 

@@ -1,12 +1,12 @@
-"""Hyperparameter values for checks to try, taken from what a rule declares."""
+"""Hyperparameter values for checks to try, taken from what their fields declare."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from typing import Any, Sequence
 
-from optconform.reference import Rule
 from optconform.reference.fields import LONGEST_MEMORY, hyperparameters_of
+from optconform.reference.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -21,65 +21,65 @@ class Setting:
         return "_".join([self.field, getattr(self.value, "kind", "schedule"), *numbers])
 
 
-def _other_probes(rule: Rule) -> list[Setting]:
+def _other_probes(rule: Settings) -> list[Setting]:
     specs = hyperparameters_of(rule).items()
     return [Setting(name, value) for name, spec in specs for value in spec.probes[1:]]
 
 
-def other_numbers(rule: Rule) -> list[Setting]:
+def other_numbers(rule: Settings) -> list[Setting]:
     return [setting for setting in _other_probes(rule) if not callable(setting.value)]
 
 
-def ends(rule: Rule) -> list[Setting]:
+def ends(rule: Settings) -> list[Setting]:
     """The least and greatest values that real recipes use."""
     specs = hyperparameters_of(rule).items()
     return [Setting(name, value) for name, spec in specs for value in spec.ends]
 
 
-def smallest_slots(rule: Rule, but: Sequence[str] = ()) -> dict[str, Any]:
+def smallest_slots(rule: Settings, but: Sequence[str] = ()) -> dict[str, Any]:
     """A slot that starts above zero would drown a tiny epsilon."""
     specs = hyperparameters_of(rule).items()
     return {name: min(spec.probes) for name, spec in specs if spec.is_initial and name not in but}
 
 
-def all_changed(rule: Rule, but: Sequence[str] = ()) -> dict[str, Any]:
+def all_changed(rule: Settings, but: Sequence[str] = ()) -> dict[str, Any]:
     return {s.field: s.value for s in reversed(other_numbers(rule)) if s.field not in but}
 
 
-def schedules(rule: Rule) -> list[Setting]:
+def schedules(rule: Settings) -> list[Setting]:
     return [setting for setting in _other_probes(rule) if callable(setting.value)]
 
 
-def plain_and_scheduled(rule: Rule) -> list[Setting | None]:
+def plain_and_scheduled(rule: Settings) -> list[Setting | None]:
     """No setting, then one schedule: in some rules, nothing else shows the step count."""
     return [None, *schedules(rule)[:1]]
 
 
-def defaults(rule: Rule, but: Sequence[str] = ()) -> dict[str, Any]:
+def defaults(rule: Settings, but: Sequence[str] = ()) -> dict[str, Any]:
     """Without the options that are on, and the hyperparameters that have no usual value."""
     stock = {name: getattr(type(rule)(), name) for name in hyperparameters_of(type(rule))}
     return {name: value for name, value in stock.items() if value is not None and name not in but}
 
 
-def changeable(rule: Rule) -> list[str]:
+def changeable(rule: Settings) -> list[str]:
     """The numbers that mean something when they are changed on a running optimizer."""
     specs = hyperparameters_of(rule).items()
     return [n for n, spec in specs if isinstance(getattr(rule, n), float) and not spec.is_initial]
 
 
-def switched_off(rule: Rule) -> list[Setting]:
+def switched_off(rule: Settings) -> list[Setting]:
     """Where a hyperparameter is optional, ports tend to have other code for its being zero."""
     specs = hyperparameters_of(rule)
     zeros = [setting for setting in other_numbers(rule) if setting.value == 0]
     return [s for s in zeros if specs[s.field].optional and not specs[s.field].is_initial]
 
 
-def long_memories(rule: Rule, closer: float = 0.99999) -> list[Setting]:
+def long_memories(rule: Settings, closer: float = 0.99999) -> list[Setting]:
     """Each decay rate that is close to 1 by default, closer still."""
     rates = [name for name, v in defaults(rule).items() if isinstance(v, float) and 0.99 <= v < 1]
     return [Setting(name, closer) for name in rates]
 
 
-def longest_in_a_warm_up(rule: Rule) -> list[Setting]:
+def longest_in_a_warm_up(rule: Settings) -> list[Setting]:
     """The early steps of such a rule have too wide a bound at that setting."""
     return long_memories(rule, LONGEST_MEMORY) if rule.quiet_steps else []

@@ -12,8 +12,8 @@ from typing import Mapping, Sequence
 
 import numpy as np
 
-from optconform.reference import Rule
 from optconform.reference.precision import FORMATS, Format, Precision
+from optconform.reference.settings import Settings
 
 from .inputs import Inputs
 from .trial import Path, Trial
@@ -34,7 +34,7 @@ class Storage:
         return precision
 
 
-def twin_trials(rule: Rule, dtype: str, path: Path) -> tuple[Trial, Trial]:
+def twin_trials(rule: Settings, dtype: str, path: Path) -> tuple[Trial, Trial]:
     """Two trials that differ only in their weights. Set both to zero before the last step."""
     small = Inputs(rule, dtype, path, "storage").trial(
         steps=4, zeroed_share=0, row_patterns=["all"]

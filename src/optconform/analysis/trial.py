@@ -10,6 +10,7 @@ from typing import Any, Callable, Mapping, Sequence
 import numpy as np
 
 from optconform.reference import Rule, SparseGradient
+from optconform.reference.settings import Settings
 
 # An array, a `SparseGradient`, None (the variable is listed without one) or `UNLISTED`.
 Gradient = Any
@@ -52,17 +53,23 @@ class Weight:
 class Trial:
     """Hyperparameters, variables, and for each step one gradient per variable."""
 
-    rule: Rule
+    settings: Settings
     weights: Sequence[Weight]
     steps: Sequence[Sequence[Gradient]]
     # Steps that came before, with zero weights and zero gradients.
     idle_steps: int = 0
     # Steps after those, over which the port's counters were set forward.
     skipped_steps: int = 0
-    # By step and by variable, the hyperparameters that differ from the rule's, if any ever do.
+    # By step and by variable, the hyperparameters that differ from the settings, if any ever do.
     changes: Sequence[Sequence[Mapping[str, Any]]] = ()
     # For a variable that joins late with a step count of its own, the steps that it did not count.
     late_starts: Mapping[int, int] = field(default_factory=dict)
+
+    @property
+    def rule(self) -> Rule:
+        """For what is judged by a formula."""
+        assert isinstance(self.settings, Rule)
+        return self.settings
 
     @property
     def earlier_steps(self) -> int:
@@ -116,6 +123,11 @@ class Recording:
         weights = self.trial.weights
         values = self.after[-1] if self.after else [weight.start for weight in weights]
         return [np.where(weight.zeroed, 0.0, x) for weight, x in zip(weights, values)]
+
+    @property
+    def has_moved(self) -> bool:
+        pairs = zip(itertools.chain(*self.before), itertools.chain(*self.after))
+        return any((np.isfinite(after) & (after != before)).any() for before, after in pairs)
 
     def is_like(self, other: Recording) -> bool:
         """Whether two recordings of one trial are the same, but for rounding."""

@@ -68,11 +68,11 @@ class Variants:
 
     def __init__(
         self,
+        rule: Rule,
         probes: Callable[[str], Iterable[Recording]],
         pinned: Mapping[str, Any],
         precision: PrecisionOf = Precision.conforming,
         parents: Sequence[Variants] = (),
-        rule: Rule | None = None,
     ) -> None:
         self._parents, self._rule = parents, rule
         self._probes, self._pinned, self._precision = probes, pinned, precision
@@ -92,7 +92,7 @@ class Variants:
     def _best_fit(self, kind: str) -> Fit | None:
         """A port that is wrong in one mode still has a variant, which another mode can show."""
         inherited = [parent.fit(kind) for parent in self._parents]
-        if inherited and self._rule:
+        if inherited:
             settled = candidates(self._rule, kind, self._settled(kind))
             if len(settled) == 1 and (len(inherited) > 1 or kind != "dense"):
                 return Fit(settled[0], exact=all(fit is None or fit.exact for fit in inherited))
@@ -169,9 +169,9 @@ class Variants:
             causes = list(diagnose(recording, rule, precision))
         return list(dict.fromkeys(cause.text for cause in causes))
 
-    def describe(self, rule: Rule) -> dict[str, Any]:
+    def describe(self) -> dict[str, Any]:
         """What has been found so far. Rare variants show only where the port has them."""
-        specs = variants_of(rule)
+        specs = variants_of(self._rule)
         return {
             name: value
             for found in filter(None, self._fits.values())
@@ -190,10 +190,10 @@ def probe_trial(inputs: Inputs, kind: str, most_axes: int = 3) -> Trial:
         return inputs.trial([(8, 2)], 12, row_patterns=["some", "most"])
     if kind == "dense":
         # Tall, wide, square, flat and deep, where the shape can matter.
-        more = [] if is_elementwise(inputs.rule) else [(3, 5), (4, 4), (5,), (3, 2, 4)]
+        more = [] if is_elementwise(inputs.settings) else [(3, 5), (4, 4), (5,), (3, 2, 4)]
         shapes = [(8, 2), *(shape for shape in more if len(shape) <= most_axes)]
         # No two alike, or a port that mixes up such weights would have no variant at all.
-        shapes = list(dict.fromkeys(shape_for(inputs.rule, shape) for shape in shapes))
+        shapes = list(dict.fromkeys(shape_for(inputs.settings, shape) for shape in shapes))
         return inputs.trial(shapes, 12, row_patterns=["all"])
     trial = inputs.trial([(4, 2), (4, 2)], 9, row_patterns=["all"])
     return trial.with_gradients(lambda t, i, g: None if i == 1 and t in (2, 3) else g)

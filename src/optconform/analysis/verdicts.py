@@ -96,14 +96,14 @@ class Verdicts:
 
 def _port_verdict(results: Sequence[CaseResult], strict: bool, finished: bool) -> PortVerdict:
     counts = {outcome: sum(r.outcome is outcome for r in results) for outcome in Outcome}
-    is_modelled = all(result.skip is not SkipKind.NOT_MODELLED for result in results)
+    port = results[0].port
+    is_modelled = port.rule and all(r.skip is not SkipKind.NOT_MODELLED for r in results)
     if counts[Outcome.FAILED] or (strict and counts[Outcome.HAZARD]):
         verdict = Verdict.FAILS
     elif counts[Outcome.ERROR] or not (counts[Outcome.PASSED] and finished and is_modelled):
         verdict = Verdict.NOT_JUDGED
     else:
         verdict = Verdict.KNOWN if counts[Outcome.KNOWN_FAILURE] else Verdict.CONFORMS
-    port = results[0].port
     found = {name: value for result in results for name, value in result.variants.items()}
     variants = {name: found[name] for name in port.variant_names if name in found}
     skipped = collections.Counter(str(result.reason) for result in results if result.skip)

@@ -8,8 +8,10 @@ from typing import Any, Callable, Mapping
 from optconform.reference import Rule
 from optconform.reference.fields import variants_of
 from optconform.reference.options import OPTIONS, with_options
+from optconform.reference.settings import Settings
 
 from .constructor import Constructor
+from .fixing import fixed_arguments
 
 
 @dataclass(frozen=True)
@@ -17,7 +19,8 @@ class Implementation:
     """An optimizer that claims to follow `rule`. It claims every capability unless it says not.
 
     Attributes:
-        rule: A rule class, such as `reference.Adam`.
+        rule: A rule class, such as `reference.Adam`. With None, the optimizer can be held only
+            to itself, and never conforms.
         build: Makes a new optimizer from `h`, which has the rule's hyperparameters as attributes.
             An optional one that `build` never reads is "not offered". Where the optimizer takes
             the parameters in its constructor, it returns a function from them to the optimizer.
@@ -30,7 +33,7 @@ class Implementation:
             no way of its own.
     """
 
-    rule: type[Rule]
+    rule: type[Rule] | None
     build: Callable[[Any], Any]
     name: str | None = None
     variants: Mapping[str, Any] = field(default_factory=dict)
@@ -42,7 +45,7 @@ class Implementation:
     def from_class(
         cls,
         optimizer: Callable[..., Any],
-        rule: type[Rule],
+        rule: type[Rule] | None,
         *,
         arguments: Mapping[str, Any] | None = None,
         **fields: Any,
@@ -52,19 +55,22 @@ class Implementation:
         `arguments` go to it as they are. `fields` are the other attributes, such as `name`.
         """
         _require_rule(rule)
-        return cls(rule, Constructor.selecting(optimizer, rule, arguments or {}), **fields)
+        given = arguments or {}
+        fixed = next(fixed_arguments(optimizer, rule, given)) if rule else given
+        return cls(rule, Constructor(optimizer, rule or Settings, fixed), **fields)
 
     def __post_init__(self) -> None:
         _require_rule(self.rule)
         if not callable(self.build):
             raise TypeError(f"build must be a function of the hyperparameters, not {self.build!r}")
         # An option's variants count too, such as the convention of a weight decay.
-        everything = with_options(self.rule(), OPTIONS)
+        kind = self.rule or Settings
+        everything = with_options(kind(), OPTIONS)
         known = variants_of(everything)
         for name in self.variants:
             if name not in known:
                 raise ValueError(
-                    f"{self.rule.__name__} has no variant {name!r}; it has {', '.join(known)}"
+                    f"{kind.__name__} has no variant {name!r}; it has {', '.join(known)}"
                 )
         replace(everything, **self.variants)
         for name in ("unsupported", "known_failures"):
@@ -76,5 +82,5 @@ class Implementation:
 
 
 def _require_rule(rule: object) -> None:
-    if not (isinstance(rule, type) and issubclass(rule, Rule)):
+    if rule is not None and not (isinstance(rule, type) and issubclass(rule, Rule)):
         raise TypeError(f"rule must be a rule class such as reference.Adam, not {rule!r}")

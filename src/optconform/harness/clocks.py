@@ -71,7 +71,7 @@ def _watch(case: Case, training: Training) -> dict[int, list[np.ndarray]]:
         _idle(training, 1)
         states.append(training.adapter.state())
     # Where the rule's own slots move while it idles, only a single number can be a clock.
-    slots_rest = rests(case.port.variants.rule_for(training.recording.trial))
+    slots_rest = rests(case.reference.rule_for(training.recording.trial))
     return {
         position: list(values)
         for position, values in enumerate(zip(*states))

@@ -16,6 +16,7 @@ from ..analysis.errors import BlindCase, NotRun, Violation
 from ..analysis.inputs import TWO_SHAPES
 from ..analysis.results import Problem
 from ..analysis.trial import Path, Trial
+from ..ports.probing import inputs_for
 from .case import Case
 from .declaration import BASIC_HEADLINES, FREE_RUNNING
 
@@ -38,7 +39,7 @@ def controlled(case: Case, mismatch: Mismatch, problem: Problem) -> Problem:
     for control in _controls(case):
         key = control.headline, control.path, case.dtype, _ordinary_mode(case)
         if key not in case.port.known:
-            inputs = case.port.inputs(case.dtype, control.path, "control")
+            inputs = inputs_for(case.port, case.dtype, control.path, "control")
             case.port.known[key] = _error_in(case, inputs.trial(**control.options))
         if (case.port.known[key] or 0) > least:
             # The basic checks gather their followers by themselves.
@@ -55,8 +56,8 @@ def plain_error(case: Case, trial: Trial) -> float | None:
     """That of the same inputs at constant settings, with nothing around the steps."""
     if trial.earlier_steps or len(trial.steps) > MOST_STEPS_TO_REPEAT:
         return None
-    rule = with_values(trial.rule, learning_rate=first_rate(trial), lr_multiplier=None)
-    return _error_in(case, replace(trial, rule=rule, changes=(), late_starts={}))
+    settings = with_values(trial.settings, learning_rate=first_rate(trial), lr_multiplier=None)
+    return _error_in(case, replace(trial, settings=settings, changes=(), late_starts={}))
 
 
 def _controls(case: Case) -> Iterator[_Control]:
@@ -72,8 +73,8 @@ def _controls(case: Case) -> Iterator[_Control]:
 def _is_staged(case: Case) -> bool:
     """Whether the case is about what happens around its steps, and not about their inputs."""
     trial, setup = case.started[-1]
-    plain = Setup(case.mode), Setup(case.mode, through=Capability.MUTABLE_GRADIENTS)
-    return case.has_resumed or setup not in plain or bool(trial.rule.lr_multiplier)
+    plain = Setup(case.mode), Setup(case.mode, through={Capability.MUTABLE_GRADIENTS})
+    return setup not in plain or bool(trial.settings.lr_multiplier)
 
 
 def _ordinary_mode(case: Case) -> Mode:

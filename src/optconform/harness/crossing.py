@@ -11,8 +11,8 @@ from ..analysis.settings import ends, switched_off
 from ..analysis.trial import Path
 from ..ports.conditions import Conditions
 from ..ports.port import Port
-from .case import Case
 from .declaration import FLOATS, MAIN_MODES
+from .plan import Plan
 
 
 def each_option(port: Port) -> Iterator[Row]:
@@ -43,8 +43,8 @@ def each_in_groups(port: Port) -> Iterator[Row]:
 def each_end(port: Port) -> Iterator[Row]:
     """Of each hyperparameter, and of each that an option brings."""
     for options in [(), *([option] for option in port.offer.optional)]:
-        for setting in ends(port.having(options).rule):
-            if not options or setting not in ends(port.rule):
+        for setting in ends(port.having(options).settings):
+            if not options or setting not in ends(port.settings):
                 for row in _each_mode_and_path(port):
                     yield {**row, "options": options, "setting": setting}
 
@@ -77,13 +77,13 @@ def in_pairs(port: Port) -> list[Row]:
     """A case that is skipped covers nothing, so what the port is known to decline stays out."""
 
     def runs(dtype: str = FLOATS[0], mode: Any = port.api.usual_mode, *options: Any) -> bool:
-        return not port.obstacle(Conditions(Path.DENSE, dtype, mode, options=options))
+        return not Conditions(port.having(options), Path.DENSE, dtype, mode).obstacle
 
     modes = [mode for mode in port.api.modes_for(MAIN_MODES) if runs(FLOATS[0], mode)]
     mode = next(iter(modes), port.api.usual_mode)
     options = [option for option in port.offer.optional if runs(FLOATS[0], mode, option)]
     layouts = list(Layout) if Capability.LAYOUTS in port.api.has else []
-    zeros = [s for s in switched_off(port.rule) if s.field not in port.not_offered]
+    zeros = [s for s in switched_off(port.settings) if s.field not in port.not_offered]
     if not modes or not (options or layouts or zeros):
         return []
     factors: dict[str, list[Any]] = {
@@ -111,42 +111,42 @@ def in_pairs(port: Port) -> list[Row]:
     return [row for row in rows if row["options"] or row["layout"] or row.get("setting")]
 
 
-def least_that_fails(case: Case, fails: Callable[[Case], bool]) -> Case:
+def least_that_fails(plan: Plan, fails: Callable[[Plan], bool]) -> Plan:
     """Go back to the usual, one factor at a time, for as long as the case still fails."""
-    port = case.port
-    changes: list[Callable[[Case], Case]] = [
+    port = plan.port
+    changes: list[Callable[[Plan], Plan]] = [
         lambda c: replace(c, extras=dict.fromkeys(c.extras)),
         lambda c: replace(c, setting=None),
-        *(_without(option) for option in port.options),
+        *(_without(option) for option in port.options if option.name not in plan.check.keeps),
         lambda c: replace(c, dtype=FLOATS[0]),
         lambda c: replace(c, mode=port.api.usual_mode),
     ]
     for change in changes:
-        simpler = change(case)
-        if simpler.setting and not hasattr(simpler.port.rule, simpler.setting.field):
+        simpler = change(plan)
+        if simpler.setting and not hasattr(simpler.port.settings, simpler.setting.field):
             continue
-        if simpler.axes != case.axes and not port.obstacle(simpler.conditions) and fails(simpler):
-            case = simpler
-    return case
+        if simpler.axes != plan.axes and not simpler.conditions.obstacle and fails(simpler):
+            plan = simpler
+    return plan
 
 
-def _without(option: Any) -> Callable[[Case], Case]:
+def _without(option: Any) -> Callable[[Plan], Plan]:
     return lambda c: replace(c, port=c.port.having([o for o in c.port.options if o is not option]))
 
 
-def in_words(case: Case) -> str:
+def in_words(plan: Plan) -> str:
     """Such as "with maximize, in float16"."""
-    parts = [f"with {' and '.join(case.own_axes)}"] + [f"in {case.dtype}"] * (
-        case.dtype != FLOATS[0]
+    parts = [f"with {' and '.join(plan.own_axes)}"] + [f"in {plan.dtype}"] * (
+        plan.dtype != FLOATS[0]
     )
-    if case.mode is not case.port.api.usual_mode:
-        parts.append(f"in the mode {case.mode.name}")
+    if plan.mode is not plan.port.api.usual_mode:
+        parts.append(f"in the mode {plan.mode.name}")
     return ", ".join(parts)
 
 
-def trigger_of(case: Case) -> str:
+def trigger_of(plan: Plan) -> str:
     """A port that is wrong in one layout is wrong in most, for one reason."""
-    layout = ["a layout"] * any(case.extras.values())
+    layout = ["a layout"] * any(plan.extras.values())
     return " ".join(
-        [*map(str, (case.setting, *case.port.options)), *layout, case.dtype, case.mode.name]
+        [*map(str, (plan.setting, *plan.port.options)), *layout, plan.dtype, plan.mode.name]
     )

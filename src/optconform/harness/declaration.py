@@ -7,8 +7,6 @@ import pkgutil
 from dataclasses import dataclass
 from typing import Any, Callable, Iterable, Mapping, Optional, Sequence, Union
 
-from optconform.reference import Rule
-
 from ..adapters.capabilities import Capability, Role
 from ..analysis.settings import Setting
 from ..analysis.trial import Path
@@ -36,7 +34,7 @@ _CLOSING_TOPICS = ["test_life", "test_options"]
 
 CheckFunction = Callable[..., None]
 # None among them is a case that changes no hyperparameter.
-Settings = Callable[[Rule], Sequence[Optional[Setting]]]
+Settings = Callable[[Any], Sequence[Optional[Setting]]]
 Axis = Union[Sequence[Any], Callable[[Port], Sequence[Any]]]
 # Points that are not a product. Each sets any of path, dtype, mode, options and the extra axes.
 Combinations = Callable[[Port], Iterable[Mapping[str, Any]]]
@@ -57,6 +55,8 @@ class Check:
     hazard_if_raises: str | None
     is_basic: bool
     in_full: bool
+    is_law: bool
+    keeps: Sequence[str]
 
     def __post_init__(self) -> None:
         for values, kind in [(self.paths, Path), (self.modes, Role), (self.needs, Capability)]:
@@ -86,7 +86,9 @@ def check(
     hazard_if_raises: str | None = None,
     is_basic: bool = False,
     in_full: bool = False,
+    is_law: bool = False,
     combinations: Combinations | None = None,
+    keeps: Sequence[str] = (),
     **extras: Axis,
 ) -> Callable[[CheckFunction], CheckFunction]:
     """Make a function a check, with a case for each point in the product of its axes.
@@ -96,15 +98,15 @@ def check(
     the case's inputs. `hazard` is a remedy, and makes any failure a hazard; `hazard_if_raises`
     does so only for exceptions. A check `is_basic` if its failure accounts for those of others.
     Each of `extras` is one more axis and an argument: its values, or a function from the port
-    to them. `combinations` gives the cases one by one instead, and the report then names the least
-    that makes one fail.
+    to them. `combinations` gives the cases one by one instead, and the report then names the
+    smallest that fails, which has the options that the check `keeps`. A check `is_law` if a twin
+    can judge it, so that it also runs for a port without a rule.
     """
 
     def declare(function: CheckFunction) -> CheckFunction:
         axes = paths, dtypes, modes, needs, settings, extras, combinations
-        vars(function)["optconform_check"] = Check(
-            function, headline, *axes, hazard, hazard_if_raises, is_basic, in_full or is_basic
-        )
+        kind = hazard, hazard_if_raises, is_basic, in_full or is_basic, is_law, keeps
+        vars(function)["optconform_check"] = Check(function, headline, *axes, *kind)
         return function
 
     return declare

@@ -12,13 +12,15 @@ from ..adapters.capabilities import Capability, Layout
 from ..analysis.errors import TargetError
 from ..analysis.trial import Path
 from ..ports.port import Port
-from .case import Case
 from .declaration import Check, all_checks
+from .plan import Plan
 
 
-def cases_of(check: Check, port: Port, seed: int = 0) -> Iterator[Case]:
+def plans_of(check: Check, port: Port, seed: int = 0) -> Iterator[Plan]:
+    if not (port.rule_name or check.is_law):
+        return
     for point in check.combinations(port) if check.combinations else _product(check, port):
-        case = Case(
+        plan = Plan(
             check,
             port.having(point.get("options", ())),
             point.get("path", check.paths[0]),
@@ -28,8 +30,8 @@ def cases_of(check: Check, port: Port, seed: int = 0) -> Iterator[Case]:
             {name: point.get(name) for name in check.extras},
             seed,
         )
-        if port.api.knows(case.mode, case.conditions.needs):
-            yield case
+        if plan.conditions.are_known:
+            yield plan
 
 
 def _product(check: Check, port: Port) -> Iterator[dict[str, Any]]:
@@ -37,7 +39,7 @@ def _product(check: Check, port: Port) -> Iterator[dict[str, Any]]:
         "path": check.paths,
         "dtype": check.dtypes,
         "mode": port.api.modes_for(check.modes),
-        "setting": check.settings(port.rule),
+        "setting": check.settings(port.settings),
         **{name: axis(port) if callable(axis) else axis for name, axis in check.extras.items()},
     }
     points = (dict(zip(axes, values)) for values in itertools.product(*axes.values()))
@@ -54,7 +56,7 @@ def require_known_words(port: Port) -> None:
     if not keys:
         return
     checks = all_checks()
-    cases = [case for check in checks for case in cases_of(check, port)]
+    cases = [case for check in checks for case in plans_of(check, port)]
     known = {word for case in cases for word in case.conditions.words}
     known.update(map(str, OPTIONS))
     known.update(check.name for check in checks)

@@ -13,41 +13,43 @@ from ..analysis.comparison import Mismatch
 from ..analysis.errors import BlindCase, NotRun, SkipKind, TargetError, Violation
 from ..analysis.results import CaseResult, Outcome, Problem
 from ..ports import blame, unmodelled
+from ..ports.probing import claim_of, runs_in
 from ..ports.refusals import refusal
 from . import controls, crossing
 from .case import Case
 from .endings import Told
+from .plan import Plan
 from .script import reproducing_script
 
 
-def judge(case: Case, with_script: bool = False) -> CaseResult:
-    result, port = case.unfinished(), case.port
+def judge(plan: Plan, with_script: bool = False) -> CaseResult:
+    result, port = plan.unfinished(), plan.port
     try:
         # Some inputs are meant to draw warnings, such as a missing gradient.
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            result = result.ended(port.obstacle(case.conditions) or _run(case, with_script))
+            result = result.ended(plan.conditions.obstacle or _run(plan, with_script))
     except Exception as error:
         frames = None if isinstance(error, BlindCase) else traceback.format_exc()
         headline = "the suite could not judge this case"
         result = replace(result, problem=Problem(headline, blame.one_line(error), traceback=frames))
-    known = case.conditions.reason_in(port.implementation.known_failures)
+    known = plan.conditions.reason_in(port.implementation.known_failures)
     if known and result.outcome in (Outcome.FAILED, Outcome.HAZARD):
         result = replace(result, outcome=Outcome.KNOWN_FAILURE, reason=known)
     elif known and result.outcome is Outcome.PASSED:
         detail = f"it is declared as a known failure ({known}); remove or narrow that entry"
         result = result.ended(Problem("a known failure passes", detail))
-    return result.with_variants(port.variants, port.rule)
+    return result.with_variants(claim_of(port).variants) if port.rule_name else result
 
 
-def _run(case: Case, with_script: bool) -> Problem | NotRun | None:
-    check = case.check
+def _run(plan: Plan, with_script: bool) -> Problem | NotRun | None:
+    check = plan.check
     reports_bfloat16 = check.hazard or check.hazard_if_raises
-    if case.dtype == "bfloat16" and not reports_bfloat16 and not case.port.runs_in(case.dtype):
+    if plan.dtype == "bfloat16" and not reports_bfloat16 and not runs_in(plan.port, plan.dtype):
         return NotRun(SkipKind.OTHER_FAULT, "the port does not run in bfloat16")
-    with case:
+    with Case(plan) as case:
         try:
-            check.function(case, **case.extras)
+            check.function(case, **plan.extras)
         except NotRun as skip:
             return skip
         except (Violation, PortError) as error:
@@ -68,15 +70,15 @@ def _ending(case: Case, error: Violation | PortError, with_script: bool) -> Prob
         return (None if error.remedy else _unmodelled(case, error.error)) or _as_told(error)
     refused = _refusal(case, error)
     raised = isinstance(error, PortError)
-    remedy = case.check.hazard or (case.check.hazard_if_raises if raised else None)
+    remedy = case.plan.check.hazard or (case.plan.check.hazard_if_raises if raised else None)
     if refused or remedy:
         return refused or _unless_conforming(case) or _hazard(case, error, str(remedy))
     skip = _unmodelled(case, error)
     if skip:
         return skip
     problem = _fault(case, error)
-    if case.check.combinations:
-        least = crossing.least_that_fails(case, _fails)
+    if case.plan.check.combinations:
+        least = crossing.least_that_fails(case.plan, _fails)
         if least.own_axes:
             headline = f"{crossing.in_words(least)}: {problem.headline}"
             problem = replace(problem, headline=headline, trigger=crossing.trigger_of(least))
@@ -88,7 +90,7 @@ def _ending(case: Case, error: Violation | PortError, with_script: bool) -> Prob
 def _refusal(case: Case, error: Violation | PortError) -> Problem | NotRun | None:
     if not isinstance(error, PortError):
         return None
-    return refusal(case.port, case.conditions, *case.started[-1])
+    return refusal(case.plan.conditions, *case.started[-1])
 
 
 def _unmodelled(case: Case, error: Violation | PortError) -> NotRun | None:
@@ -102,7 +104,7 @@ def _unmodelled(case: Case, error: Violation | PortError) -> NotRun | None:
 
     def passes_without(names: list[str]) -> bool:
         try:
-            return not _fails(replace(case, port=case.port.without(names)))
+            return not _fails(replace(case.plan, port=unmodelled.without(case.port, names)))
         except TargetError:
             return False
 
@@ -115,9 +117,9 @@ def _unmodelled(case: Case, error: Violation | PortError) -> NotRun | None:
 def _fault(case: Case, error: Violation | PortError) -> Problem:
     if isinstance(error, PortError):
         return blame.problem_of(error)
-    problem = Problem.of(error, case.check.headline, case.port.variants)
     if not isinstance(error, Mismatch):
-        return problem
+        return Problem(case.plan.check.headline, str(error))
+    problem = Problem.of(error, case.plan.check.headline, claim_of(case.port).variants)
     if not problem.causes and _is_erratic(case):
         problem = replace(problem, causes=["equal runs give different results, as in a race"])
     return controls.controlled(case, error, problem)
@@ -137,38 +139,40 @@ def _is_erratic(case: Case) -> bool:
 def _hazard(case: Case, error: Violation | PortError, remedy: str) -> Problem | NotRun:
     """It is a hazard only if the same case is sound in float32, under the ordinary bound."""
     mode = case.port.api.usual_mode if Role.XLA in case.mode.roles else case.mode
-    control = replace(case, dtype="float32", mode=mode, is_control=True)
+    control = replace(case.plan, dtype="float32", mode=mode, is_control=True)
     # A control that only repeats one of the check's own cases would find the hazard again.
     if (
         (case.was_careful or not _has_case_like(control))
-        and not case.port.obstacle(control.conditions)
+        and not control.conditions.obstacle
         and _fails(control)
     ):
         return _hidden_by_fault()
     if isinstance(error, PortError):
-        return replace(blame.problem_of(error), headline=case.check.headline, remedy=remedy)
-    return replace(Problem.of(error, case.check.headline, None), remedy=remedy)
+        return replace(blame.problem_of(error), headline=case.plan.check.headline, remedy=remedy)
+    return replace(Problem.of(error, case.plan.check.headline, None), remedy=remedy)
 
 
-def _fails(case: Case) -> bool:
-    with case, contextlib.suppress(BlindCase, NotRun):
+def _fails(plan: Plan) -> bool:
+    with Case(plan) as case, contextlib.suppress(BlindCase, NotRun):
         try:
-            case.check.function(case, **case.extras)
+            plan.check.function(case, **plan.extras)
         except (Violation, PortError) as error:
             return not (isinstance(error, Told) and error.remedy) and not _refusal(case, error)
     return False
 
 
-def _has_case_like(control: Case) -> bool:
+def _has_case_like(control: Plan) -> bool:
     check = control.check
     return control.dtype in check.dtypes and control.mode in control.port.api.modes_for(check.modes)
 
 
 def _unless_conforming(case: Case) -> NotRun | None:
     """A wrong formula would otherwise show again as every hazard."""
-    usual = {name: getattr(case.port.rule, name) for name in case.conditions.hyperparameters}
+    usual = {
+        name: getattr(case.port.settings, name) for name in case.plan.conditions.hyperparameters
+    }
     try:
-        if case.check.hazard:
+        if case.plan.check.hazard:
             case.assert_follows_reference(case.inputs.trial(**usual))
     except (Violation, PortError) as error:
         refused = _refusal(case, error)

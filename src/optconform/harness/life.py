@@ -8,15 +8,26 @@ from dataclasses import replace
 from typing import Any, Iterable, Iterator
 
 from ..adapters.calls import PortError
-from ..adapters.capabilities import Capability, Role
+from ..adapters.capabilities import Capability, Layout, Role
 from ..analysis import scenarios
-from ..analysis.comparison import Mismatch
-from ..analysis.errors import BlindCase, NotRun, SkipKind, Violation
-from ..analysis.life import FIRST_VARIABLES, LOADS, MOST_VARIABLES, STEP, STEPS, Action, Event, Life
+from ..analysis.errors import BlindCase, Departure, NotRun, SkipKind, Violation
+from ..analysis.life import (
+    FIRST_VARIABLES,
+    LOADS,
+    MOST_VARIABLES,
+    STEP,
+    STEPS,
+    Action,
+    Event,
+    Group,
+    Life,
+)
 from ..analysis.scenarios import Scenario
 from ..analysis.settings import changeable
+from ..analysis.trial import Recording, Trial
 from ..ports import blame
 from ..ports.port import Port
+from ..ports.probing import inputs_for, storage_of
 from .case import Case
 from .endings import Told
 from .playing import Player
@@ -40,7 +51,7 @@ _PLAINER_CASES = {
 
 def events_of(port: Port) -> list[Event]:
     """The events of the port's API, whether it takes them or not. Steps stand between any two."""
-    numbers = [name for name in changeable(port.rule) if name not in port.not_offered]
+    numbers = [name for name in changeable(port.settings) if name not in port.not_offered]
     events = []
     for action in port.api.actions:
         fields = numbers if action is Action.SET else [""]
@@ -64,7 +75,7 @@ def assert_pairs(case: Case, first: Event) -> None:
     if error:
         raise _told(case, birth, _alone(case, first), error)
     events = _sound_events(case, birth)
-    pairs = scenarios.pairs_from(first, events, case.port.rule.quiet_steps)
+    pairs = scenarios.pairs_from(first, events, case.port.settings.quiet_steps)
     _assert_survives(case, birth, pairs)
 
 
@@ -79,13 +90,27 @@ def assert_drawn(case: Case, length: int) -> None:
         events = [event for event in events if event.field in ("", "learning_rate")]
         if Capability.MISSING_GRADIENTS in case.mode.lacks:
             events = [event for event in events if event.action not in _GAPS]
-    quiet = case.port.rule.quiet_steps
-    seeds = [f"{case.seed} {' '.join(case.own_axes)} {i}" for i in range(count)]
+    quiet = case.port.settings.quiet_steps
+    seeds = [f"{case.plan.seed} {' '.join(case.plan.own_axes)} {i}" for i in range(count)]
     _assert_survives(case, birth, (scenarios.drawn(events, seed, length, quiet) for seed in seeds))
 
 
 def assert_survives(case: Case, *events: Event) -> None:
     _assert_survives(case, _birth(case, events), [events])
+
+
+def resumed(
+    case: Case,
+    trial: Trial,
+    after: int,
+    saved_as: Layout | None = None,
+    loaded_as: Layout | None = None,
+) -> Recording:
+    """Play a trial with a save and a load after so many steps, perhaps into another layout."""
+    group = Group(tuple(range(len(trial.weights))))
+    player = Player(case, Life(trial, (), True, (group,)), (saved_as, loaded_as))
+    player.play((*[STEP] * after, Event(Action.LOAD), *[STEP] * (len(trial.steps) - after)))
+    return Recording(trial, player.before, player.after)
 
 
 def _birth(case: Case, events: Scenario | None = None) -> Life:
@@ -103,7 +128,7 @@ def _birth(case: Case, events: Scenario | None = None) -> Life:
 
 
 def _alone(case: Case, event: Event) -> Scenario:
-    return (*[STEP] * (1 + case.port.rule.quiet_steps), event, STEP)
+    return (*[STEP] * (1 + case.port.settings.quiet_steps), event, STEP)
 
 
 def _failure_alone(case: Case, birth: Life, event: Event) -> Violation | PortError | None:
@@ -111,7 +136,7 @@ def _failure_alone(case: Case, birth: Life, event: Event) -> Violation | PortErr
     case.builds_on(*_PLAINER_CASES.get(event.action, ()))
     if event.action is Action.SET and event.field not in birth.settable:
         raise NotRun(SkipKind.NOT_OFFERED, f"changing {event.field} on a running optimizer")
-    if event.action is Action.ROLL_BACK and case.port.storage(case.dtype).remembers_weights:
+    if event.action is Action.ROLL_BACK and storage_of(case.port, case.dtype).remembers_weights:
         raise NotRun(SkipKind.SUITE, "roll back a port that keeps its own weights")
     error = _failure(case, birth, _alone(case, event))
     if not isinstance(error, PortError):
@@ -129,7 +154,7 @@ def _sound_events(case: Case, birth: Life) -> list[Event]:
     """An event that fails alone has its own case, and would only hide the faults of others."""
 
     def is_sound(event: Event) -> bool:
-        declined = case.port.obstacle(replace(case.conditions, labels=(str(event),)))
+        declined = replace(case.plan.conditions, labels=(str(event),)).obstacle
         try:
             return not declined and not _failure_alone(case, birth, event)
         except (NotRun, Told):
@@ -138,12 +163,12 @@ def _sound_events(case: Case, birth: Life) -> list[Event]:
     # Tracing each event anew would take long, and find little that the sequences do not.
     if Role.LIVE not in case.mode.roles:
         live = case.port.api.modes_for([Role.LIVE])[0]
-        with replace(case, mode=live) as untraced:
+        with Case(replace(case.plan, mode=live)) as untraced:
             return _sound_events(untraced, _birth(untraced))
-    key = "sound events", case.mode, case.seed
+    key = "sound events", case.mode, case.plan.seed
     if key not in case.port.known:
         # Which case comes first must make no difference, so this has inputs of its own.
-        inputs = case.port.inputs(case.dtype, case.path, f"{case.seed} events")
+        inputs = inputs_for(case.port, case.dtype, case.path, f"{case.plan.seed} events")
         shapes = [weight.shape for weight in birth.material.weights]
         birth = replace(birth, material=inputs.trial(shapes, _MOST_STEPS, zeroed_share=0))
         case.port.known[key] = list(filter(is_sound, events_of(case.port)))
@@ -154,8 +179,9 @@ def _sound_events(case: Case, birth: Life) -> list[Event]:
 def _failure(case: Case, birth: Life, scenario: Scenario) -> Violation | PortError | None:
     player = Player(case, birth)
     try:
-        player.play(scenario)
-        player.assert_followed(player.life)
+        with case.briefly():
+            player.play(scenario)
+            player.assert_followed(player.life)
     except (Violation, PortError) as error:
         return error
     return None
@@ -183,19 +209,20 @@ def _told(case: Case, birth: Life, scenario: Scenario, error: Violation | PortEr
         return _failure(case, birth, (STEP,) * 8) or error
     shortest = scenarios.shrunk(scenario, fails)
     error = _failure(case, birth, shortest) or error
-    what = _what_went_wrong(case, birth, shortest) if isinstance(error, Mismatch) else str(error)
+    what = _what_went_wrong(case, birth, shortest) if isinstance(error, Departure) else str(error)
     events = ", ".join(event.words for event in shortest if event != STEP)
     return Told(error, f"{scenarios.in_words(shortest)}: {what}", trigger=events)
 
 
 def _what_went_wrong(case: Case, birth: Life, scenario: Scenario) -> str:
     player = Player(case, birth)
-    player.play(scenario)
+    with case.briefly():
+        player.play(scenario)
     for sentence, life in _mistaken_lives(birth, scenario):
-        with contextlib.suppress(Mismatch, BlindCase):
+        with contextlib.suppress(Departure, BlindCase):
             player.assert_followed(life)
             return sentence
-    return "the steps depart from the rule"
+    return f"the steps depart from the {'rule' if case.port.rule_name else 'unbroken run'}"
 
 
 def _mistaken_lives(birth: Life, scenario: Scenario) -> Iterator[tuple[str, Life]]:
@@ -222,7 +249,7 @@ def _mistaken(event: Event, before: Life, after: Life) -> Iterator[tuple[str, Li
     if event.action in LOADS:
         yield "the saved settings are not used", with_settings(*[after.defaults] * count)
         for name in after.settable:
-            built = {name: after.defaults.get(name, getattr(after.material.rule, name))}
+            built = {name: after.defaults.get(name, getattr(after.material.settings, name))}
             settings = [{**group.settings, **built} for group in after.groups]
             yield f"the saved {name} is not used", with_settings(*settings)
         yield "the state from before the load is still used", replace(before, saved=None)

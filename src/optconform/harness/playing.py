@@ -1,8 +1,7 @@
-"""Play a scenario to a port and to the reference's model of it, and hold the one to the other."""
+"""Play a scenario to a port and to a model of it, and hold the one to the other."""
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 import tempfile
 from dataclasses import replace
@@ -13,8 +12,7 @@ import numpy as np
 
 from optconform.reference.fields import with_values
 
-from ..adapters.base import Adapter, Setup
-from ..adapters.capabilities import Capability
+from ..adapters.capabilities import Capability, Layout
 from ..analysis.errors import Violation
 from ..analysis.life import LOADS, STEPS, Action, Event, Group, Life
 from ..analysis.scenarios import Scenario
@@ -25,37 +23,40 @@ from .case import Case
 class Player:
     """Holds the port's present optimizer, and the weights around each step that any has taken."""
 
-    def __init__(self, case: Case, birth: Life) -> None:
-        self._case, self.life = case, birth
-        self._before: list[list[np.ndarray]] = []
-        self._after: list[list[np.ndarray]] = []
+    def __init__(
+        self, case: Case, birth: Life, layouts: tuple[Layout | None, Layout | None] = (None, None)
+    ) -> None:
+        """The `layouts` are those of the first optimizer's weights, and of each later one's."""
+        self._case, self.life, self._layouts = case, birth, layouts
+        self.before: list[list[np.ndarray]] = []
+        self.after: list[list[np.ndarray]] = []
 
     def play(self, scenario: Scenario) -> None:
-        with contextlib.ExitStack() as self._open, tempfile.TemporaryDirectory() as folder:
+        with tempfile.TemporaryDirectory() as folder:
             self._folder = Path(folder)
             self._weights = [weight.start for weight in self.life.material.weights]
-            self._adapter = self._start(self.life)
+            self._start(self._layouts[0])
             for event in scenario:
                 earlier, self.life = self.life, self.life.after(event)
                 self._perform(event, earlier)
 
-    def _start(self, life: Life, **options: Any) -> Adapter:
+    def _start(self, layout: Layout | None, **options: Any) -> None:
         """A new optimizer, on new variables that hold the present weights."""
+        life = self.life
         trial = life.material.starting_at(self._weights)
         groups = [Group(group.variables) for group in life.groups]
         settings = life.defaults if life.saves_settings else life.groups[0].settings
-        trial = replace(trial, rule=with_values(trial.rule, **settings))
-        setup = Setup(self._case.mode, groups=groups, **options)
-        self._case.started.append((trial, setup))
-        return self._open.enter_context(self._case.port.start(Recording(trial), setup)).adapter
+        trial = replace(trial, settings=with_values(trial.settings, **settings))
+        self._training = self._case.start(trial, groups=groups, layout=layout, **options)
+        self._adapter = self._training.adapter
 
     def _perform(self, event: Event, earlier: Life) -> None:
         action, life = event.action, self.life
         if action in STEPS:
-            self._before.append(self._weights)
+            self.before.append(self._training.zeroed(self._weights))
             self._adapter.step(life.steps[-1].gradients)
             self._weights = self._adapter.read()
-            self._after.append(self._weights)
+            self.after.append(self._weights)
             return
         if action is Action.SAVE or (action in LOADS and earlier.saved is None):
             self._adapter.save(self._folder)
@@ -78,11 +79,11 @@ class Player:
 
     def _load(self, action: Action, earlier: Life) -> None:
         if action is Action.LOAD_THROUGH_CONFIG and earlier.groups == self.life.groups:
-            self._adapter = self._start(
-                self.life, through=Capability.CONFIG, model=self._adapter.optimizer
+            self._start(
+                self._layouts[1], through={Capability.CONFIG}, model=self._adapter.optimizer
             )
         elif action is not Action.ROLL_BACK:
-            self._adapter = self._start(self.life)
+            self._start(self._layouts[1])
         stepped, gradients = self.life.stepped, self.life.material.steps[0]
         self._adapter.restore(
             self._folder, [g if i in stepped else UNLISTED for i, g in enumerate(gradients)]
@@ -94,9 +95,9 @@ class Player:
 
     def _readings(self, life: Life) -> Iterator[tuple[Recording, dict[str, Any]]]:
         numbers = [step.number for step in life.steps]
-        before, after = ([weights[i] for i in numbers] for weights in (self._before, self._after))
+        before, after = ([weights[i] for i in numbers] for weights in (self.before, self.after))
         ways = (False, True) if len(life.groups) > 1 else (False,)
         for rates_as_stepped, own_counts in itertools.product(ways, ways) if numbers else ():
             trial = life.trial(own_counts, rates_as_stepped)
-            for variants in self._case.open_variants if trial.changes else [{}]:
+            for variants in self._case.reference.open_variants if trial.changes else [{}]:
                 yield Recording(trial, before, after), variants

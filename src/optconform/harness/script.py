@@ -13,11 +13,13 @@ from optconform.reference.precision import FORMATS
 from ..adapters.base import Setup
 from ..adapters.calls import PortError
 from ..adapters.capabilities import Capability, Role
-from ..analysis.comparison import Mismatch, agrees, require_agreement
+from ..analysis.comparison import Mismatch
 from ..analysis.errors import BlindCase, NotRun, Violation
+from ..analysis.oracles import ByRule
 from ..analysis.results import Problem
 from ..analysis.trial import Gradient, Path, Recording, Trial, is_missing
 from ..ports.port import Port
+from ..ports.probing import claim_of
 from ..report.files import SCRIPT_MARK
 from ..report.text import printable
 from .case import Case
@@ -42,8 +44,8 @@ def reproducing_script(case: Case, error: BaseException, problem: Problem) -> st
     if not case.started or not isinstance(error, (Mismatch, PortError)):
         return None
     (trial, setup), port = case.started[-1], case.port
-    in_groups = trial.rule.lr_multiplier and Capability.GROUPS in port.api.has
-    scheduled = any(map(callable, vars(trial.rule).values()))
+    in_groups = trial.settings.lr_multiplier and Capability.GROUPS in port.api.has
+    scheduled = any(map(callable, vars(trial.settings).values()))
     # A script can ask for XLA only in the framework's first way.
     if setup.mode in port.api.modes_for([Role.XLA])[1:]:
         return None
@@ -55,9 +57,9 @@ def reproducing_script(case: Case, error: BaseException, problem: Problem) -> st
             break
         recording = Recording(smaller)
         try:
-            with port.start(recording, setup) as training:
-                training.finish()
-            require_agreement(recording, port.variants.rule_for(smaller), port.precision)
+            with port.start(smaller, setup) as training:
+                recording = training.recording
+                case.reference.require(training.finish())
         except (BlindCase, NotRun):
             continue
         except (Violation, PortError) as again:
@@ -94,7 +96,7 @@ def _is_right(port: Port, trial: Trial, setup: Setup) -> bool:
         )
     )
     try:
-        return agrees(port.record(trial, setup), port.variants.rule_for(trial), port.precision)
+        return ByRule(claim_of(port)).agrees(port.record(trial, setup))
     except (PortError, NotRun, Violation):
         return False
 
@@ -104,14 +106,11 @@ def _render(
 ) -> str | None:
     port, trial, dtype = case.port, recording.trial, recording.trial.weights[0].dtype
     witness = _witness(case, trial, setup) if isinstance(error, Mismatch) else None
-    chosen = {name: on for name, on in port.mode_arguments(setup).items() if on}
+    more = port.arguments(trial.settings, setup)
+    of_mode = {name: more.pop(name) for name in setup.mode.arguments if name in more}
     by_options = bool(witness and witness.in_usual_mode)
-    call = constructor_call(
-        port,
-        trial.rule,
-        {**port.offer.arguments(trial.rule), **({} if by_options else chosen)},
-        by_options,
-    )
+    more.update({name: on for name, on in of_mode.items() if on and not by_options})
+    call = constructor_call(port, trial.settings, more, by_options)
     if call is None:
         return None
     framework, train = port.api.adapter_class.script(call[1], dtype, setup)
@@ -120,7 +119,7 @@ def _render(
     body = ["# Each step sets the weights, then applies one gradient to each."]
     body += _steps("steps", weights, trial)
     if isinstance(error, Mismatch):
-        body += _comparison(error, witness, weights, port.mode_arguments(setup))
+        body += _comparison(error, witness, weights, of_mode)
     else:
         body.append("train(steps)")
     versions = ", ".join(f"{name} {number}" for name, number in port.summary.versions.items())

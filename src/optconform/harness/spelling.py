@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 from typing import Any, Mapping
 
-from optconform.reference import Rule
+from optconform.reference.settings import Settings
 
 from ..ports.port import Port
 
@@ -20,10 +20,10 @@ _DEEPEST = 4
 
 
 def constructor_call(
-    port: Port, rule: Rule, more: Mapping[str, Any], options: bool
+    port: Port, settings: Settings, more: Mapping[str, Any], options: bool
 ) -> tuple[list[str], str] | None:
     """Imports and the call, if its arguments are literals. `options` adds `**options` to it."""
-    call = port.builder.call(rule)
+    call = port.builder.call(settings)
     if call is None or "<" in getattr(call.factory, "__qualname__", "<"):
         return None
     arguments = ["params" if isinstance(x, list) else repr(x) for x in call.positional]

@@ -6,6 +6,7 @@ import collections
 import functools
 import os
 import signal
+import tempfile
 import threading
 import time
 from typing import Any, Generator
@@ -71,6 +72,10 @@ class Controller:
     def pytest_xdist_setupnodes(self, config: Any, specs: list[Any]) -> None:
         for spec in specs:
             spec.env = {**sharing_environment(), **spec.env}
+        if not self._option.impl_memo:
+            folder = tempfile.TemporaryDirectory()
+            self._option.impl_memo = folder.name
+            config.add_cleanup(folder.cleanup)
         # An interrupted run stops its workers, and a terminated one would leave the hung ones.
         is_default = signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
         if is_default and threading.current_thread() is threading.main_thread():
@@ -79,7 +84,8 @@ class Controller:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
-        """Tell a worker that replaces a crashed one what not to try again."""
+        node.workerinput["optconform_memo"] = self._option.impl_memo
+        # A worker that replaces a crashed one is told what not to try again.
         checks = collections.Counter(f"{r.port.name} {r.check}" for r in self._crashes)
         ports = collections.Counter(result.port.name for result in self._crashes)
         working = {r.port.name for r in self._results.values() if r.outcome is Outcome.PASSED}

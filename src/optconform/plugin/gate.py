@@ -8,6 +8,8 @@ from typing import Any, Generator
 
 import pytest
 
+_FINISHED = pytest.StashKey[bool]()
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
@@ -40,10 +42,14 @@ def pytest_runtest_makereport(item: Any, call: Any) -> Generator[None, Any, None
         report.optconform_own = case.packed()  # type: ignore[union-attr]
 
 
-def pytest_terminal_summary(terminalreporter: Any) -> None:
+def pytest_sessionfinish(session: pytest.Session) -> None:
+    session.config.stash[_FINISHED] = not (session.shouldstop or session.shouldfail)
+
+
+def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:
     reports = [report for group in terminalreporter.stats.values() for report in group]
     packed = list(filter(None, (getattr(report, "optconform_own", None) for report in reports)))
     if packed:
         from .summary import summarise
 
-        summarise(terminalreporter, packed)
+        summarise(terminalreporter, packed, config.stash[_FINISHED])

@@ -20,8 +20,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="a name, module:attr, file.py:attr or module:*; repeatable (default: fused)",
     )
     add_options(group.addoption, "impl-")
-    # How `optconform check` tells the workers which members of a library not to load.
+    # How `optconform check` tells the workers what not to load, and what it has recognised.
     group.addoption("--impl-left-out", default="[]", help=argparse.SUPPRESS)
+    group.addoption("--impl-memo", help=argparse.SUPPRESS)
 
 
 def pytest_configure(config: pytest.Config) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import os
+import shutil
 from typing import Any, Sequence
 
 from ..analysis.errors import TargetError
@@ -53,8 +54,8 @@ def write(option: Any, report: Verdicts) -> list[str]:
 def show(terminalreporter: Any, report: Verdicts, notes: Sequence[str] = ()) -> None:
     from ..report import terminal
 
-    width = terminalreporter._tw.fullwidth if terminalreporter.isatty else 130
-    text = terminal.render(report, int(width), terminalreporter.hasmarkup)
+    width = shutil.get_terminal_size().columns if terminalreporter.isatty else 130
+    text = terminal.render(report, width, terminalreporter.hasmarkup)
     terminalreporter.write_sep("=", "optconform")
     for line in [*text.splitlines(), *notes]:
         terminalreporter.write_line(line)

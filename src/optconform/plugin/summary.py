@@ -10,8 +10,8 @@ from ..analysis.verdicts import Extent, Verdicts
 from . import outputs, transport
 
 
-class Run(NamedTuple):
-    """One use of `parametrize_with_checks`."""
+class Terms(NamedTuple):
+    """Those of one use of `parametrize_with_checks`."""
 
     ports: tuple[str, ...]
     all_cases: int
@@ -19,14 +19,12 @@ class Run(NamedTuple):
     strict: bool
 
 
-def summarise(terminalreporter: Any, packed: Sequence[str]) -> None:
-    results: dict[Run, dict[str, CaseResult]] = collections.defaultdict(dict)
-    for run, result in map(transport.unpacked, packed):
-        results[run][result.name] = result
-    session = terminalreporter._session
-    finished = not (session.shouldstop or session.shouldfail)
-    for run in sorted(results):
-        extent = Extent(run.all_cases, finished)
+def summarise(terminalreporter: Any, packed: Sequence[str], finished: bool) -> None:
+    results: dict[Terms, dict[str, CaseResult]] = collections.defaultdict(dict)
+    for terms, result in map(transport.unpacked, packed):
+        results[terms][result.name] = result
+    for terms in sorted(results):
+        extent = Extent(terms.all_cases, finished)
         outputs.show(
-            terminalreporter, Verdicts.of(results[run].values(), run.seed, run.strict, extent)
+            terminalreporter, Verdicts.of(results[terms].values(), terms.seed, terms.strict, extent)
         )

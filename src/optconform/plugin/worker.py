@@ -8,20 +8,19 @@ import gc
 import json
 import os
 import shlex
-from dataclasses import replace
 from typing import Any, Generator, Iterator
 from unittest import mock
 
 import pytest
 
 from ..analysis.errors import NotRun, SkipKind, TargetError
-from ..analysis.results import CaseResult, LeftOut, Problem
-from ..harness.case import Case
-from ..harness.declaration import Check, all_checks
-from ..harness.expansion import cases_of, require_known_words
-from ..harness.judge import judge
+from ..analysis.results import CaseResult, LeftOut
+from ..harness.declaration import Check
+from ..harness.plan import Plan
+from ..harness.run import Run
 from ..ports.library import is_pattern
-from ..ports.targets import Selection, load
+from ..ports.selection import Selection
+from ..ports.targets import load
 from ..report.text import indented
 from . import options, transport
 from .endings import conclude
@@ -34,8 +33,9 @@ _RESULT = pytest.StashKey[CaseResult]()
 class Worker:
     def __init__(self, config: pytest.Config) -> None:
         self._options = option = config.option
-        self._abandoned = getattr(config, "workerinput", {}).get("optconform_abandoned", [])
-        self._positions: dict[Case, int] = {}
+        told = getattr(config, "workerinput", {})
+        self._abandoned = told.get("optconform_abandoned", [])
+        option.impl_memo = told.get("optconform_memo", option.impl_memo)
         self._error = None
         self._no_exit = contextlib.nullcontext if hasattr(config, "workerinput") else _exit_raises
         selection, targets = Selection.of(option), option.impl or ["fused"]
@@ -45,28 +45,23 @@ class Worker:
         patience = None if any(map(is_pattern, targets)) else option.impl_timeout
         try:
             with _watchdog(patience and patience + _SECONDS_TO_IMPORT), self._no_exit():
-                self._ports, self.left_out = load(targets, selection, known)
-            for port in self._ports:
-                require_known_words(port)
+                ports, self.left_out = load(targets, selection, known)
+            more = option.impl_seed, option.impl_require_gpu, bool(option.impl_script)
+            self._run = Run(ports, self._command, *more)
         except TargetError as error:
-            self._ports, self._error = [], indented(str(error))
-        checks = all_checks()
-        self._all_cases = sum(
-            1 for p in self._ports for check in checks for _ in cases_of(check, p)
-        )
+            self._run, self._error = Run([], self._command), indented(str(error))
         # A framework is millions of objects, which every full collection would walk again.
         gc.freeze()
         # Tracing makes so many objects that collecting at the usual pace costs a tenth of a run.
         gc.set_threshold(50_000)
 
     def parametrize(self, metafunc: pytest.Metafunc, check: Check) -> None:
-        cases = [
-            case for port in self._ports for case in cases_of(check, port, self._options.impl_seed)
-        ]
-        self._positions.update({case: position for position, case in enumerate(cases)})
         metafunc.parametrize(
             ["case", *check.extras],
-            [pytest.param(case, *case.extras.values(), id=case.id) for case in cases],
+            [
+                pytest.param(plan, *plan.extras.values(), id=plan.id)
+                for plan in self._run.plans_of(check)
+            ],
         )
 
     @pytest.hookimpl(tryfirst=True)
@@ -75,14 +70,14 @@ class Worker:
         items[:] = [
             item
             for item in items
-            if _case_of(item) or not hasattr(getattr(item, "function", None), "optconform_check")
+            if _plan_of(item) or not hasattr(getattr(item, "function", None), "optconform_check")
         ]
         for item in items:
-            case = _case_of(item)
-            if case:
-                item.extra_keyword_matches.update(case.mode.aliases)
+            plan = _plan_of(item)
+            if plan:
+                item.extra_keyword_matches.update(plan.mode.aliases)
         # Plain checks first, so that -x stops at the plainest failure.
-        items.sort(key=lambda item: [case.check.order for case in [_case_of(item)] if case])
+        items.sort(key=lambda item: [plan.check.order for plan in [_plan_of(item)] if plan])
         if hasattr(config, "workeroutput"):
             config.workeroutput["optconform_left_out"] = transport.packed(self.left_out)
         if self._error and not hasattr(config, "workeroutput"):
@@ -93,47 +88,38 @@ class Worker:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool | None:
-        case = _case_of(pyfuncitem)
-        if case is None:
+        plan = _plan_of(pyfuncitem)
+        if plan is None:
             return None
-        result = pyfuncitem.stash[_RESULT] = self._judge(case)
-        conclude(result, self._options.impl_strict, f"seed {case.seed}: {self._command(case)}")
+        result = pyfuncitem.stash[_RESULT] = self._judge(plan)
+        conclude(result, self._options.impl_strict, f"seed {plan.seed}: {result.reproduce}")
         return True
 
-    def _judge(self, case: Case) -> CaseResult:
-        if {case.port.name, f"{case.port.name} {case.check.name}"} & set(self._abandoned):
+    def _judge(self, plan: Plan) -> CaseResult:
+        if {plan.port.name, f"{plan.port.name} {plan.check.name}"} & set(self._abandoned):
             skip = NotRun(SkipKind.ABANDONED, "the port kept crashing or hanging")
-            return case.unfinished().ended(skip)
+            return self._run.unfinished(plan).ended(skip)
         with _watchdog(self._options.impl_timeout), self._no_exit():
-            result = judge(case, with_script=bool(self._options.impl_script))
-        if self._options.impl_require_gpu and result.skip is SkipKind.NO_HARDWARE:
-            return result.ended(Problem("a GPU is required", str(result.reason)))
-        return result
+            return self._run.judge(plan)
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_makereport(self, item: Any, call: Any) -> Generator[None, Any, None]:
         report = (yield).get_result()
-        case = _case_of(item)
+        plan = _plan_of(item)
         # The setup report describes the case, in case its process dies before the next one.
-        if case and call.when != "teardown":
-            result = item.stash.get(_RESULT, None) or case.unfinished()
-            order = (
-                self._ports.index(case.port.having(())),
-                *case.check.order,
-                self._positions[case],
-            )
-            transport.attach(replace(result, order=order, reproduce=self._command(case)), report)
-            report.optconform_all_cases = self._all_cases
+        if plan and call.when != "teardown":
+            transport.attach(item.stash.get(_RESULT, None) or self._run.unfinished(plan), report)
+            report.optconform_all_cases = len(self._run.plans)
 
-    def _command(self, case: Case) -> str:
+    def _command(self, plan: Plan) -> str:
         names = ("rule", "arg", "variant", "unsupported", "strict", "seed", "require-gpu")
-        words = ["optconform", "check", case.port.target, *options.spell(self._options, "", *names)]
-        return " ".join(map(shlex.quote, [*words, "-k", f"test_{case.check.name}[{case.id}]"]))
+        words = ["optconform", "check", plan.port.target, *options.spell(self._options, "", *names)]
+        return " ".join(map(shlex.quote, [*words, "-k", f"test_{plan.check.name}[{plan.id}]"]))
 
 
-def _case_of(item: Any) -> Case | None:
-    case = getattr(getattr(item, "callspec", None), "params", {}).get("case")
-    return case if isinstance(case, Case) else None
+def _plan_of(item: Any) -> Plan | None:
+    plan = getattr(getattr(item, "callspec", None), "params", {}).get("case")
+    return plan if isinstance(plan, Plan) else None
 
 
 @contextlib.contextmanager

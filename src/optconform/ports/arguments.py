@@ -8,7 +8,7 @@ import difflib
 from numbers import Real
 from typing import Any, Collection, Mapping, Sequence
 
-from optconform.contract.constructor import parameters_of
+from optconform.contract.spelling import parameters_of
 
 from ..analysis.errors import TargetError
 

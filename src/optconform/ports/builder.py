@@ -11,9 +11,10 @@ from dataclasses import dataclass
 from typing import Any, Iterator, Mapping
 from unittest import mock
 
-from optconform.contract.constructor import Constructor, parameters_of
+from optconform.contract.constructor import Constructor
 from optconform.contract.implementation import Implementation
-from optconform.reference import Rule
+from optconform.contract.spelling import parameters_of
+from optconform.reference.settings import Settings
 
 from ..adapters import APIS
 from ..adapters.api import Api
@@ -45,7 +46,7 @@ class Call:
 class Builder:
     """Builds one optimizer at once, to learn its API, its class and what `build` reads of `h`."""
 
-    def __init__(self, implementation: Implementation, h: Rule, name: str) -> None:
+    def __init__(self, implementation: Implementation, h: Settings, name: str) -> None:
         self._build = implementation.build
         self.constructor = self._build if isinstance(self._build, Constructor) else None
         self.reads: set[str] = set()
@@ -67,7 +68,7 @@ class Builder:
         self.given = {**dict(zip(names, call.positional)), **call.keywords} if call else {}
         self.api = self.api.as_built_with(self.given)
 
-    def _example(self, h: Rule) -> Any:
+    def _example(self, h: Settings) -> Any:
         _prepare_frameworks()
         try:
             built = self._build(h)
@@ -82,7 +83,7 @@ class Builder:
                 built = framework.complete(built)
         return built
 
-    def build(self, h: Rule, arguments: Mapping[str, Any], *parameters: Any) -> Any:
+    def build(self, h: Settings, arguments: Mapping[str, Any], *parameters: Any) -> Any:
         """`arguments` reach the constructor as if the port's user had passed them."""
         build, indirect = self._build, dict(arguments)
         if isinstance(build, Constructor) and arguments:
@@ -93,7 +94,7 @@ class Builder:
             built = build(h)
             return built(*parameters) if parameters else built
 
-    def call(self, h: Rule) -> Call | None:
+    def call(self, h: Settings) -> Call | None:
         """The call that `build` makes, if it can be seen."""
         if isinstance(self._build, Constructor):
             variables = (VARIABLES,) * self._build.takes_parameters
@@ -161,15 +162,15 @@ def _intercepted(cls: Any, more: Mapping[str, Any]) -> Iterator[list[Call]]:
         yield calls
 
 
-def _watched(rule: Rule, reads: set[str]) -> Rule:
-    """A copy of `rule` that notes which of its attributes are read."""
+def _watched(settings: Settings, reads: set[str]) -> Settings:
+    """A copy of `settings` that notes which of its attributes are read."""
 
-    def note(self: Rule, name: str) -> Any:
+    def note(self: Settings, name: str) -> Any:
         reads.add(name)
         return object.__getattribute__(self, name)
 
-    twin: Rule = object.__new__(
-        type(type(rule).__name__, (type(rule),), {"__getattribute__": note})
+    twin: Settings = object.__new__(
+        type(type(settings).__name__, (type(settings),), {"__getattribute__": note})
     )
-    vars(twin).update(vars(rule))
+    vars(twin).update(vars(settings))
     return twin

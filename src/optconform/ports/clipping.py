@@ -7,7 +7,8 @@ import re
 from dataclasses import replace
 from typing import Any, Callable, Mapping, NamedTuple
 
-from optconform.contract.constructor import is_on, plain
+from optconform.contract.fixing import is_on
+from optconform.contract.spelling import plain
 from optconform.reference.fields import with_values
 from optconform.reference.options import Option, options_for, with_options, without_options
 
@@ -63,11 +64,11 @@ def clipping_of(argument: str, usual: Any, record: Record) -> Clipping | None:
 
 def _held_to(kind: Option, recording: Recording) -> Recording:
     rule = with_values(with_options(recording.trial.rule, [kind]), **{kind.name: _LIMIT})
-    return replace(recording, trial=replace(recording.trial, rule=rule))
+    return replace(recording, trial=replace(recording.trial, settings=rule))
 
 
 def _distance(recording: Recording) -> float:
     """From the nearest variant of its rule, and 0 within the bound."""
-    variants = Variants(lambda kind: (), {})
+    variants = Variants(recording.trial.rule, lambda kind: (), {})
     fit = variants.fits_exactly(recording, "dense") or variants.sketch(recording)
     return fit.distance

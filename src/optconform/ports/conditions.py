@@ -5,14 +5,17 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Mapping
 
-from optconform.reference.options import Option
+from optconform.reference.options import options_in
 
 from ..adapters.capabilities import Capability, Mode
+from ..analysis.errors import NotRun, SkipKind
 from ..analysis.trial import Path
+from .port import Port
 
 
 @dataclass(frozen=True)
 class Conditions:
+    port: Port
     path: Path
     dtype: str
     mode: Mode
@@ -21,7 +24,6 @@ class Conditions:
     hyperparameters: tuple[str, ...] = ()
     # More words that select it, such as its check's name.
     labels: tuple[str, ...] = ()
-    options: tuple[Option, ...] = ()
 
     @property
     def needs(self) -> list[Capability]:
@@ -44,7 +46,7 @@ class Conditions:
         return {
             *self.labels,
             *needs,
-            *map(str, self.options),
+            *map(str, self.port.options),
             *self.hyperparameters,
             *self.axes,
             *self.mode.aliases,
@@ -53,3 +55,34 @@ class Conditions:
     def reason_in(self, reasons: Mapping[str, str]) -> str | None:
         """The reason under the first key whose words it all has."""
         return next((why for key, why in reasons.items() if self.words >= set(key.split())), None)
+
+    @property
+    def are_known(self) -> bool:
+        """Whether they mean anything in the port's API."""
+        return self.port.api.knows(self.mode, self.needs)
+
+    @property
+    def obstacle(self) -> NotRun | None:
+        """Why no case can run under them, if that is known without trying."""
+        port, api, needs = self.port, self.port.api, self.needs
+        for need in needs:
+            if need in api.cannot:
+                return NotRun(SkipKind.FRAMEWORK, api.cannot[need], api.framework.name)
+        if self.dtype in api.lacks_dtypes:
+            return NotRun(SkipKind.FRAMEWORK, api.lacks_dtypes[self.dtype], api.framework.name)
+        for option in options_in(port.settings):
+            if self.path is not Path.DENSE and not option.takes_sparse:
+                return NotRun(SkipKind.SUITE, f"say what {option} means for sparse gradients")
+            if Capability.LOSS_SCALE in needs and not option.takes_loss_scaler:
+                return NotRun(SkipKind.SUITE, f"say what {option} means in a loss scaler")
+        multipliers = ["lr_multiplier"] if Capability.MULTIPLIERS in needs else []
+        for name in (*multipliers, *self.hyperparameters):
+            if name in port.not_offered:
+                return NotRun(SkipKind.NOT_OFFERED, name)
+        declined = self.reason_in(port.implementation.unsupported)
+        if declined:
+            return NotRun(SkipKind.DECLINED, declined)
+        for name, on in self.mode.arguments.items():
+            if on and name not in port.builder.parameters:
+                return NotRun(SkipKind.NOT_OFFERED, name)
+        return None

@@ -5,11 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, Mapping, Sequence
 
+from optconform.reference import Rule
+
 from ..analysis.comparison import Mismatch, require_agreement
 from ..analysis.errors import BlindCase, TargetError
 from ..analysis.variants import Fit, kinds_in, shown_at
 from ..report.text import phrase, printable
 from .port import Port
+from .probing import claim_of, probes
 
 _KINDS = {"dense": "its update", "sparse": "its sparse update", "gaps": "a missing gradient"}
 
@@ -40,17 +43,20 @@ class Identification:
 
 
 def identification_of(port: Port) -> Identification:
-    fits = {kind: port.variants.fit(kind) for kind in kinds_in(port.rule, list(_KINDS))}
+    if not port.rule_name:
+        return Identification(port.label, None, _lines=[f"{port.label} claims no rule"])
+    claim = claim_of(port)
+    fits = {kind: claim.variants.fit(kind) for kind in kinds_in(claim.rule, list(_KINDS))}
     if fits["dense"] is None:
         raise TargetError(f"{port.name} cannot take a step; `optconform check` shows why")
     departures = [
-        f"{_what(port, kind)} departs: {_how(fit)}"
+        f"{_what(claim.rule, kind)} departs: {_how(fit)}"
         for kind, fit in fits.items()
         if fit and not fit.exact
     ]
-    name, variants = port.name.rpartition("/")[0], port.variants.describe(port.rule)
+    name, variants = port.label, claim.variants.describe()
     lines = [
-        f"{name}: {'nearest to ' * bool(departures)}{phrase(type(port.rule).__name__, variants)}"
+        f"{name}: {'nearest to ' * bool(departures)}{phrase(type(claim.rule).__name__, variants)}"
     ]
     departures = departures[:1] or _on_repeated_indices(port)
     lines += [f"  {departure}" for departure in departures]
@@ -61,8 +67,8 @@ def identification_of(port: Port) -> Identification:
     return Identification(name, port.rule_name, variants, departures, lines)
 
 
-def _what(port: Port, kind: str) -> str:
-    settings = [f" at another {name}" for name in shown_at(port.rule, kind) or ()]
+def _what(rule: Rule, kind: str) -> str:
+    settings = [f" at another {name}" for name in shown_at(rule, kind) or ()]
     return _KINDS[kind.split()[0]] + "".join(settings)
 
 
@@ -74,11 +80,12 @@ def _how(fit: Fit) -> str:
 
 def _on_repeated_indices(port: Port) -> list[str]:
     causes: list[str] = []
-    for recording in port.probes("repeats"):
+    claim = claim_of(port)
+    for recording in probes(port, "repeats"):
         try:
-            require_agreement(recording, port.variants.rule_for(recording.trial), port.precision)
+            require_agreement(recording, claim.variants.rule_for(recording.trial), claim.precision)
         except Mismatch as mismatch:
-            causes += port.variants.causes_of(mismatch) or ["they do not act as their sum"]
+            causes += claim.variants.causes_of(mismatch) or ["they do not act as their sum"]
         except BlindCase:
             continue
         else:

@@ -9,9 +9,8 @@ import inspect
 import re
 from typing import Any, Iterable
 
-from optconform.contract.constructor import parameters_of, plain, spellings_of
 from optconform.contract.implementation import Implementation
-from optconform.reference import Rule
+from optconform.contract.spelling import is_rate, parameters_of
 
 from ..adapters import APIS
 from ..analysis.errors import TargetError
@@ -53,16 +52,12 @@ def _is_optimizer(member: Any) -> bool:
     if isinstance(member, type):
         is_base = member.__name__ == "Optimizer" or inspect.isabstract(member)
         # One that no adapter can drive still gets a row, which says so.
-        is_like_one = takes_steps(member) and any(map(_is_rate, parameters_of(member)))
+        is_like_one = takes_steps(member) and any(map(is_rate, parameters_of(member)))
         return bool(api_of(member) or is_like_one) and not is_base and not issubclass(member, tuple)
     if inspect.isfunction(member) or isinstance(member, functools.partial):
         arguments = [name for name in parameters_of(member) if name != "params"]
-        return bool(arguments) and _is_rate(arguments[0])
+        return bool(arguments) and is_rate(arguments[0])
     return isinstance(member, Implementation)
-
-
-def _is_rate(argument: str) -> bool:
-    return plain(argument) in spellings_of("learning_rate", Rule)
 
 
 def _is_only_imported(member: Any, source: str) -> bool:

@@ -2,26 +2,27 @@
 
 from __future__ import annotations
 
-from typing import Any, Iterable
+from typing import Any
 
-from optconform.contract.constructor import is_on, plain
+from optconform.contract.fixing import is_on
+from optconform.contract.spelling import DECAY_SWITCH, Spelling, defaults_in
 from optconform.reference import Rule
-from optconform.reference.decay import DECOUPLING, WeightDecay
+from optconform.reference.decay import WeightDecay
 from optconform.reference.fields import DEFAULT, hyperparameters_of
 from optconform.reference.options import Option, options_for, options_in
+from optconform.reference.settings import Settings
 
 from ..adapters.capabilities import Capability
 from .builder import Builder
 from .clipping import Clipping, Record, clipping_of
 
-_DECAY_SWITCHES = (*DECOUPLING, "decoupled_decay", "decouple_wd", "decoupled_wd")
-
 
 class Offer:
     """The `standing` options are on in every case, and the `optional` ones in some."""
 
-    def __init__(self, builder: Builder, rule: type[Rule]) -> None:
+    def __init__(self, builder: Builder, rule: type[Settings]) -> None:
         self._builder, self._rule = builder, rule
+        self._spelling = Spelling(rule, defaults_in(builder.parameters))
         self.clipping: Clipping | None = None
         offered = {*builder.reads, *["lr_multiplier"] * (Capability.GROUPS in builder.api.has)}
         # The optional hyperparameters that cannot be set, with the values that they then have.
@@ -39,7 +40,7 @@ class Offer:
         rivalries = {option.rivalry for option in self.standing} - {None}
         self.optional = [option for option in self.optional if option.rivalry not in rivalries]
         # The switch between conventions of the weight decay, at the value that is not its default.
-        self.decay_switch = self._flipped(self._argument(_DECAY_SWITCHES))
+        self.decay_switch = self._flipped(self._spelling.name_of(DECAY_SWITCH))
 
     def find_clipping(self, record: Record) -> None:
         """A clipping of the class's own is then off in most cases, and tried as an option."""
@@ -65,20 +66,16 @@ class Offer:
         default = self._builder.parameters[name].default
         return {name: not default} if isinstance(default, bool) else {}
 
-    def _argument(self, spellings: Iterable[str]) -> str | None:
-        names = set(map(plain, spellings))
-        return next((name for name in self._builder.parameters if plain(name) in names), None)
-
-    def _value_without(self, field: str, rule: type[Rule]) -> Any:
+    def _value_without(self, field: str, rule: type[Settings]) -> Any:
         builder, spec = self._builder, hyperparameters_of(rule)[field]
-        name = self._argument((field, *spec.aliases))
+        name = self._spelling.name_of(field)
         value = name and builder.given.get(name, builder.parameters[name].default)
         if isinstance(value, (int, float)):
             return value
         return getattr(rule(), field) if spec.absent is DEFAULT else spec.absent
 
     def _place(self, option: Option) -> None:
-        builder, name = self._builder, self._argument(option.spellings)
+        builder, name = self._builder, self._spelling.name_of(option.name)
         if name and option.is_number and isinstance(builder.parameters[name].default, bool):
             # A switch of that name means something else.
             name = None
@@ -89,7 +86,7 @@ class Offer:
             self._arguments[option] = name
             (self.standing if name in builder.given else self.optional).append(option)
 
-    def arguments(self, rule: Rule) -> dict[str, Any]:
+    def arguments(self, rule: Settings) -> dict[str, Any]:
         """A rule's own options are passed even when they are off, whatever a class's default."""
         off = {self.clipping.argument: self.clipping.off} if self.clipping else {}
         on = {
@@ -104,7 +101,7 @@ class Offer:
         """Those of the optional ones that are on when its user runs it."""
         return [self.clipping.option] if self.clipping and self.clipping.usual else []
 
-    def own_values(self, rule: Rule) -> dict[str, Any]:
+    def own_values(self, rule: Settings) -> dict[str, Any]:
         """Those of the rule's hyperparameters, as its user runs it, that are numbers in range."""
         builder, specs = self._builder, hyperparameters_of(rule)
         values = builder.constructor.own_values if builder.constructor else {}
@@ -122,8 +119,9 @@ class Offer:
         """The arguments that its user gave, and that mean nothing to the rule."""
         builder = self._builder
         given = builder.constructor.given if builder.constructor else {}
-        specs = hyperparameters_of(self._rule)
-        known = {self._argument((field, *specs[field].aliases)) for field in self.absent}
+        if not issubclass(self._rule, Rule):
+            return {}
+        known = set(map(self._spelling.name_of, self.absent))
         known.update(self._arguments.values(), self._rule.switches)
         known.update(name for mode in builder.api.modes for name in mode.arguments)
         return {name: value for name, value in given.items() if name not in known}

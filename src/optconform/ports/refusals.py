@@ -17,43 +17,43 @@ from ..adapters.capabilities import Capability
 from ..analysis.errors import NotRun, SkipKind
 from ..analysis.inputs import Inputs
 from ..analysis.results import Problem
-from ..analysis.trial import Path, Recording, Trial
+from ..analysis.trial import Path, Trial
 from . import blame
 from .conditions import Conditions
 from .port import Port
+from .probing import takes_only_sparse
 from .training import Training
 
 
-def refusal(
-    port: Port, conditions: Conditions, trial: Trial, setup: Setup
-) -> NotRun | Problem | None:
+def refusal(conditions: Conditions, trial: Trial, setup: Setup) -> NotRun | Problem | None:
     """How the case ends if the port was refusing it: as not offered, or else with a hazard."""
+    port = conditions.port
     asked = [need for need in conditions.needs if need in port.api.unpromised]
-    if Capability.DENSE in asked and not port.takes_only_sparse:
+    if Capability.DENSE in asked and not takes_only_sparse(port):
         asked.remove(Capability.DENSE)
     optional = bool(asked) or port.is_chosen_by_arguments(setup.mode)
     optional = optional or conditions.dtype in port.api.unpromised_dtypes
     # No API promises an option or a range of values, but only a constructor can refuse those.
-    has_own_values = conditions.hyperparameters or _has_other_numbers(trial, port)
-    if not (optional or has_own_values or conditions.options):
+    if not (optional or port.options or _has_other_values(trial, port)):
         return None
-    promised = {name: None for name in ("rate", "through") if getattr(setup, name) not in asked}
-    setup = replace(setup, groups=(), **promised)  # type: ignore[arg-type]
+    rate = setup.rate if setup.rate in asked else None
+    setup = replace(setup, groups=(), rate=rate, through=setup.through & set(asked))
     path = Path.DENSE if Capability.DENSE in asked else conditions.path
     # A layout or a complex view means something only for the trial's own shapes.
     shapes = [w.shape for w in trial.weights] if setup.layout or setup.through else [(8, 4)]
-    plain = Inputs(trial.rule, conditions.dtype, path, "refusal").trial(shapes, steps=1)
+    plain = Inputs(trial.settings, conditions.dtype, path, "refusal").trial(shapes, steps=1)
     try:
-        with port.start(Recording(plain), setup) as training:
+        with port.start(plain, setup) as training:
             return _refusal_of_first_step(training) if optional else None
     except PortError as raised:
         return _not_offered(raised)
 
 
-def _has_other_numbers(trial: Trial, port: Port) -> bool:
-    """Than those with which the port is known to be built. A rule's defaults may be such."""
-    pairs = [(getattr(trial.rule, name), getattr(port.rule, name)) for name in port.defaults]
-    return any(isinstance(value, float) and value != usual for value, usual in pairs)
+def _has_other_values(trial: Trial, port: Port) -> bool:
+    """Than those with which the port is known to be built. Changing rates are the API's affair."""
+    changed = {n: x for n, x in vars(trial.settings).items() if x != getattr(port.settings, n)}
+    is_promised = callable(changed.get("learning_rate")) or "lr_multiplier" in changed
+    return bool(changed) and not is_promised
 
 
 def _not_offered(raised: PortError) -> NotRun:

@@ -7,7 +7,6 @@ from typing import Any
 
 from ..analysis.findings import Finding
 from ..analysis.verdicts import PortVerdict, Verdicts
-from .text import LEVELS
 
 FORMAT, VERSION = "optconform.report", 1
 
@@ -68,7 +67,7 @@ def _port(report: PortVerdict) -> dict[str, Any]:
 def _finding(finding: Finding) -> dict[str, Any]:
     lead, problem = finding.lead, finding.problem
     return {
-        "level": LEVELS[lead.outcome],
+        "level": finding.level,
         "check": lead.check,
         "axes": lead.axes,
         "headline": problem.headline,
@@ -81,5 +80,5 @@ def _finding(finding: Finding) -> dict[str, Any]:
         "mismatch": problem.deviation and asdict(problem.deviation),
         "script": problem.script,
         "reproduce": lead.reproduce,
-        "cases": [case.name for case in finding.cases],
+        "cases": finding.cases,
     }

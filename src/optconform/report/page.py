@@ -16,7 +16,7 @@ from matplotlib.ticker import MaxNLocator
 
 from ..analysis.results import CaseResult, Deviation, Outcome
 from ..analysis.verdicts import Verdicts
-from .text import LEVELS, advice, extent, phrase, printable, tally
+from .text import advice, extent, phrase, printable, tally
 
 # Worst first: a cell of the grid shows the worst of its cases.
 _MARKS = {
@@ -39,7 +39,7 @@ def render(report: Verdicts) -> str:
     template = environment.from_string(Path(__file__).with_suffix(".html").read_text("utf-8"))
     helpers: dict[str, Any] = {"grid": _grid, "plot": _plot, "phrase": phrase, "tally": tally}
     helpers.update(advice=advice, extent=extent)
-    return template.render(report=report, marks=_MARKS, levels=LEVELS, **helpers)
+    return template.render(report=report, marks=_MARKS, **helpers)
 
 
 def _printable_lines(value: Any) -> Any:

@@ -61,7 +61,7 @@ def _finding(finding: Finding, seed: int, colour: bool) -> str:
         for label, text in [("remedy", problem.remedy), ("reason", lead.reason)]
         if text
     ]
-    checks = list(dict.fromkeys(case.check for case in finding.cases))
+    checks = finding.checks
     others = f" and {len(checks) - 4} more" * (len(checks) > 4)
     count = len(finding.cases)
     seen = f"{count} case{'s' * (count > 1)} of {', '.join(checks[:4])}{others}; seed {seed}"
@@ -119,7 +119,7 @@ def _library(report: Verdicts, width: int) -> str:
 
 
 def _library_row(port: PortVerdict) -> tuple[str, str, str, str]:
-    name, rule = port.port.name.rpartition("/")[0], port.port.rule
+    name, rule = port.port.label, port.port.rule or ""
     unmodelled = [case.reason for case in port.cases if case.skip is SkipKind.NOT_MODELLED]
     if port.verdict is Verdict.NOT_JUDGED and unmodelled:
         return name, port.verdict.value, rule, str(unmodelled[0])

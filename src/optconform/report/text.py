@@ -8,13 +8,6 @@ from typing import Any, Mapping
 from ..analysis.results import Outcome
 from ..analysis.verdicts import PortVerdict, Verdicts
 
-LEVELS = {
-    Outcome.FAILED: "fault",
-    Outcome.ERROR: "error",
-    Outcome.KNOWN_FAILURE: "known",
-    Outcome.HAZARD: "hazard",
-}
-
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 

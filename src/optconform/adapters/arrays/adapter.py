@@ -83,7 +83,8 @@ class ArrayAdapter(base.Adapter):
         return [np.array(holder[key], np.float64) for holder, key in self._entries()]
 
     def state_dtypes(self) -> list[str]:
-        return [base.dtype_name(np.asarray(held[key]).dtype.name) for held, key in self._entries()]
+        arrays = [np.asarray(holder[key]) for holder, key in self._entries()]
+        return [base.dtype_name(x.dtype.name, x.size) for x in arrays]
 
     def set_state(self, position: int, value: np.ndarray) -> None:
         holder, key = self._entries()[position]

@@ -99,7 +99,8 @@ class OptaxAdapter(base.Adapter):
         return _to_float64(jax.tree.leaves(self._state))
 
     def state_dtypes(self) -> list[str]:
-        return [base.dtype_name(_as_numbers(x).dtype.name) for x in jax.tree.leaves(self._state)]
+        arrays = map(_as_numbers, jax.tree.leaves(self._state))
+        return [base.dtype_name(x.dtype.name, x.size) for x in arrays]
 
     def set_state(self, position: int, value: np.ndarray) -> None:
         leaves, tree = jax.tree.flatten(self._state)

@@ -76,11 +76,11 @@ class KerasAdapter(base.Adapter):
         rate = _Schedule(native["learning_rate"]) if is_scheduled else base.first_rate(self._trial)
         with keras.device(self._device):
             optimizer = self._build(**{**native, "learning_rate": rate})
-            if setup.through is Capability.CONFIG:
+            if Capability.CONFIG in setup.through:
                 with calling("`from_config(get_config())`"):
                     optimizer = type(optimizer).from_config((setup.model or optimizer).get_config())
             self.optimizer = self._outer = optimizer
-            if setup.through is Capability.LOSS_SCALE:
+            if Capability.LOSS_SCALE in setup.through:
                 self._outer = keras.optimizers.LossScaleOptimizer(optimizer, initial_scale=8.0)
             with calling("`build`"):
                 self._outer.build(self._variables)
@@ -138,7 +138,7 @@ class KerasAdapter(base.Adapter):
         return list(map(_to_float64, self.optimizer.variables))
 
     def state_dtypes(self) -> list[str]:
-        return [base.dtype_name(variable.dtype) for variable in self.optimizer.variables]
+        return [base.dtype_name(x.dtype, int(np.prod(x.shape))) for x in self.optimizer.variables]
 
     def set_state(self, position: int, value: np.ndarray) -> None:
         self._assign([self.optimizer.variables[position]], [value])

@@ -42,7 +42,7 @@ class TorchAdapter(base.Adapter):
     def _tensor(self, values: np.ndarray, dtype: Any) -> Any:
         tensor = torch.tensor(values, dtype=dtype, device=self._device)
         return (
-            torch.view_as_complex(tensor) if self._setup.through is Capability.COMPLEX else tensor
+            torch.view_as_complex(tensor) if Capability.COMPLEX in self._setup.through else tensor
         )
 
     def renew(self) -> None:
@@ -55,12 +55,11 @@ class TorchAdapter(base.Adapter):
                 raise NotRun(SkipKind.NOT_OFFERED, flag)
         self._scheduler = None
         if setup.rate is Capability.RATE_AS_SCHEDULE:
-            schedule, schedulers = self._trial.rule.learning_rate, torch.optim.lr_scheduler
+            schedule, schedulers = self._trial.settings.learning_rate, torch.optim.lr_scheduler
             with calling("`LambdaLR`"):
                 self._scheduler = schedulers.LambdaLR(self.optimizer, lambda t: schedule(t) / rate)
-        self._compiled = (
-            stepping.compiled(self.optimizer) if setup.through is Capability.COMPILE else None
-        )
+        if Capability.COMPILE in setup.through:
+            stepping.compile_step(self.optimizer)
 
     def _built(self, parameters: list[Any]) -> Any:
         native = base.tabulate_schedules(self._trial, lambda table, step: float(table[int(step)]))
@@ -75,10 +74,10 @@ class TorchAdapter(base.Adapter):
     def _groups(self) -> list[Any]:
         if self._setup.groups:
             return list(map(self._native_group, self._setup.groups))
-        if not self._trial.rule.lr_multiplier:
+        if not self._trial.settings.lr_multiplier:
             return list(self._parameters)
         # Parameter groups are this API's per-variable rates.
-        rule = with_values(self._trial.rule, learning_rate=base.first_rate(self._trial))
+        rule = with_values(self._trial.settings, learning_rate=base.first_rate(self._trial))
         return [
             {"params": [parameter], "lr": rule.for_variable(weight.name).learning_rate}
             for parameter, weight in zip(self._parameters, self._trial.weights)
@@ -92,7 +91,7 @@ class TorchAdapter(base.Adapter):
     def _keys(self) -> groups.GroupKeys:
         if self._found_keys is None:
             sample = self._built([torch.nn.Parameter(torch.zeros(2, 2))])
-            self._found_keys = groups.GroupKeys(sample.param_groups[0], self._trial.rule)
+            self._found_keys = groups.GroupKeys(sample.param_groups[0], self._trial.settings)
         return self._found_keys
 
     def settable(self) -> list[str]:
@@ -123,12 +122,11 @@ class TorchAdapter(base.Adapter):
     def step(self, gradients: Sequence[Gradient], update_op: int = 0) -> None:
         self._give(gradients)
         through, self._steps = self._setup.through, self._steps + 1
-        with stepping.default_dtype(self._setup.default_dtype):
-            if self._compiled:
-                self._compiled()
-            elif through is Capability.CLOSURE:
+        compiling = stepping.compiling(Capability.COMPILE in through)
+        with compiling, stepping.default_dtype(self._setup.default_dtype):
+            if Capability.CLOSURE in through:
                 self._wrong_loss = stepping.with_closure(self.optimizer, self._parameters)
-            elif through is Capability.LOSS_SCALE:
+            elif Capability.LOSS_SCALE in through:
                 stepping.through_scaler(self.optimizer, self._parameters, self._steps % 2 == 0)
             else:
                 stepping.plainly(self.optimizer)
@@ -155,7 +153,8 @@ class TorchAdapter(base.Adapter):
         gradients = [np.ones(weight.shape) for weight in self._trial.weights]
         gradients[1].flat[-1] = np.inf
         self._give(gradients)
-        stepping.through_scaler(self.optimizer, self._parameters, unscale_first=False)
+        with stepping.compiling(False):
+            stepping.through_scaler(self.optimizer, self._parameters, unscale_first=False)
 
     def overwrite_gradients(self) -> None:
         for given in self._given:
@@ -219,7 +218,8 @@ class TorchAdapter(base.Adapter):
             copied = pickle.loads(pickle.dumps(held)) if pickled else copy.deepcopy(held)
         # The original goes its own way, which must leave the copy alone.
         self._give([np.full(weight.shape, 5.0) for weight in self._trial.weights])
-        stepping.plainly(original)
+        with stepping.compiling(False):
+            stepping.plainly(original)
         self.optimizer, self._parameters = copied
 
     def wrong_loss(self) -> str | None:

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import functools
-from typing import Any, Callable, ContextManager, Iterator, Sequence
+from typing import Any, ContextManager, Iterator, Sequence
 
 import torch
 
@@ -16,7 +15,7 @@ _SCALE = 8.0
 
 
 def plainly(optimizer: Any) -> None:
-    with uncompiled(), calling("`step`"):
+    with calling("`step`"):
         optimizer.step()
 
 
@@ -34,7 +33,7 @@ def with_closure(optimizer: Any, parameters: Sequence[Any]) -> str | None:
         return losses[-1]
 
     try:
-        with uncompiled(), calling("`step(closure)`"):
+        with calling("`step(closure)`"):
             returned = optimizer.step(closure)
     except PortError as raised:
         if losses:
@@ -54,35 +53,25 @@ def through_scaler(optimizer: Any, parameters: Sequence[Any], unscale_first: boo
     for parameter in parameters:
         if parameter.grad is not None:
             parameter.grad = parameter.grad * scaler.scale(torch.ones(()))
-    with uncompiled(), calling("`GradScaler.step`"):
+    with calling("`GradScaler.step`"):
         if unscale_first:
             scaler.unscale_(optimizer)
         scaler.step(optimizer)
         scaler.update()
 
 
-def compiled(optimizer: Any) -> Callable[[], None]:
+def compile_step(optimizer: Any) -> None:
     """Traced and made functional as for any backend, but with no C++ compiler to wait for."""
     # That would also throw away what the user has compiled.
     if not hosting.is_guest():
         torch.compiler.reset()
-    step = torch.compile(functools.partial(_step, optimizer), backend="aot_eager")
-
-    def run() -> None:
-        with calling("the compiled `step`"):
-            step()
-
-    return run
+    optimizer.step = torch.compile(optimizer.step, backend="aot_eager")
 
 
-def _step(optimizer: Any) -> None:
-    optimizer.step()
-
-
-def uncompiled() -> ContextManager[Any]:
-    """Some ports compile their step for each shape, which would take the suite hours."""
+def compiling(is_on: bool) -> ContextManager[Any]:
+    """Some ports compile their own step for each shape, which would take the suite hours."""
     set_stance = getattr(getattr(torch, "compiler", None), "set_stance", None)
-    return set_stance("force_eager") if set_stance else contextlib.nullcontext()
+    return set_stance("force_eager") if set_stance and not is_on else contextlib.nullcontext()
 
 
 @contextlib.contextmanager

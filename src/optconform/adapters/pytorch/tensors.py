@@ -46,11 +46,10 @@ def _laid_out(tensor: Any, layout: Layout | None) -> Any:
 
 
 def has_intact_surroundings(view: Any) -> bool:
-    """Whether the larger array that `view` is a part of is unchanged outside it."""
-    if view._base is None or view._base.numel() == view.numel():
-        return True
-    guards = int((view._base == _GUARD).sum()) - int((view == _GUARD).sum())
-    return bool(guards == view._base.numel() - view.numel())
+    """Whether the larger array that `view` may be a part of is unchanged outside it."""
+    whole = view.new_empty(0).set_(view.untyped_storage())
+    guards = int((whole == _GUARD).sum()) - int((view == _GUARD).sum())
+    return bool(guards == whole.numel() - view.numel())
 
 
 def to_float64(value: Any) -> np.ndarray:
@@ -60,15 +59,18 @@ def to_float64(value: Any) -> np.ndarray:
     tensor = value.detach().cpu()
     if dtype_of(value) == base.QUANTISED:
         tensor = tensor.dequantize()
+    elif type(tensor) is not torch.Tensor:
+        # A subclass need not hold its own numbers.
+        tensor, wrapper = torch.empty(tensor.shape, dtype=tensor.dtype), tensor
+        tensor.copy_(wrapper)
     return np.array(
         (torch.view_as_real(tensor) if tensor.is_complex() else tensor).double().numpy()
     )
 
 
 def dtype_of(value: Any) -> str:
+    """A subclass reports the dtype that it stands for, and may hold its numbers in another."""
     if not torch.is_tensor(value):
         return "float64"
-    # A subclass of Tensor reports the dtype that it stands for, and not the one that it holds.
-    if type(value) not in (torch.Tensor, torch.nn.Parameter):
-        return base.QUANTISED
-    return base.dtype_name(str(value.dtype).rpartition(".")[2])
+    held = max(filter(torch.is_tensor, vars(value).values()), key=torch.numel, default=value)
+    return base.dtype_name(str(held.dtype).rpartition(".")[2], held.numel())

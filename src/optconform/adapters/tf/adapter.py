@@ -33,7 +33,7 @@ class TensorFlowAdapter(base.Adapter):
             self._forget_names()
         self._build, self.trial, self.setup = build, trial, setup
         devices = [modes.GPU] if setup.as_for_gpu else modes.device_names(setup.device)
-        self._strategy = replicas.strategy() if setup.through is Capability.MIRRORED else None
+        self._strategy = replicas.strategy() if Capability.MIRRORED in setup.through else None
         self._devices = [devices[i % len(devices)] for i in range(len(trial.weights))]
         self._dtypes = [tf.as_dtype(weight.dtype) for weight in trial.weights]
         self._kept: list[Any] = []
@@ -69,7 +69,7 @@ class TensorFlowAdapter(base.Adapter):
         native = base.tabulate_schedules(self.trial, _look_up)
         native["learning_rate"] = self._rate(native.get("learning_rate"))
         self.optimizer = self._outer = self.setup.optimizer or self._remade(self._build(**native))
-        if self.setup.through is Capability.LOSS_SCALE:
+        if Capability.LOSS_SCALE in self.setup.through:
             with calling("wrapping it for loss scaling"):
                 self._outer = self._with_loss_scale()
         if self.builds_first:
@@ -86,7 +86,7 @@ class TensorFlowAdapter(base.Adapter):
 
     def _variable(self, weight: Weight) -> Any:
         start = to_native(weight.start, tf.as_dtype(weight.dtype))
-        is_unknown = self.setup.through is Capability.UNKNOWN_SHAPES
+        is_unknown = Capability.UNKNOWN_SHAPES in self.setup.through
         variable = v1.Variable(
             v1.placeholder_with_default(start, None) if is_unknown else start,
             name=weight.name,
@@ -162,7 +162,7 @@ class TensorFlowAdapter(base.Adapter):
             elif not is_missing(gradient):
                 arrays.append(to_native(gradient, dtype))
         with calling(
-            "`minimize`" if self.setup.through is Capability.MINIMIZE else "`apply_gradients`"
+            "`minimize`" if Capability.MINIMIZE in self.setup.through else "`apply_gradients`"
         ):
             self._compiled(gradients, update_op)(*arrays)
 
@@ -194,22 +194,22 @@ class TensorFlowAdapter(base.Adapter):
             if is_sparse is True:
                 shape = tf.constant(weight.shape, self.setup.index)
                 gradient = tf.IndexedSlices(gradient, next(remaining), shape)
-            elif is_sparse is False and self.setup.through is Capability.GRAPH_ORDER:
+            elif is_sparse is False and Capability.GRAPH_ORDER in self.setup.through:
                 # As in a real model, the gradient is computed from the weight.
                 gradient = gradient + 0 * variable
-            elif is_sparse is False and self.setup.through is Capability.MUTABLE_GRADIENTS:
+            elif is_sparse is False and Capability.MUTABLE_GRADIENTS in self.setup.through:
                 # Tensors are immutable, but users who accumulate gradients pass variables.
                 gradient = tf.Variable(gradient, trainable=False)
             if is_sparse is not UNLISTED:
                 pairs.append((gradient, variable))
-        if self.setup.through is Capability.MUTABLE_GRADIENTS:
+        if Capability.MUTABLE_GRADIENTS in self.setup.through:
             self._kept = [gradient for gradient, _ in pairs]
         return pairs
 
     def _update(self, pairs: Pairs) -> Any:
         if self._strategy:
             return replicas.apply_in_shares(self._apply, pairs)
-        if self.setup.through is Capability.MINIMIZE:
+        if Capability.MINIMIZE in self.setup.through:
             return self._minimize(lambda: _loss_with_gradients(pairs), [v for _, v in pairs])
         if self.setup.device is Capability.GPU:
             # As in users' code, so that each op must have a kernel there.
@@ -236,7 +236,10 @@ class TensorFlowAdapter(base.Adapter):
         return self._read(self._state())
 
     def state_dtypes(self) -> list[str]:
-        return [base.dtype_name(variable.dtype.base_dtype.name) for variable in self._state()]
+        return [
+            base.dtype_name(x.dtype.base_dtype.name, x.shape.num_elements() or 0)
+            for x in self._state()
+        ]
 
     def set_state(self, position: int, value: np.ndarray) -> None:
         self._assign([self._state()[position]], [value])

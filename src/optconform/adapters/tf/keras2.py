@@ -8,7 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from optconform.contract.constructor import plain, spellings_of
+from optconform.contract.spelling import Spelling, parameters_of
 from optconform.reference.fields import hyperparameters_of
 
 from ...analysis.errors import NotRun, SkipKind
@@ -29,11 +29,11 @@ class KerasAdapter(TensorFlowAdapter):
     """What every Keras generation shares."""
 
     def _remade(self, optimizer: Any) -> Any:
-        if self.setup.through is Capability.CONFIG:
+        if Capability.CONFIG in self.setup.through:
             config = self._config_of(self.setup.model or optimizer)
             with calling("`from_config(get_config())`"):
                 return type(optimizer).from_config(config)
-        if self.setup.through is Capability.LEGACY:
+        if Capability.LEGACY in self.setup.through:
             config = {**self._config_of(optimizer), **self.setup.legacy_arguments}
             with calling(CONSTRUCTING):
                 return type(optimizer)(**config)
@@ -45,7 +45,9 @@ class KerasAdapter(TensorFlowAdapter):
                 return optimizer.get_config()
         except PortError as refusal:
             # Keras does not promise that an arbitrary function fits into a config.
-            functions = [name for name, value in vars(self.trial.rule).items() if callable(value)]
+            functions = [
+                name for name, value in vars(self.trial.settings).items() if callable(value)
+            ]
             if functions:
                 raise NotRun(SkipKind.NOT_OFFERED, f"{functions[0]} in a config") from refusal
             raise
@@ -106,10 +108,9 @@ class LegacyAdapter(Keras2Adapter):
     builds_first = False
 
     def _attributes(self) -> dict[str, str]:
-        rule = self.trial.rule
-        return {
-            field: name
-            for field in hyperparameters_of(rule)
-            for name in getattr(self.optimizer, "_hyper", ())
-            if spellings_of(field, rule).get(plain(name)) == (field,)
-        }
+        """This API holds such a hyperparameter in a variable."""
+        optimizer, settings = self.optimizer, self.trial.settings
+        held = {name: getattr(optimizer, name, None) for name in parameters_of(type(optimizer))}
+        spelling = Spelling(settings, {n: x for n, x in held.items() if isinstance(x, tf.Variable)})
+        found = {field: spelling.name_of(field) for field in hyperparameters_of(settings)}
+        return {**super()._attributes(), **{field: name for field, name in found.items() if name}}

@@ -17,9 +17,9 @@ from .modes import Session, v1
 class V1Adapter(TensorFlowAdapter):
     def _create_variables(self) -> None:
         # Schedules in this API are functions of the global step. Otherwise users may pass none.
-        scheduled = any(map(callable, vars(self.trial.rule).values()))
+        scheduled = any(map(callable, vars(self.trial.settings).values()))
         self._global_step = None
-        if scheduled or self.setup.through is Capability.ITERATIONS:
+        if scheduled or Capability.ITERATIONS in self.setup.through:
             self._global_step = v1.Variable(
                 0,
                 trainable=False,

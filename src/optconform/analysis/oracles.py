@@ -1,0 +1,134 @@
+"""Say whether a recording is right, without knowing how it was made: by a rule, or by a twin."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from dataclasses import replace
+from typing import Any, Callable, Union
+
+import numpy as np
+
+from optconform.reference import Rule
+from optconform.reference.precision import Precision
+
+from . import comparison
+from .claim import Claim
+from .comparison import Mismatch, PrecisionOf, require_agreement
+from .errors import BlindCase, Departure
+from .trial import Recording, Trial
+from .variants import candidates
+
+# Steps that differ by less are the same. Rounding a beta to float32 changes one by a tenth of it.
+SAME = 1e-4
+# Rounding decides a sign or a threshold about once in so many steps of single elements.
+_ONE_IN = 500_000
+
+
+class ByRule:
+    """Holds each step to the claimed formula, within its derived bound."""
+
+    def __init__(self, claim: Claim) -> None:
+        self.claim = claim
+
+    def require(self, recording: Recording, **variants: Any) -> Mismatch | None:
+        """`variants` override the claim's. Returns the error if it is only float32's rounding."""
+        rule = replace(self.rule_for(recording.trial), **variants)
+        try:
+            require_agreement(recording, rule, self._precision(Precision.conforming))
+        except Mismatch as mismatch:
+            if mismatch.at.dtype != "float64":
+                raise
+            # That rounding would hide a fault's cause.
+            with contextlib.suppress(BlindCase):
+                require_agreement(recording, rule, self._precision(Precision.narrowed))
+            fits = filter(None, map(self.claim.variants.fit, recording.trial.shows))
+            if not all(fit.exact for fit in fits):
+                raise
+            return mismatch
+        return None
+
+    def require_careful(self, recording: Recording, as_dtype: str | None = None) -> None:
+        """Within the tighter bound of a port without hazards, in its dtype or another."""
+        careful = self._precision(lambda dtype: Precision.careful(as_dtype or dtype))
+        require_agreement(recording, self.rule_for(recording.trial), careful)
+
+    def require_roughly(self, recording: Recording, dtype: str) -> None:
+        """Within the looser bound of a narrower dtype."""
+        narrow = Precision.conforming(dtype)
+        loose = replace(narrow, hides_weight=True, gradients=narrow.weight)
+        with contextlib.suppress(BlindCase):
+            require_agreement(recording, self.rule_for(recording.trial), lambda _: loose)
+
+    def require_direction(self, recording: Recording) -> None:
+        comparison.require_direction(recording, self.rule_for(recording.trial))
+
+    def agrees(self, recording: Recording, is_careful: bool = False) -> bool:
+        allowed = Precision.careful if is_careful else Precision.conforming
+        return comparison.agrees(
+            recording, self.rule_for(recording.trial), self._precision(allowed)
+        )
+
+    @property
+    def open_variants(self) -> list[dict[str, Any]]:
+        """Each choice of the variants that no plain step tells apart."""
+        return candidates(self.claim.rule, "changes", self.claim.pinned)
+
+    def rule_for(self, trial: Trial) -> Rule:
+        return self.claim.variants.rule_for(trial)
+
+    def _precision(self, allowed: PrecisionOf) -> PrecisionOf:
+        return functools.lru_cache(None)(functools.partial(self.claim.precision, allowed=allowed))
+
+
+class ByTwin:
+    """Holds the steps to those of a twin: the same port run in another way, or another port.
+
+    `twin` gives that one's run on a recording's inputs. If it `is_exact`, both round alike.
+    """
+
+    def __init__(self, twin: Callable[[Recording], Recording], is_exact: bool = False) -> None:
+        self._twin, self._is_exact = twin, is_exact
+
+    def require(self, recording: Recording) -> None:
+        twin = self._twin(recording)
+        for i, weight in enumerate(recording.trial.weights):
+            ours, theirs = _steps(recording, i)[0], _steps(twin, i)[0]
+            apart = (ours != theirs) & ~(np.isnan(ours) & np.isnan(theirs))
+            if apart.any() and (self._is_exact or _difference(recording, twin, i) >= SAME):
+                sizes = np.where(apart, np.nan_to_num(np.abs(ours - theirs), nan=np.inf), 0)
+                at = np.unravel_index(np.argmax(apart if self._is_exact else sizes), apart.shape)
+                place = f"step {at[0] + 1}, {weight.name}{list(map(int, at[1:])) or ''}"
+                raise Departure(f"{place}: moved {ours[at]:.9g}, and its twin {theirs[at]:.9g}")
+        if not twin.has_moved:
+            raise BlindCase("the twin moves no weight, so nothing could have differed")
+
+    def differences(self, recording: Recording) -> list[float]:
+        """For each weight, the length of the difference over that of the longer steps."""
+        twin = self._twin(recording)
+        return [_difference(recording, twin, i) for i in range(len(recording.trial.weights))]
+
+
+Oracle = Union[ByRule, ByTwin]
+
+
+def _steps(recording: Recording, weight: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each move of one weight, and how much of it may be the rounding of the weight itself."""
+    before, after = (
+        np.array([x[weight] for x in xs]) for xs in (recording.before, recording.after)
+    )
+    # A port may take float64 weights, and still round them to float32.
+    with np.errstate(all="ignore"):
+        dtype = np.float32 if np.array_equal(after, after.astype(np.float32)) else np.float64
+        return after - before, np.finfo(dtype).eps * np.abs(after)
+
+
+def _difference(first: Recording, second: Recording, weight: int) -> float:
+    """Undefined steps count as 100%."""
+    (a, a_rounding), (b, b_rounding) = _steps(first, weight), _steps(second, weight)
+    if not (np.isfinite(a).all() and np.isfinite(b).all()):
+        return 1.0
+    apart = np.maximum(np.abs(a - b) - a_rounding - b_rounding, 0).ravel()
+    kept = apart.size - apart.size // _ONE_IN
+    longer = max(np.linalg.norm(a), np.linalg.norm(b))
+    return float(np.linalg.norm(np.partition(apart, kept - 1)[:kept]) / (longer or 1))

@@ -1,0 +1,128 @@
+"""Find which names hold which settings: in a constructor, a group or an optimizer's attributes."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from typing import Any, Callable, Container, Iterator, Mapping, NamedTuple
+
+from optconform.reference.decay import DECOUPLING
+from optconform.reference.fields import hyperparameters_of, own_options_of
+
+# What most optimizers call these. A rule declares any other names as a field's `aliases`.
+USUAL_NAMES = {
+    "learning_rate": ("lr", "step_size"),
+    "lr_multiplier": ("lr_multipliers", "multipliers"),
+    "beta1": ("b1",),
+    "beta2": ("b2",),
+    "epsilon": ("eps", "e"),
+    "weight_decay": ("wd", "weight_decay_rate"),
+}
+# No setting of a rule, but an argument that chooses one of its variants.
+DECAY_SWITCH = "decoupled_decay"
+_NAMES = {**USUAL_NAMES, DECAY_SWITCH: (*DECOUPLING, "decouple_wd", "decoupled_wd")}
+VARIABLES = ("params", "parameters")
+_NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+
+
+class Holder(NamedTuple):
+    """A name with the setting that it holds, or with several in a tuple, as `betas` does."""
+
+    name: str
+    settings: tuple[str, ...]
+    is_negated: bool = False
+
+    def read(self, value: Any) -> dict[str, Any]:
+        """The settings in a value. One that has the wrong form has none."""
+        if len(self.settings) == 1:
+            return {self.settings[0]: -value if self.is_negated else value}
+        fits = isinstance(value, (tuple, list)) and len(value) == len(self.settings)
+        return dict(zip(self.settings, value)) if fits else {}
+
+    def write(self, values: Mapping[str, Any]) -> Any:
+        first, *others = held = tuple(values.get(setting) for setting in self.settings)
+        return held if others else -first if first and self.is_negated else first
+
+
+class Spelling:
+    """Each layer maps names to their usual values, and hides the layers after it."""
+
+    def __init__(self, settings: Any, *layers: Mapping[str, Any]) -> None:
+        self._layers, self._fields = layers, hyperparameters_of(settings)
+        declared: dict[str, Any] = {**own_options_of(settings), **self._fields}
+        self._aliases = {name: spec.aliases for name, spec in declared.items()}
+
+    @classmethod
+    def of(cls, settings: Any, factory: Callable[..., Any]) -> Spelling:
+        return cls(settings, *map(defaults_in, signatures(factory)))
+
+    def holders(self, setting: str, but: Container[str] = ()) -> list[Holder]:
+        """One for this setting alone comes before one that it shares."""
+        for layer in self._layers:
+            found = [self._holder(setting, n, usual) for n, usual in layer.items() if n not in but]
+            if any(found):
+                return sorted(filter(None, found), key=lambda holder: len(holder.settings))
+        return []
+
+    def name_of(self, setting: str) -> str | None:
+        return next((holder.name for holder in self.holders(setting)), None)
+
+    def _holder(self, setting: str, name: str, usual: Any) -> Holder | None:
+        family = self._family_of(setting)
+        # Adafactor's `eps` is one number in some classes, and both of its epsilons in others.
+        is_tuple = isinstance(usual, tuple) and len(usual) == len(family)
+        if is_tuple and any(self._is_called(each, name) for each in family):
+            return Holder(name, family)
+        if self._is_called(setting, name):
+            # No hyperparameter is negative, so a value that is must be one with a minus.
+            return Holder(name, (setting,), isinstance(usual, float) and usual < 0)
+        return Holder(name, family) if family and plain(name) == plain(f"{setting[:-1]}s") else None
+
+    def _is_called(self, setting: str, name: str) -> bool:
+        names = setting, *_NAMES.get(setting, ()), *self._aliases.get(setting, ())
+        return plain(name) in map(plain, names)
+
+    def _family_of(self, setting: str) -> tuple[str, ...]:
+        """Numbered settings, such as beta1 and beta2, can share a name."""
+        known = self._fields if setting in self._fields else USUAL_NAMES
+        family = sorted(name for name in known if name[-1].isdigit() and name[:-1] == setting[:-1])
+        return tuple(family) if setting in family and len(family) > 1 else ()
+
+
+def plain(name: str) -> str:
+    return name.replace("_", "").lower()
+
+
+def is_rate(name: str) -> bool:
+    return plain(name) in map(plain, ("learning_rate", *USUAL_NAMES["learning_rate"]))
+
+
+def signatures(factory: Callable[..., Any]) -> Iterator[dict[str, inspect.Parameter]]:
+    """A class's named arguments, then its parents' for as long as `**kwargs` can reach them."""
+    functions = [factory]
+    if inspect.isclass(factory):
+        own = [base for base in factory.__mro__[:-1] if "__init__" in vars(base)]
+        functions = [functools.partial(vars(base)["__init__"], None) for base in own]
+    for function in functions:
+        parameters = inspect.signature(function).parameters
+        yield {name: p for name, p in parameters.items() if p.kind in _NAMED}
+        if not any(p.kind is p.VAR_KEYWORD for p in parameters.values()):
+            return
+
+
+def parameters_of(factory: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    """The arguments that `factory` takes by name, with those that it hands to its parents."""
+    found: dict[str, inspect.Parameter] = {}
+    for layer in signatures(factory):
+        found.update({name: p for name, p in layer.items() if name not in found})
+    return found
+
+
+def defaults_in(parameters: Mapping[str, inspect.Parameter]) -> dict[str, Any]:
+    return {name: p.default for name, p in parameters.items()}
+
+
+def required_by(factory: Any) -> list[str]:
+    """What a class's parents require is the class's own affair."""
+    own = next(filter(None, signatures(factory)), {})
+    return [name for name, p in own.items() if p.default is p.empty and name not in VARIABLES]

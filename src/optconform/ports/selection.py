@@ -1,0 +1,78 @@
+"""The options that apply to every target of a run."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, replace
+from typing import Any, Mapping, Sequence
+
+from optconform.contract.implementation import Implementation
+from optconform.reference import Rule
+from optconform.reference.fields import Variant, variants_of
+from optconform.reference.options import OPTIONS, with_options
+
+from ..analysis.errors import TargetError
+from .arguments import assignments
+from .port import Port
+from .probing import new_port
+
+
+@dataclass(frozen=True)
+class Selection:
+    """As they were typed, or else by name."""
+
+    rule: str | type[Rule] | None = None
+    arguments: Sequence[str] | Mapping[str, Any] = ()
+    variants: Sequence[str] | Mapping[str, Any] = ()
+    unsupported: Sequence[str] | Mapping[str, str] = ()
+    # A folder in which the run's processes share which rule each bare class follows.
+    memo: str | None = None
+
+    @classmethod
+    def of(cls, options: Any) -> Selection:
+        given = options.impl_arg, options.impl_variant, options.impl_unsupported
+        return cls(options.impl_rule, *given, options.impl_memo)
+
+    def suiting(self, rule: type[Rule] | None, only_departures: bool = False) -> Selection:
+        """With just those of the variants that this rule has."""
+        specs = every_variant_of(rule) if rule else {}
+        variants = {
+            name: value
+            for name, value in assignments(self.variants).items()
+            if name in specs and (not only_departures or value in list(specs[name].departures))
+        }
+        return replace(self, variants=variants)
+
+    def port(self, implementation: Implementation, target: Any, is_bare: bool = False) -> Port:
+        given = self.unsupported
+        declined = dict(given) if isinstance(given, Mapping) else {}
+        for text in () if declined else given:
+            words, _, reason = text.partition("=")
+            declined[words] = reason or f"{words}, on the command line"
+        try:
+            implementation = replace(
+                implementation,
+                variants={**implementation.variants, **assignments(self.variants)},
+                unsupported={**implementation.unsupported, **declined},
+            )
+        except ValueError as error:
+            raise TargetError(str(error)) from error
+        # Names go into test ids, where -k must be able to spell them.
+        name = re.sub(r"[^\w.+-]+", "_", implementation.name or name_of(target))
+        return new_port(implementation, name, label_of(target), is_bare)
+
+
+def every_variant_of(rule: type[Rule]) -> dict[str, Variant]:
+    return variants_of(with_options(rule(), OPTIONS))
+
+
+def name_of(target: Any) -> str:
+    if isinstance(target, str):
+        return target.rpartition(":")[2]
+    if isinstance(target, Implementation):
+        return target.name or name_of(getattr(target.build, "factory", "port"))
+    return str(getattr(getattr(target, "func", target), "__name__", "port")).strip("<>")
+
+
+def label_of(target: Any) -> str:
+    return target if isinstance(target, str) else name_of(target)
