@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from optconform.analysis.errors import TargetError
 from optconform.ports.library import members_of
 from tests.commands import ARRAYS, ONE_CASE, ROOT
 from tests.test_check_command import report_at
@@ -69,7 +70,7 @@ class Hangs(_Adam):
     def step(self, weights, gradients):
         time.sleep(99)
 
-class Picky(TooFarAdam):
+class PickyAdam(TooFarAdam):
     def __init__(self, lr=0.1, betas=(0.9, 0.99), eps=1e-8, block=1):
         assert block == 1
         super().__init__(lr, betas, eps)
@@ -119,7 +120,7 @@ def test_a_crash_or_a_hang_in_a_step_is_a_fault(check, tmp_path, pattern, name, 
     [
         ("[GT]*", "--arg=eps=1e-6", 1, "TooFarAdam +fault"),
         ("[DT]*", "--variant=epsilon_style=paper", 1, "Descent +conforms"),
-        ("P*", "--arg=block=2", 2, "Picky +not judged"),
+        ("P*", "--arg=block=2", 2, "PickyAdam +not judged"),
         ("G*", "--arg=epss=1e-6", 2, "takes the argument epss; did you mean eps"),
         ("G*", "--variant=epsilon_stile=hat", 2, "did you mean epsilon_style"),
     ],
@@ -142,6 +143,11 @@ def test_a_library_that_does_not_import_leaves_no_older_verdict(run, tmp_path):
     options = [f"{option}={name}" for option, name in names.items()]
     assert run("optconform", "check", "nonesuch:*", *options).returncode == 2
     assert all("not judged" in (tmp_path / name).read_text() for name in names.values())
+
+
+def test_a_scheduler_is_no_member():
+    with pytest.raises(TargetError, match="has no optimizer"):
+        members_of("torch.optim.lr_scheduler:Step*")
 
 
 def test_a_frameworks_base_class_and_helpers_are_no_members():

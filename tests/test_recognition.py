@@ -40,6 +40,11 @@ class Nearly(Torch):
         return {**group, "lr": 1.001 * group["lr"]}
 
 
+class Growing(Torch):
+    def change(self, x, g, state, settings):
+        return super().change(x, g, state, settings) * max(1e-3, state["step"] / 1e5)
+
+
 @pytest.mark.parametrize(
     ("cls", "name"),
     [
@@ -60,12 +65,13 @@ def test_a_class_is_a_faulty_port_where_its_name_says_so(cls, name):
         (Odd, "AdamX", "its steps differ by"),
         (Odd, "OddAdam", "its steps differ by"),
         (Nearly, "Navigator", "its steps differ by less than 1%"),
+        (Growing, "GrowingAdam", "The nearest is"),
         (Biased, "Navigator", "--variant debiasing=none"),
         (Ceilinged, "CeilingedAdam", "starts as Adam, until a mechanism of its own"),
     ],
 )
 def test_any_other_class_is_only_told_how_near_it_is(cls, name, hint):
-    with pytest.raises(TargetError, match=f"fits no rule.*{hint}.*--rule adam"):
+    with pytest.raises(TargetError, match=f"fits no rule.*{hint}.*--rule"):
         load_ports([renamed(cls, name, __doc__="Like Adam.", __module__="adam")], Selection())
 
 

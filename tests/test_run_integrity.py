@@ -44,14 +44,14 @@ def test_a_partial_run_says_so_whoever_made_the_selection(run, tmp_path):
     assert (report["complete"], selection["chosen_by"]) == (False, ["-k large_weights and float32"])
 
 
-@pytest.mark.parametrize(("end", "code"), [("os._exit(0)", 1), ("ctypes.CDLL(None)._exit(0)", 2)])
-def test_a_port_that_exits_is_no_success_and_leaves_no_older_verdict(run, tmp_path, end, code):
+@pytest.mark.parametrize("end", ["os._exit(0)", "ctypes.CDLL(None)._exit(0)"])
+def test_a_port_that_exits_is_faulty_and_leaves_no_older_verdict(run, tmp_path, end):
     (tmp_path / "port.py").write_text(PORT.format(end))
     for name in ("r.json", "r.html"):
         (tmp_path / name).write_text('"conforms"')
     files = ("--json=r.json", "--html=r.html")
     result = run("optconform", "check", "port.py:Bad", "--rule=adam", *files, *ONE_CASE)
-    assert result.returncode == code, result.text
+    assert result.returncode == 1, result.text
     assert not any("conforms" in (tmp_path / name).read_text() for name in ("r.json", "r.html"))
 
 

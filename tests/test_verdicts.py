@@ -317,7 +317,7 @@ def test_a_script_compares_two_paths_whatever_the_file_is_called(tmp_path):
     file = tmp_path / "2nd try's port.py"
     file.write_text(
         "import torch\n"
-        "class new_port(torch.optim.Adam):\n"
+        "class Port(torch.optim.Adam):\n"
         "    def __init__(self, params, lr, betas, eps, foreach=False):\n"
         "        super().__init__(params, lr * (1 + foreach), betas, eps)\n"
     )

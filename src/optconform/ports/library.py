@@ -52,7 +52,9 @@ def _is_optimizer(member: Any) -> bool:
     if isinstance(member, type):
         is_base = member.__name__ == "Optimizer" or inspect.isabstract(member)
         # One that no adapter can drive still gets a row, which says so.
-        is_like_one = takes_steps(member) and any(map(is_rate, parameters_of(member)))
+        arguments = parameters_of(member) if takes_steps(member) else ()
+        # A scheduler takes steps and a step size too.
+        is_like_one = any(map(is_rate, arguments)) and "optimizer" not in arguments
         return bool(api_of(member) or is_like_one) and not is_base and not issubclass(member, tuple)
     if inspect.isfunction(member) or isinstance(member, functools.partial):
         arguments = [name for name in parameters_of(member) if name != "params"]

@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import re
-from typing import Sequence
+from typing import Iterator, Sequence
 
 from optconform.contract.constructor import UnmatchedArguments
 from optconform.reference import Rule
@@ -17,10 +17,10 @@ from optconform.reference import Rule
 from ..adapters.base import Setup
 from ..adapters.calls import PortError
 from ..adapters.capabilities import Role
-from ..analysis.comparison import Mismatch
+from ..analysis.comparison import Mismatch, contradicts
 from ..analysis.errors import BlindCase, NoRule, NotRun, TargetError, Violation
 from ..analysis.oracles import ByRule
-from ..analysis.trial import Path
+from ..analysis.trial import Path, Recording
 from ..analysis.variants import Fit
 from .bare import BareClass
 from .port import Port
@@ -60,7 +60,11 @@ def recognise(bare: BareClass, rules: Sequence[type[Rule]]) -> Port:
         if port.implementation.rule in endings and _is_explained(port, late):
             return port
     _require_buildable(bare, errors, named, is_built=bool(departing))
-    raise _no_rule(bare, departing)
+    reason, nearest = _nearest(departing, endings)
+    hint = f"{reason}; to hold it to that rule, pass --rule {nearest}. " if nearest else ""
+    own = "For a rule of your own, pass --rule file.py:YourRule."
+    message = f"{bare.label} fits no rule, so it is not judged. {hint}{own}"
+    raise NoRule(message, reason[:1].lower() + reason[1:])
 
 
 def _starts_right(port: Port) -> bool:
@@ -68,7 +72,7 @@ def _starts_right(port: Port) -> bool:
     return bool(recording and claim_of(port).variants.fits_exactly(recording, "dense"))
 
 
-def _late_error(port: Port) -> Mismatch | None:
+def _late_runs(port: Port) -> Iterator[Recording]:
     """Some algorithms equal a rule until a bound or a switch of their own sets in."""
     inputs = inputs_for(port, "float32", Path.DENSE, "probe")
     setup = Setup(port.api.modes_for([Role.FASTEST])[0])
@@ -76,20 +80,32 @@ def _late_error(port: Port) -> Mismatch | None:
         inputs.trial([(16, 8)], 10, exponents=inputs.extreme_exponents),
         inputs.trial([(8, 4)], 1100, exponents=(-34, 8), **port.defaults),
     ]:
-        with contextlib.suppress(PortError, NotRun, Violation, BlindCase):
-            try:
-                ByRule(claim_of(port)).require(port.record(trial, setup))
-            except Mismatch as mismatch:
-                return mismatch
+        with contextlib.suppress(PortError, NotRun, Violation):
+            yield port.record(trial, setup)
+
+
+def _late_error(port: Port) -> Mismatch | None:
+    for recording in _late_runs(port):
+        try:
+            with contextlib.suppress(BlindCase):
+                ByRule(claim_of(port)).require(recording)
+        except Mismatch as mismatch:
+            return mismatch
     return None
 
 
 def _is_explained(port: Port, late: Mismatch | None) -> bool:
-    variants = claim_of(port).variants
+    """A mistake that fits only the first steps may be the start of another algorithm."""
+    claim = claim_of(port)
     if late:
-        return bool(variants.causes_of(late))
-    fit = variants.fit("dense")
-    return bool(fit and fit.cause)
+        return bool(claim.variants.causes_of(late))
+    fit = claim.variants.fit("dense")
+    if not (fit and fit.cause):
+        return False
+    return not any(
+        contradicts(x, fit.cause.change(claim.variants.rule_for(x.trial), x.trial), claim.precision)
+        for x in _late_runs(port)
+    )
 
 
 def _is_mistaken_namesake(bare: BareClass, port: Port, named: Sequence[type[Rule]]) -> bool:
@@ -125,21 +141,18 @@ def _require_buildable(
             raise TargetError(str(error).replace(f"/{rule.__name__.lower()} ", " ", 1))
 
 
-def _no_rule(bare: BareClass, departing: dict[Port, Mismatch | None]) -> NoRule:
-    reason, nearest = _nearest(departing)
-    hint = f"{reason}; to hold it to that rule, pass --rule {nearest}. " if nearest else ""
-    own = "For a rule of your own, pass --rule file.py:YourRule."
-    message = f"{bare.label} fits no rule, so it is not judged. {hint}{own}"
-    return NoRule(message, reason[:1].lower() + reason[1:])
-
-
-def _nearest(departing: dict[Port, Mismatch | None]) -> tuple[str, str | None]:
+def _nearest(
+    departing: dict[Port, Mismatch | None], endings: Sequence[type[Rule]]
+) -> tuple[str, str | None]:
     for port in filter(departing.get, departing):
         rule = type(port.settings).__name__
         return f"It starts as {rule}, until a mechanism of its own sets in", port.rule_name
+    # A fit takes long, so it is kept for the rules that leave the fewest arguments over.
+    fewest = min((len(port.offer.untried) for port in departing), default=0)
     fits = {
         port: claim_of(port).variants.sketch(recording)
         for port in departing
+        if len(port.offer.untried) == fewest or port.implementation.rule in endings
         for recording in itertools.islice(probes(port, "dense"), 1)
     }
     if not fits:
