@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import shutil
 from typing import Any
 
@@ -12,7 +13,7 @@ from optconform.ports.selection import Selection
 from optconform.ports.targets import load_ports
 from optconform.report.tables import rows_text
 
-from .isolation import isolated
+from .isolation import Isolated
 
 
 def add_commands(commands: Any) -> None:
@@ -20,33 +21,20 @@ def add_commands(commands: Any) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    names = list(registered())
-    try:
-        rows = isolated(_rows, names, timeout=300)
-    except TargetError:
-        rows = [_alone(name) for name in names]
+    with contextlib.closing(Isolated()) as process:
+        rows = [_row(name, process) for name in registered()]
     headings = "name", "usable", "rules, or what is missing"
     print(rows_text(headings, rows, shutil.get_terminal_size((130, 0)).columns))
     return 0
 
 
-def _alone(name: str) -> tuple[str, ...]:
-    """One registration brought its process down, so find out which."""
+def _row(name: str, process: Isolated) -> tuple[str, str, str]:
     try:
-        return tuple(isolated(_rows, [name], timeout=120)[0])
+        return name, "yes", process.call(_rules_of, name, timeout=300)
     except TargetError as error:
-        return name, "no", str(error)
+        return name, "no", str(error).splitlines()[0].split("usable here: ")[-1]
 
 
-def _rows(names: list[str]) -> list[tuple[str, ...]]:
-    rows: list[tuple[str, ...]] = []
-    for name in names:
-        try:
-            ports = load_ports([name], Selection())
-        except TargetError as error:
-            rows.append((name, "no", str(error).splitlines()[0].split("usable here: ")[-1]))
-        else:
-            rows.append(
-                (name, "yes", ", ".join(dict.fromkeys(port.rule_name or "none" for port in ports)))
-            )
-    return rows
+def _rules_of(name: str) -> str:
+    ports = load_ports([name], Selection())
+    return ", ".join(dict.fromkeys(port.rule_name or "none" for port in ports))

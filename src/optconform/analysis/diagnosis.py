@@ -31,8 +31,6 @@ class Cause:
     change: Callable[[Rule, Trial], Rule]
     # Whether a port can declare it, and then conform.
     is_declarable: bool = False
-    # The option or hyperparameter, if the cause is that it has no effect.
-    ignored: str | None = None
 
 
 def diagnose(
@@ -81,7 +79,7 @@ def _setting(values: Mapping[str, Any]) -> Callable[[Rule, Trial], Rule]:
 
 
 def _ignoring(name: str, stand_in: Any) -> Cause:
-    return Cause(f"{name} is ignored", _setting({name: stand_in}), ignored=name)
+    return Cause(f"{name} is ignored", _setting({name: stand_in}))
 
 
 def _variants(rule: Rule, names: Sequence[str]) -> Iterator[Cause]:

@@ -52,7 +52,7 @@ def _is_optimizer(member: Any) -> bool:
     if isinstance(member, type):
         is_base = member.__name__ == "Optimizer" or inspect.isabstract(member)
         # One that no adapter can drive still gets a row, which says so.
-        arguments = parameters_of(member) if takes_steps(member) else ()
+        arguments = list(parameters_of(member)) if takes_steps(member) else []
         # A scheduler takes steps and a step size too.
         is_like_one = any(map(is_rate, arguments)) and "optimizer" not in arguments
         return bool(api_of(member) or is_like_one) and not is_base and not issubclass(member, tuple)
