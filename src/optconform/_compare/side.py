@@ -79,11 +79,9 @@ class Side:
     def _read(self, arguments: Mapping[str, Any]) -> Values:
         found: Values = {}
         for name in filter(self._holders.get, arguments):
-            held, count = (
-                self._holders[name].read(arguments[name]),
-                len(self._holders[name].settings),
-            )
+            held = self._holders[name].read(arguments[name])
             if not held:
+                count = len(self._holders[name].settings)
                 raise TargetError(f"{name} holds {count} numbers, and not {arguments[name]!r}")
             found.update(held)
         return found
