@@ -118,7 +118,7 @@ def _assert_follows_on_complex_weights(case: Case) -> None:
     combinations=crossing.plain_and_each_option,
 )
 def test_complex_weights(case: Case) -> None:
-    """A complex weight steps as its two parts would. Never being right on one is only a hazard."""
+    """A complex weight steps as its two parts would. A port without that support should raise."""
     case.needs_rule_to_take((6,))
     try:
         _assert_follows_on_complex_weights(case)

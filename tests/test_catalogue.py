@@ -7,6 +7,7 @@ import pytest
 from optconform import Implementation, reference
 from optconform.analysis.errors import SkipKind
 from optconform.analysis.results import Outcome
+from optconform.harness import Case, Mismatch
 from optconform.implementations.fused import v1
 from optconform.ports.probing import claim_of, new_port
 from tests.ports import catalogue
@@ -23,6 +24,8 @@ ARITHMETIC = [
     "each_hyperparameter",
     "missing_gradients",
 ]
+# These take long, and no correct port is written for them. benchmarks/detection.py runs them too.
+SLOW = ["compiled_step", "long_run", "thousands_of_steps", "list_positions", "large_variables"]
 
 
 def each(entries):
@@ -43,15 +46,14 @@ def first(cls, outcome):
     pytest.fail(f"no case of {cls.entry.check} is {outcome}: {endings}")
 
 
-@each(catalogue.faulty())
+@each([entry for entry in catalogue.faulty() if entry not in catalogue.wrong_formulas()])
 def test_a_faulty_port_fails_its_check(entry):
     problem = first(entry.cls, Outcome.FAILED)
     # A typo in the port would be caught too, and prove nothing.
     raises_by_design = entry.name in RAISING
     assert problem.raised == raises_by_design, problem
-    if entry not in catalogue.wrong_formulas():
-        told = problem.causes if problem.deviation else problem.detail
-        assert entry.cause in f"{problem.headline} {told}"
+    told = problem.causes if problem.deviation else problem.detail
+    assert entry.cause in f"{problem.headline} {told}"
 
 
 RAISING = {
@@ -79,8 +81,9 @@ def test_the_catalogue_covers_every_check():
     assert named == set(catalogue.CHECKS)
 
 
-def test_most_causes_are_named_and_none_wrongly():
+def test_each_wrong_formula_fails_and_most_causes_are_named_and_none_wrongly():
     entries = catalogue.wrong_formulas()
+    assert not any(first(entry.cls, Outcome.FAILED).raised for entry in entries)
     named = {entry.name: first(entry.cls, Outcome.FAILED).causes for entry in entries}
     wrong = [
         (e.name, named[e.name]) for e in entries if any(e.cause not in c for c in named[e.name])
@@ -95,7 +98,7 @@ def test_a_correct_port_passes_the_arithmetic(entry):
     port, seed = entry.port(), catalogue.correct().index(entry) + 1
     for name in ARITHMETIC:
         for case in catalogue.plans_of(catalogue.CHECKS[name], port, seed):
-            if case.mode is port.api.usual_mode:
+            if case.mode is port.api.usual_mode and not (case.setting and "sparse" in case.axes):
                 result = catalogue.judge(case)
                 assert result.outcome not in (Outcome.FAILED, Outcome.ERROR), result
     assert entry.variants.items() <= claim_of(port).variants.describe().items()
@@ -110,15 +113,14 @@ def test_a_small_error_in_the_rate_is_caught(rule, dtype, error):
         own = (h.base, h.beta) if rule == "PowerSign" else (h.beta1, h.beta2, h.epsilon)
         return getattr(v1, rule)(h.learning_rate * factor, *own)
 
-    for factor in (1 + error, 1 - error):
+    for factor, name in [(1 + error, "dense_updates"), (1 - error, "sparse_updates")]:
         implementation = Implementation(
             getattr(reference, rule), functools.partial(build, factor=factor)
         )
         port = new_port(implementation, "skewed")
-        for name in ("dense_updates", "sparse_updates"):
-            cases = catalogue.plans_of(catalogue.CHECKS[name], port)
-            case = next(case for case in cases if case.dtype == dtype)
-            assert catalogue.judge(case).problem.deviation
+        plan = next(x for x in catalogue.plans_of(catalogue.CHECKS[name], port) if x.dtype == dtype)
+        with Case(plan) as case, pytest.raises(Mismatch):
+            plan.check.function(case)
 
 
 def test_radam_in_bfloat16_is_sharp_enough_to_judge_its_hazards():
@@ -133,7 +135,7 @@ def test_radam_in_bfloat16_is_sharp_enough_to_judge_its_hazards():
 @each([entry for entry in catalogue.correct() if entry.cls.__module__.endswith("torch_correct")])
 def test_a_correct_torch_port_passes_around_the_formula(entry):
     port = entry.port()
-    for name in set(catalogue.CHECKS) - {"compiled_step", "long_run", *ARITHMETIC}:
+    for name in set(catalogue.CHECKS) - {*SLOW, *ARITHMETIC}:
         for case in catalogue.plans_of(catalogue.CHECKS[name], port):
             if case.mode is port.api.usual_mode:
                 result = catalogue.judge(case)

@@ -86,10 +86,21 @@ def test_a_weight_that_one_refuses_is_named_in_the_verdict():
     assert str(found).endswith("(not tried on a kernel)")
 
 
-@pytest.mark.parametrize(("limit", "same"), [(200.0, False), (1e9, None)])
-def test_a_setting_that_b_lacks_is_named_and_never_the_same(limit, same):
+def clipped_descent(learning_rate=0.1, global_clipnorm=None):
+    def step(weights, gradients):
+        norm = sum((g * g).sum() for g in gradients) ** 0.5
+        rate = learning_rate * min(1, (global_clipnorm or norm) / norm)
+        return [x - rate * g for x, g in zip(weights, gradients)]
+
+    return step
+
+
+@pytest.mark.parametrize(
+    ("a", "limit", "same"), [(keras.optimizers.SGD, 200.0, False), (clipped_descent, 1e9, None)]
+)
+def test_a_setting_that_b_lacks_is_named_and_never_the_same(a, limit, same):
     found = optconform.compare(
-        keras.optimizers.SGD,
+        a,
         torch.optim.SGD,
         arguments={"learning_rate": 0.1, "global_clipnorm": limit},
     )

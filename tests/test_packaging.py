@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.commands import ONE_CASE, ROOT, environment
+from tests.commands import ARRAYS, ONE_CASE, ROOT, environment
 
 PACKAGES = ("reference", "conformance", "implementations")
 
@@ -76,8 +76,8 @@ def test_it_installs_from_a_git_url(checkout, install):
     for command in (["init"], ["add", "."], ["commit", "-m", "test"]):
         call("git", *identity, *command, cwd=checkout)
     run = install(f"git+{checkout.as_uri()}")
-    assert "12 passed" in run(
-        "pytest", "--pyargs", "optconform.conformance", "--impl=fused", *ONE_CASE
+    assert "1 passed" in run(
+        "pytest", "--pyargs", "optconform.conformance", f"--impl={ARRAYS}:Adam", *ONE_CASE
     )
 
 

@@ -190,7 +190,6 @@ class OwnWord(OffAtNone):
         super().__init__(params, lr, betas, eps, clip_at)
 
 
-@pytest.mark.parametrize("rule", [None, "adam"])
 @pytest.mark.parametrize(
     ("cls", "argument"),
     [
@@ -203,8 +202,9 @@ class OwnWord(OffAtNone):
         (OwnWord, "clip_at=h.clipnorm"),
     ],
 )
-def test_clipping_that_is_on_by_default_is_identified_and_judged(cls, argument, rule):
-    (port,) = load_ports([cls], Selection(rule))
+def test_clipping_that_is_on_by_default_is_identified_and_judged(cls, argument):
+    (port,) = load_ports([cls], Selection())
+    assert load_ports([cls], Selection("adam"))[0].built_as == port.built_as
     assert port.built_as.endswith(f"eps=h.epsilon, {argument})")
     assert outcomes(port, "large_weights", "own_settings", "each_option") == {"passed"}
 

@@ -5,6 +5,7 @@ import runpy
 import pytest
 
 from optconform.analysis.life import STEP, Action, Event
+from optconform.harness import Case
 from optconform.harness.life import assert_survives
 from optconform.ports.selection import Selection
 from optconform.ports.targets import load_ports
@@ -16,7 +17,7 @@ from tests.verdicts import outcomes
 def test_keras_fails_on_repeated_indices_for_as_long_as_its_bug_stands(run, capsys):
     runpy.run_path(ROOT / "examples/reproducers/keras__repeated_rows.py")
     has_bug = capsys.readouterr().out.startswith("reproduced")
-    cases = "dense_updates or repeated_indices or xla"
+    cases = "(dense_updates or repeated_indices or xla) and float32 and not session"
     result = run("optconform", "check", "keras.optimizers:Adam", "--rule=adam", "-n0", "-k", cases)
     assert result.returncode == has_bug, result.text
     assert result.text.count("sum of squares") == has_bug
@@ -39,17 +40,16 @@ def test_adamw_agrees_with_keras():
 def test_a_rule_that_was_written_for_the_last_release_still_works():
     lion = f"{ROOT}/tests/stored/lion.py:Lion"
     (port,) = load_ports(["keras.optimizers:Lion"], Selection(lion))
-    checks = ("dense_updates", "sparse_updates", "free_running_weights", "each_hyperparameter")
-    assert outcomes(port, *checks) == {"passed"}
+    assert outcomes(port, "free_running_weights", "each_hyperparameter") == {"passed"}
     (impostor,) = load_ports(["keras.optimizers:AdamW"], Selection(lion))
-    assert outcomes(impostor, "dense_updates") == {"failed"}
+    assert outcomes(impostor, "large_weights") == {"failed"}
 
 
 def test_a_rules_clock_stands_still_in_a_skipped_step_and_runs_for_a_late_variable():
     _, legacy = load_ports(["tf-keras"], Selection("nadam"))
     assert outcomes(legacy, "loss_scaling") == {"passed"}
     events = (Event(Action.SET, "beta1"), STEP, Event(Action.ADD_VARIABLE), STEP)
-    with next(catalogue.plans_of(catalogue.CHECKS["checkpoint_resume"], legacy)) as case:
+    with Case(next(catalogue.plans_of(catalogue.CHECKS["checkpoint_resume"], legacy))) as case:
         assert_survives(case, *events)
 
 

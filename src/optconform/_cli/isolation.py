@@ -16,6 +16,7 @@ from typing import Any, Callable
 from optconform.adapters.calls import CONSTRUCTING, IMPORTING, OBSERVERS
 from optconform.analysis.errors import Crash, TargetError, TooSlow
 from optconform.lifeline import guarded
+from optconform.plugin.cores import collect_less_often
 
 # Each worker holds a whole framework in memory.
 _MOST_WORKERS = 4
@@ -132,6 +133,7 @@ def _serve(pipe: Any, call: _Call, is_shown: bool) -> None:
         os.dup2(nowhere, 1)
         os.dup2(nowhere, 2)
         warnings.simplefilter("ignore")
+    collect_less_often()
     OBSERVERS.append(call.note)
     while True:
         function, arguments = pipe.recv()

@@ -117,7 +117,11 @@ class Variants:
                 if agrees(recording, plain.cause.change(rule, recording.trial), self._precision):
                     return Fit(choice, cause=plain.cause)
         for choice, rule in rules:
-            for cause in diagnose(recording, rule, self._precision, list(self._pinned)):
+            causes = diagnose(recording, rule, self._precision, list(self._pinned))
+            # So wide a bound lets wrong causes fit too.
+            for cause in (
+                _nearest_first(causes, recording, rule) if rule.narrowest_dtype() else causes
+            ):
                 return Fit(choice, cause=cause)
         return _nearest(recording, rules)
 
@@ -183,6 +187,10 @@ class Variants:
 def _nearest(recording: Recording, rules: Sequence[tuple[dict[str, Any], Rule]]) -> Fit:
     fits = (Fit(choice, distance=distance(recording, rule)) for choice, rule in rules)
     return min(fits, key=lambda fit: fit.distance)
+
+
+def _nearest_first(causes: Iterable[Cause], recording: Recording, rule: Rule) -> Iterator[Cause]:
+    return iter(sorted(causes, key=lambda x: distance(recording, x.change(rule, recording.trial))))
 
 
 def probe_trial(inputs: Inputs, kind: str, most_axes: int = 3) -> Trial:

@@ -41,7 +41,9 @@ class Holder(NamedTuple):
 
     def write(self, values: Mapping[str, Any]) -> Any:
         first, *others = held = tuple(values.get(setting) for setting in self.settings)
-        return held if others else -first if first and self.is_negated else first
+        if others:
+            return held
+        return -first if self.is_negated and first is not None else first
 
 
 class Spelling:

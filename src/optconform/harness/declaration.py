@@ -115,7 +115,7 @@ def check(
 def all_checks() -> list[Check]:
     package = importlib.import_module(CHECKS)
     topics = pkgutil.iter_modules(package.__path__, f"{CHECKS}.")
-    modules = [importlib.import_module(topic.name) for topic in topics]
+    modules = [importlib.import_module(x.name) for x in topics if ".test_" in x.name]
     functions = [value for module in modules for value in vars(module).values()]
     checks = [f.optconform_check for f in functions if hasattr(f, "optconform_check")]
     return sorted(checks, key=lambda found: found.order)

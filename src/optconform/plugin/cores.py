@@ -1,7 +1,8 @@
-"""Let processes that run side by side share the cores."""
+"""Let processes that run side by side make the most of the cores."""
 
 from __future__ import annotations
 
+import gc
 import os
 
 # Idle threads of BLAS and OpenMP spin. Beside another process's, that makes a small matrix product
@@ -12,3 +13,8 @@ _SHARING = {"OPENBLAS_NUM_THREADS": "1", "OMP_WAIT_POLICY": "PASSIVE"}
 def sharing_environment() -> dict[str, str]:
     """The variables for such a process. What the user has set stays."""
     return {name: os.environ.get(name, value) for name, value in _SHARING.items()}
+
+
+def collect_less_often() -> None:
+    """Importing and tracing make so many objects that the usual pace costs a tenth of a run."""
+    gc.set_threshold(50_000)

@@ -23,6 +23,7 @@ from ..ports.selection import Selection
 from ..ports.targets import load
 from ..report.text import indented
 from . import options, transport
+from .cores import collect_less_often
 from .endings import conclude
 
 # Beyond the timeout of a case, for importing a framework.
@@ -37,6 +38,7 @@ class Worker:
         self._abandoned = told.get("optconform_abandoned", [])
         option.impl_memo = told.get("optconform_memo", option.impl_memo)
         self._error = None
+        collect_less_often()
         self._no_exit = contextlib.nullcontext if hasattr(config, "workerinput") else _exit_raises
         selection, targets = Selection.of(option), option.impl or ["fused"]
         known = [LeftOut(*fields) for fields in json.loads(option.impl_left_out)]
@@ -52,8 +54,6 @@ class Worker:
             self._run, self._error = Run([], self._command), indented(str(error))
         # A framework is millions of objects, which every full collection would walk again.
         gc.freeze()
-        # Tracing makes so many objects that collecting at the usual pace costs a tenth of a run.
-        gc.set_threshold(50_000)
 
     def parametrize(self, metafunc: pytest.Metafunc, check: Check) -> None:
         metafunc.parametrize(
