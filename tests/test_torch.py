@@ -152,3 +152,8 @@ def test_a_subclass_or_a_small_flag_in_the_state_is_no_8_bit_state(subclass, fac
             return factor * super().change(x, g, state, settings)
 
     assert outcomes(port_of(Port), "large_weights") == {outcome}
+
+
+def test_a_rules_own_option_can_be_switched_back_on_in_a_new_group():
+    port = port_of(torch.optim.RMSprop, reference.RMSprop, arguments={"foreach": False})
+    assert outcomes(port, "event_sequences") == {"passed"}

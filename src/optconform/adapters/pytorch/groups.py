@@ -7,6 +7,7 @@ from typing import Any, Mapping
 import torch
 
 from optconform.contract.spelling import Holder, Spelling
+from optconform.reference.fields import own_options_of
 from optconform.reference.options import options_in
 from optconform.reference.settings import Settings
 
@@ -24,9 +25,11 @@ class GroupKeys:
             for holder in spelling.holders(field)
             if holder.read(group[holder.name]).get(field) == getattr(settings, field)
         }
-        flags = [o.name for o in options_in(settings) if isinstance(group.get(o.name), bool)]
+        on, own = [option.name for option in options_in(settings)], own_options_of(settings)
+        flags = [name for name in (*on, *own) if isinstance(group.get(name), bool)]
+        self.settable = [*self._holders, *(name for name in on if name in flags)]
+        # A load into other settings can have switched one of the rule's own options off.
         self._holders.update({name: Holder(name, (name,)) for name in flags})
-        self.settable = list(self._holders)
 
     def entries(self, settings: Mapping[str, Any]) -> dict[str, Any]:
         """What users write into a new group to give it these settings."""
