@@ -7,6 +7,7 @@ import numpy as np
 from optconform.harness import (
     MAIN_MODES,
     NARROW_FLOAT64,
+    Basis,
     Capability,
     Case,
     Path,
@@ -29,6 +30,7 @@ def _assert_careful_at_defaults(case: Case, exponents: tuple[float, float]) -> N
     "float16 underflows or overflows at default settings",
     dtypes=["float16"],
     hazard="keep the state and arithmetic of 16-bit variables in float32",
+    basis=Basis.RULE,
 )
 def test_float16_range(case: Case) -> None:
     """At the usual settings, gradients from 0.005 to 300 give sound steps in float16."""
@@ -39,17 +41,14 @@ def test_float16_range(case: Case) -> None:
     "bfloat16 loses the default settings",
     dtypes=["bfloat16"],
     hazard="keep the state and arithmetic of 16-bit variables in float32",
+    basis=Basis.RULE,
 )
 def test_bfloat16_settings(case: Case) -> None:
     """The usual settings survive in bfloat16, where 0.999 rounds to 1."""
     _assert_careful_at_defaults(case, (-9, 8))
 
 
-@check(
-    NARROW_FLOAT64.headline,
-    dtypes=["float64"],
-    hazard=NARROW_FLOAT64.remedy,
-)
+@check(NARROW_FLOAT64.headline, dtypes=["float64"], hazard=NARROW_FLOAT64.remedy, basis=Basis.RULE)
 def test_float64_accuracy(case: Case) -> None:
     """No float32 scalar limits the accuracy of float64 weights."""
     _assert_careful_at_defaults(case, (-5, 1.5))
@@ -59,6 +58,7 @@ def test_float64_accuracy(case: Case) -> None:
     "cancellation ruins a step's scalars",
     hazard="compute each step's scalars in float64",
     settings=settings.long_memories,
+    basis=Basis.RULE,
 )
 def test_cancellation(case: Case) -> None:
     """With a decay rate of 0.99999, float32 steps keep at least float16's accuracy."""
@@ -71,6 +71,7 @@ def test_cancellation(case: Case) -> None:
     dtypes=NARROW,
     paths=[Path.DENSE],
     hazard="count steps in int64, and never cast the count to the weight's dtype",
+    basis=Basis.RULE,
 )
 def test_late_steps_in_16_bits(case: Case) -> None:
     """At step 70,000, which float16 cannot hold, 16-bit weights follow the rule."""
@@ -85,6 +86,7 @@ def test_late_steps_in_16_bits(case: Case) -> None:
     needs=[Capability.BAD_INDICES],
     hazard="check every index before any variable or slot is written",
     row=["negative", "past_the_end"],
+    basis=Basis.RULE,
 )
 def test_bad_indices(case: Case, row: str) -> None:
     """A row that does not exist raises an error, and no weight or state has changed."""

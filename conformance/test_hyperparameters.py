@@ -6,6 +6,7 @@ from optconform.harness import (
     DISTINCT_MODES,
     FLOATS,
     MAIN_MODES,
+    Basis,
     Capability,
     Case,
     InverseTimeDecay,
@@ -24,8 +25,25 @@ FALLING_RATE = InverseTimeDecay(0.5, 0.25)
 def test_each_hyperparameter(case: Case) -> None:
     """Each hyperparameter is tried at other values, zero among them, one at a time."""
     # Without memory, m + (g - m) loses a small g beside a large m, which is no fault.
+    shapes = [(6, 4)] if case.port.rule_name else [(8, 4), (7,), (6, 4, 3, 3)]
     edge = case.setting is not None and case.setting.value == 0
-    case.assert_follows_reference(case.inputs.trial([(6, 4)], 12, steady=edge))
+    case.assert_follows_reference(case.inputs.trial(shapes, 12, steady=edge))
+
+
+@check(
+    "settings go wrong together",
+    basis=Basis.OTHER_PORT,
+    paths=[Path.DENSE],
+    modes=DISTINCT_MODES,
+    settings=settings.plain_and_each_switch,
+)
+def test_settings_together(case: Case) -> None:
+    """Every number that the two ports share is changed at once, alone and with each switch."""
+    assert case.port.against
+    case.builds_on("each_hyperparameter")
+    lacking = [*case.port.not_offered, *case.port.against.not_offered]
+    others = settings.all_changed(case.port.settings, lacking)
+    case.assert_follows_reference(case.inputs.trial(steps=12, **others))
 
 
 @check("a setting that real recipes use goes wrong", combinations=crossing.each_end)
@@ -77,6 +95,7 @@ def test_changing_rate(case: Case, form: Capability) -> None:
 @check("per-variable rates go wrong", modes=MAIN_MODES, needs=[Capability.MULTIPLIERS])
 def test_multipliers(case: Case) -> None:
     """The last key that is a case-sensitive prefix of a variable's name scales its rate."""
+    case.foundations.append("rate_zero")
     multipliers = {"dense_1/bias": 8.0, "dense": 0.5, "dense_1": 2.0, "frozen": 0.0, "kernel": 4.0}
     names = ["dense_1/bias", "dense_10/kernel", "dense_2/kernel", "Dense_3/kernel", "frozen/kernel"]
     trial = case.inputs.trial([(4, 2)] * 5, 8, names=names, lr_multiplier=multipliers)
@@ -91,13 +110,19 @@ def test_multipliers(case: Case) -> None:
 )
 def test_multipliers_on_a_schedule(case: Case) -> None:
     """A multiplier scales each step's rate, not the first one."""
+    case.foundations += ["rate_zero", "multipliers", "changing_rate"]
     trial = case.inputs.trial(
         [(4, 2)] * 2, 8, learning_rate=FALLING_RATE, lr_multiplier={"layer_0": 0.5}
     )
     case.assert_follows_reference(trial, rate=Capability.RATE_AS_SCHEDULE)
 
 
-@check("the argument decay is not followed", modes=MAIN_MODES, needs=[Capability.LEGACY])
+@check(
+    "the argument decay is not followed",
+    modes=MAIN_MODES,
+    needs=[Capability.LEGACY],
+    basis=Basis.RULE,
+)
 def test_legacy_decay(case: Case) -> None:
     """The legacy argument `decay` divides the rate by 1 + decay·step."""
     trial = case.inputs.trial(steps=8, learning_rate=FALLING_RATE)
@@ -106,7 +131,12 @@ def test_legacy_decay(case: Case) -> None:
     )
 
 
-@check("the argument lr is not followed", paths=[Path.DENSE], needs=[Capability.LEGACY])
+@check(
+    "the argument lr is not followed",
+    paths=[Path.DENSE],
+    needs=[Capability.LEGACY],
+    basis=Basis.RULE,
+)
 def test_legacy_lr_alias(case: Case) -> None:
     """The legacy argument `lr` wins over `learning_rate`."""
     trial = case.inputs.trial(steps=7, learning_rate=0.25)

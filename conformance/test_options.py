@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from optconform.harness import (
     UNLISTED,
+    Basis,
     Capability,
     Case,
     Group,
@@ -38,13 +39,13 @@ def test_each_option(case: Case) -> None:
     _assert_right_without_side_effects(case)
 
 
-@check("a step goes wrong", is_law=True, combinations=crossing.each_layout, layout=())
+@check("a step goes wrong", combinations=crossing.each_layout, layout=(), basis=Basis.LAW)
 def test_layouts(case: Case, layout: Layout | None) -> None:
     """Weights and gradients may be transposed, sliced or channels-last, alike or not."""
     _assert_right_without_side_effects(case, layout)
 
 
-@check("a step goes wrong", combinations=crossing.in_pairs, layout=())
+@check("a step goes wrong", combinations=crossing.in_pairs, layout=(), basis=Basis.RULE)
 def test_combinations(case: Case, layout: Layout | None) -> None:
     """Every two of the options, dtypes, modes and layouts work together, with no side effect."""
     _assert_right_without_side_effects(case, layout)
@@ -87,7 +88,10 @@ def test_decay_switch(case: Case) -> None:
 def test_settings_by_group(case: Case) -> None:
     """Each hyperparameter and option may differ from one group to the next."""
     case.builds_on("multipliers", "lr_multiplier")
+    case.foundations.append("rate_zero")
     names = case.start(case.inputs.trial(steps=1)).adapter.settable()
+    lacking = case.port.against.not_offered if case.port.against else ()
+    names = [name for name in names if name not in lacking]
     own = [{name: other_values(case.port.settings, name)[1]} for name in names]
     # Groups with the usual settings stand first, last and between the others.
     groups = [settings for each in own for settings in ({}, each)] + [{}]

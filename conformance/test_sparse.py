@@ -9,6 +9,7 @@ from optconform.harness import (
     FLOATS,
     MAIN_MODES,
     TWO_SHAPES,
+    Basis,
     Capability,
     Case,
     Path,
@@ -35,6 +36,7 @@ def test_sparse_updates(case: Case) -> None:
     dtypes=FLOATS,
     modes=EVERY_MODE,
     is_basic=True,
+    basis=Basis.LAW,
 )
 def test_repeated_indices(case: Case) -> None:
     """Rows that share an index act as their sum."""

@@ -6,10 +6,10 @@ from optconform.harness import (
     DISTINCT_MODES,
     EVERY_MODE,
     MAIN_MODES,
+    Basis,
     Capability,
     Case,
     Path,
-    Recording,
     Role,
     check,
     settings,
@@ -31,6 +31,7 @@ def test_slots(case: Case) -> None:
     modes=EVERY_MODE,
     needs=[Capability.UPDATE_OPS],
     settings=settings.plain_and_scheduled,
+    basis=Basis.LAW,
 )
 def test_sharing(case: Case) -> None:
     """Two update ops of one optimizer, run in turn, make one run."""
@@ -40,7 +41,7 @@ def test_sharing(case: Case) -> None:
     case.assert_followed(training.recording)
 
 
-@check("two optimizers interfere", modes=MAIN_MODES)
+@check("two optimizers interfere", modes=MAIN_MODES, basis=Basis.EXACT_LAW)
 def test_two_optimizers(case: Case) -> None:
     """Two instances with different settings, on variables of equal names, run in turn."""
     others = settings.all_changed(case.port.settings, case.port.not_offered)
@@ -53,13 +54,16 @@ def test_two_optimizers(case: Case) -> None:
     case.assert_followed(second.recording)
 
 
-@check("a new optimizer inherits an old one's state", paths=[Path.DENSE], modes=DISTINCT_MODES)
+@check(
+    "a new optimizer inherits an old one's state",
+    paths=[Path.DENSE],
+    modes=DISTINCT_MODES,
+    basis=Basis.EXACT_LAW,
+)
 def test_new_optimizer_on_used_variables(case: Case) -> None:
     """A second instance on the same variables starts from zero."""
     training = case.start(case.inputs.trial(steps=7, zeroed_share=1)).advance(3)
-    training.adapter.renew()
-    training.recording = Recording(training.recording.trial.starting_at(training.adapter.read()))
-    case.assert_followed(training.finish())
+    case.assert_followed(training.renew().finish())
 
 
 @check(
@@ -67,6 +71,7 @@ def test_new_optimizer_on_used_variables(case: Case) -> None:
     modes=[Role.DEFERRED],
     needs=[Capability.TWO_SESSIONS],
     settings=settings.plain_and_scheduled,
+    basis=Basis.LAW,
 )
 def test_two_sessions(case: Case) -> None:
     """One optimizer serves two graphs: each starts afresh, and lists only its own state."""
@@ -82,7 +87,7 @@ def test_two_sessions(case: Case) -> None:
         case.require(not foreign, f"it lists {', '.join(foreign)} from the other graph")
 
 
-@check("minimize goes wrong", modes=EVERY_MODE, needs=[Capability.MINIMIZE])
+@check("minimize goes wrong", modes=EVERY_MODE, needs=[Capability.MINIMIZE], basis=Basis.LAW)
 def test_minimize_with_a_callable_loss(case: Case) -> None:
     """`minimize` takes a function as the loss, and applies its gradients."""
     case.assert_follows_reference(case.inputs.trial(steps=7), through={Capability.MINIMIZE})

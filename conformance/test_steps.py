@@ -5,6 +5,7 @@ from __future__ import annotations
 from optconform.harness import (
     EVERY_MODE,
     MAIN_MODES,
+    Basis,
     Capability,
     Case,
     Path,
@@ -23,7 +24,7 @@ def test_long_run(case: Case) -> None:
     case.assert_follows_reference(trial)
 
 
-@check("the step count stalls or wraps", paths=[Path.DENSE], modes=[Role.FASTEST])
+@check("the step count stalls or wraps", paths=[Path.DENSE], modes=[Role.FASTEST], basis=Basis.RULE)
 def test_thousands_of_steps(case: Case) -> None:
     """The count goes on past 2,048, where float16 stops counting."""
     trial = case.inputs.trial([(8,)], 8, **case.port.defaults)
@@ -35,6 +36,7 @@ def test_thousands_of_steps(case: Case) -> None:
     paths=[Path.DENSE],
     modes=[Role.FASTEST],
     settings=settings.longest_in_a_warm_up,
+    basis=Basis.RULE,
 )
 def test_long_warm_up(case: Case) -> None:
     """A rule that warms up by itself also does so at a decay rate of 0.9999, which shows late."""
@@ -42,7 +44,7 @@ def test_long_warm_up(case: Case) -> None:
     case.assert_followed(clocks.after_idling(case, case.inputs.trial([(8,)], 8), 2200).finish())
 
 
-@check("late steps go wrong")
+@check("late steps go wrong", basis=Basis.RULE)
 def test_late_steps(case: Case) -> None:
     """With its counters set forward to step 70,000, the port follows the rule."""
     # Only the usual, long memories still tell step 70,000 from step 5,000.
@@ -50,7 +52,9 @@ def test_late_steps(case: Case) -> None:
     case.assert_followed(clocks.after_fast_forward(case, trial, 70_000).finish())
 
 
-@check("counters do not advance once a step", modes=MAIN_MODES, paths=[Path.DENSE])
+@check(
+    "counters do not advance once a step", modes=MAIN_MODES, paths=[Path.DENSE], basis=Basis.RULE
+)
 def test_counters_advance_once_a_step(case: Case) -> None:
     """The step count or the beta powers advance alike for one variable and for three."""
     one, three = (clocks.readings(case, case.inputs.trial([(2,)] * n, 1)) for n in (1, 3))
@@ -62,6 +66,7 @@ def test_counters_advance_once_a_step(case: Case) -> None:
     modes=EVERY_MODE,
     paths=[Path.DENSE],
     needs=[Capability.ITERATIONS],
+    basis=Basis.LAW,
 )
 def test_iterations(case: Case) -> None:
     """`iterations`, or the `global_step` that was passed, counts the steps."""
@@ -80,7 +85,13 @@ def test_repeated_runs(case: Case) -> None:
         case.assert_follows_reference(trial)
 
 
-@check("the update has a race", modes=[Role.DEFERRED], needs=[Capability.GRAPH_ORDER], in_full=True)
+@check(
+    "the update has a race",
+    modes=[Role.DEFERRED],
+    needs=[Capability.GRAPH_ORDER],
+    in_full=True,
+    basis=Basis.LAW,
+)
 def test_reads_and_writes_are_ordered(case: Case) -> None:
     """The graph orders each variable's reads and writes, the gradient's read of its weight too."""
     training = case.start(case.inputs.trial(steps=1), through={Capability.GRAPH_ORDER})

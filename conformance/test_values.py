@@ -11,6 +11,7 @@ from optconform.harness import (
     FLOATS,
     FREE_RUNNING,
     TWO_SHAPES,
+    Basis,
     Capability,
     Case,
     Mismatch,
@@ -21,7 +22,7 @@ from optconform.harness import (
 )
 
 
-@check(FREE_RUNNING, dtypes=FLOATS, modes=DISTINCT_MODES)
+@check(FREE_RUNNING, dtypes=FLOATS, modes=DISTINCT_MODES, basis=Basis.RULE)
 def test_free_running_weights(case: Case) -> None:
     """Each step is the rule's when no weight is ever set from outside."""
     case.assert_follows_reference(case.inputs.trial(zeroed_share=0))
@@ -40,7 +41,11 @@ def test_default_settings(case: Case) -> None:
     case.assert_follows_reference(trial)
 
 
-@check("the update is wrong at its own settings", combinations=crossing.as_its_user_runs_it)
+@check(
+    "the update is wrong at its own settings",
+    combinations=crossing.as_its_user_runs_it,
+    basis=Basis.RULE,
+)
 def test_own_settings(case: Case) -> None:
     """A class follows the rule at its own defaults, with its clipping and the given arguments."""
     own = {**case.port.defaults, **case.port.offer.own_values(case.port.settings)}
@@ -59,6 +64,7 @@ def test_extreme_gradients(case: Case) -> None:
     "a gradient whose square overflows sends a weight uphill",
     dtypes=["float16", "float32"],
     modes=DISTINCT_MODES,
+    basis=Basis.RULE,
 )
 def test_overflowing_gradients(case: Case) -> None:
     """Where a square overflows, a step may be lost, but it never goes the wrong way."""
@@ -83,7 +89,7 @@ def test_zero_gradients(case: Case) -> None:
     case.assert_follows_reference(trial.with_gradients(lambda t, _, g: zeros if t in silent else g))
 
 
-@check("an average of exactly zero goes wrong", modes=DISTINCT_MODES)
+@check("an average of exactly zero goes wrong", modes=DISTINCT_MODES, basis=Basis.RULE)
 def test_cancelling_gradients(case: Case) -> None:
     """When gradients cancel in a moving average, its sign is 0."""
     recording = case.start(case.inputs.cancelling()).finish()
@@ -116,6 +122,7 @@ def _assert_follows_on_complex_weights(case: Case) -> None:
     paths=[Path.DENSE],
     needs=[Capability.COMPLEX],
     combinations=crossing.plain_and_each_option,
+    basis=Basis.RULE,
 )
 def test_complex_weights(case: Case) -> None:
     """A complex weight steps as its two parts would. A port without that support should raise."""
@@ -136,6 +143,7 @@ def test_complex_weights(case: Case) -> None:
     dtypes=["float32", "float64"],
     modes=DISTINCT_MODES,
     needs=[Capability.DEFAULT_DTYPE],
+    basis=Basis.RULE,
 )
 def test_default_dtype(case: Case) -> None:
     """The process's default dtype changes no step. Losing accuracy to a 16-bit one is a hazard."""

@@ -9,6 +9,7 @@ from optconform.harness import (
     STEP,
     UNLISTED,
     Action,
+    Basis,
     Capability,
     Case,
     Event,
@@ -131,7 +132,12 @@ def test_twin_names(case: Case) -> None:
     case.assert_follows_reference(case.inputs.trial([(4, 2)] * 2, 8, names=["twin"] * 2))
 
 
-@check("a gradient of None goes wrong", modes=MAIN_MODES, needs=[Capability.MISSING_GRADIENTS])
+@check(
+    "a gradient of None goes wrong",
+    modes=MAIN_MODES,
+    needs=[Capability.MISSING_GRADIENTS],
+    basis=Basis.LAW,
+)
 def test_missing_gradients(case: Case) -> None:
     """A variable without a gradient stays as it is, and the others go on."""
     gap = Event(Action.PARTIAL_STEP)
@@ -153,6 +159,7 @@ def test_changing_variable_lists(case: Case) -> None:
     paths=[Path.DENSE, Path.SPARSE, Path.REPEATS],
     modes=[Role.UNTRACED],
     needs=[Capability.MUTABLE_GRADIENTS],
+    basis=Basis.LAW,
 )
 def test_gradients_are_left_alone(case: Case) -> None:
     """A step keeps no gradient as its state. Writing to one is a hazard."""
@@ -161,10 +168,9 @@ def test_gradients_are_left_alone(case: Case) -> None:
     if Capability.REUSED_GRADIENTS in case.port.api.has:
         reusing = case.start(trial)
         for _ in trial.steps:
-            reusing.advance().adapter.overwrite_gradients()
+            reusing.advance().do("overwrite_gradients")
         case.require(
-            case.reference.agrees(reusing.recording)
-            or not case.reference.agrees(case.start(trial).finish()),
+            case.agrees(reusing.recording) or not case.agrees(case.start(trial).finish()),
             "it keeps a gradient without copying it, so zeroing that in place changes later steps",
         )
 

@@ -8,14 +8,17 @@ from optconform.harness import (
     DISTINCT_MODES,
     EVERY_MODE,
     TWO_SHAPES,
+    Basis,
     Capability,
     Case,
+    Habit,
     InverseTimeDecay,
     Mismatch,
     Path,
     Recording,
     Role,
     check,
+    laws,
 )
 
 
@@ -47,7 +50,7 @@ def test_mirrored_schedule(case: Case) -> None:
     )
 
 
-@check("loss scaling goes wrong", modes=EVERY_MODE, needs=[Capability.LOSS_SCALE])
+@check("loss scaling goes wrong", modes=EVERY_MODE, needs=[Capability.LOSS_SCALE], basis=Basis.RULE)
 def test_loss_scaling(case: Case) -> None:
     """A step that is skipped for an infinite gradient moves neither weights nor slots."""
     trial = case.inputs.trial([(6, 2)], 10)
@@ -61,11 +64,11 @@ def test_loss_scaling(case: Case) -> None:
     skipped = trial.with_gradients(lambda t, _, g: None if t in overflows else g)
     recording = Recording(skipped, played.before, played.after)
     try:
-        case.assert_followed(recording, step_count="per_variable")
+        case.assert_within_bound(recording, step_count="per_variable")
     except Mismatch:
         if not case.port.api.counts_skipped_steps:
             raise
-        case.assert_followed(recording, step_count="global")
+        case.assert_within_bound(recording, step_count="global")
 
 
 @check(
@@ -85,13 +88,15 @@ def test_xla(case: Case) -> None:
     paths=[Path.DENSE],
     modes=DISTINCT_MODES,
     needs=[Capability.CLOSURE],
+    basis=Basis.LAW,
 )
 def test_closure(case: Case) -> None:
     """A step calls its closure first, with autograd on. Not returning the loss is a hazard."""
-    trial = case.inputs.trial(TWO_SHAPES, 8)
-    returned = case.assert_follows_reference(
-        trial, through={Capability.CLOSURE}
-    ).adapter.wrong_loss()
+    laws.needs(not case.port.habit, "a step without a closure")
+    training = case.start(case.inputs.trial(TWO_SHAPES, 8), through={Capability.CLOSURE})
+    # Its twin has a closure too, for it may use the loss, and has the gradients beforehand.
+    case.assert_followed(training.finish(), laws.twin(case, habit=Habit.LOSS))
+    returned = training.adapter.wrong_loss()
     if returned:
         remedy = "return what the closure returned, for training loops log it"
         case.note_hazard(f"it returned {returned}", "a step does not return the loss", remedy)
@@ -102,6 +107,7 @@ def test_closure(case: Case) -> None:
     paths=[Path.DENSE],
     needs=[Capability.COMPILE],
     hazard_if_raises="keep the step count in a tensor, and branch on no tensor's value",
+    basis=Basis.LAW,
 )
 def test_compiled_step(case: Case) -> None:
     """A step that the framework has compiled follows the rule. Not compiling is a hazard."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, fields
 from numbers import Real
 from typing import Any, ClassVar, Mapping, TypeVar
@@ -30,6 +31,9 @@ class Settings:
     rank: ClassVar[int | None] = None
     # Ports may hand a matrix that is thinner than this, or far longer than wide, to another rule.
     shortest_side: ClassVar[int] = 0
+    # A weight with so many axes is refused, and none may have more elements than `largest`.
+    refused_ranks: ClassVar[tuple[int, ...]] = ()
+    largest: ClassVar[float] = math.inf
     # With its usual probes, so many first steps do not yet show all of its slots.
     quiet_steps: ClassVar[int] = 0
 

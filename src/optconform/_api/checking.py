@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any, Mapping
 
 from optconform._compare.comparing import compared
 from optconform._compare.results import Comparison
 from optconform.analysis import verdicts
 from optconform.analysis.errors import NoRule, TargetError
+from optconform.harness.plan import Plan
 from optconform.harness.run import Run
 from optconform.ports.identification import Identification, identification_of
 from optconform.ports.selection import Selection, name_of
 from optconform.ports.targets import load, load_ports
 from optconform.reference import Rule
+from optconform.report import files
 
 from .results import Report
 from .visiting import listed, visiting
@@ -22,26 +25,38 @@ def check(
     optimizer: Any,
     rule: str | type[Rule] | None = None,
     *,
+    against: Any = None,
     arguments: Mapping[str, Any] | None = None,
     variants: Mapping[str, Any] | None = None,
     unsupported: Mapping[str, str] | None = None,
     strict: bool = False,
     seed: int = 0,
     select: str = "",
+    script: str | os.PathLike[str] | None = None,
 ) -> Report:
     """Run the suite on a class, a factory, an `Implementation`, a target, or a list of those.
 
     The options are those of `optconform check`. `select` keeps the cases whose names contain each
-    of its words. Raises `TargetError` if there is nothing to judge, such as for want of a rule.
+    of its words. Raises `TargetError` if there is nothing to judge.
     """
-    selection = Selection(rule, arguments or {}, variants or {}, unsupported or {})
+    selection = Selection(rule, arguments or {}, variants or {}, unsupported or {}, against=against)
+    file = script and os.fspath(script)
+    sources = [each for each in (*listed(optimizer), rule, against) if isinstance(each, str)]
+    files.reserve([files.Output(file, is_script=True)], sources)
     with visiting():
         ports, left_out = load(listed(optimizer), selection)
-        run = Run(ports, lambda plan: f"check it again with select={plan.name!r}", seed)
+        run = Run(ports, _how_to_repeat, seed, with_script=bool(file))
     plans = [plan for plan in run.plans if all(word in plan.name for word in select.split())]
     results = list(map(visiting()(run.judge), plans))
     extent = verdicts.Extent(len(run.plans), True, [f"select={select!r}"] * bool(select), left_out)
-    return Report(verdicts.Verdicts.of(results, seed, strict, extent))
+    report = verdicts.Verdicts.of(results, seed, strict, extent)
+    if file and report.script:
+        files.write_whole(file, report.script)
+    return Report(report)
+
+
+def _how_to_repeat(plan: Plan) -> str:
+    return f"check it again with select={plan.name!r}"
 
 
 def identify(
@@ -53,7 +68,7 @@ def identify(
     """Say which rule and variants one optimizer implements. The result's `rule` may be None."""
     with visiting():
         try:
-            ports = load_ports([optimizer], Selection(rule, arguments or {}))
+            ports = load_ports([optimizer], Selection(rule, arguments or {}, needs_rule=True))
         except NoRule as error:
             return Identification(name_of(optimizer), None, _lines=[str(error)])
         if len(ports) != 1:

@@ -7,7 +7,7 @@ from typing import Any, Mapping, Sequence
 import pytest
 
 from optconform.analysis.errors import TargetError
-from optconform.analysis.results import NO_RULE, CaseResult, LeftOut
+from optconform.analysis.results import CANNOT_RUN, NO_RULE, CaseResult, LeftOut
 from optconform.harness.plan import Plan
 from optconform.harness.run import Run
 from optconform.plugin import transport
@@ -63,7 +63,7 @@ class _Unjudged:
     @classmethod
     def of(cls, member: LeftOut) -> _Unjudged:
         why = ": ".join(filter(None, [member.name, member.result, member.reason]))
-        return cls(member.name, why, fails=member.result != NO_RULE)
+        return cls(member.name, why, fails=member.result not in (NO_RULE, CANNOT_RUN))
 
     def packed(self) -> None:
         return None
@@ -76,6 +76,7 @@ def parametrize_with_checks(
     optimizers: Sequence[Any],
     rule: str | type[Rule] | None = None,
     *,
+    against: Any = None,
     arguments: Mapping[str, Any] | None = None,
     variants: Mapping[str, Any] | None = None,
     unsupported: Mapping[str, str] | None = None,
@@ -86,7 +87,7 @@ def parametrize_with_checks(
 
     The optimizers and the options are as for `check`.
     """
-    selection = Selection(rule, arguments or {}, variants or {}, unsupported or {})
+    selection = Selection(rule, arguments or {}, variants or {}, unsupported or {}, against=against)
     ports = []
     unjudged: list[_Unjudged] = []
     with visiting():

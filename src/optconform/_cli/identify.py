@@ -30,7 +30,8 @@ def add_commands(commands: Any) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    selection, timeout = Selection(options.impl_rule, options.impl_arg), options.impl_timeout
+    selection = Selection(options.impl_rule, options.impl_arg, needs_rule=True)
+    timeout = options.impl_timeout
     target = with_colon(options.target)
     if is_pattern(target):
         members = survey(target, selection, timeout)

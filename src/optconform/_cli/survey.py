@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Union
 
 from optconform.analysis.errors import TargetError
-from optconform.analysis.results import LeftOut
+from optconform.analysis.results import NO_RULE, LeftOut
 from optconform.plugin.cores import sharing_environment
 from optconform.ports.identification import Identification, identification_of
 from optconform.ports.selection import Selection, name_of
@@ -42,7 +42,7 @@ def survey(
             member = LeftOut.of(target, error)
         finally:
             idle.put(process)
-        result = member.result if isinstance(member, LeftOut) else member.rule
+        result = member.result if isinstance(member, LeftOut) else member.rule or NO_RULE
         sys.stderr.write(printable(f"[{next(done)}/{len(targets)}] {member.name}: {result}") + "\n")
         return member
 

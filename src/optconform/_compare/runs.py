@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import functools
-from dataclasses import replace
 from typing import Sequence
 
 import numpy as np
 
-from optconform.analysis.trial import Recording, Trial, Weight
+from optconform.analysis.trial import Trial, Weight
 from optconform.reference.settings import Settings
 
 STEPS = 200
@@ -31,16 +30,6 @@ def trial_of(kinds: Sequence[str], size: float) -> Trial:
         weights.append(Weight(name, "float64", start.astype(float), np.zeros(start.shape, bool)))
         columns.append([(np.float32(size) * g).astype(float) for g in gradients])
     return Trial(Settings(), weights, list(zip(*columns)))
-
-
-def turned(recording: Recording) -> Recording:
-    """A layer's matrix in one framework is its transpose in another."""
-    trial = recording.trial.with_gradients(lambda _, __, g: g.T)
-    weights = [replace(w, start=w.start.T, zeroed=w.zeroed.T) for w in trial.weights]
-    before, after = (
-        [[x.T for x in xs] for xs in own] for own in (recording.before, recording.after)
-    )
-    return Recording(replace(trial, weights=weights), before, after)
 
 
 @functools.lru_cache(maxsize=None)

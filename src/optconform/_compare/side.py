@@ -15,6 +15,7 @@ from optconform.contract.constructor import Constructor, UnmatchedArguments
 from optconform.contract.fixing import is_on
 from optconform.contract.implementation import Implementation
 from optconform.contract.spelling import (
+    COMPUTING,
     USUAL_NAMES,
     Holder,
     Spelling,
@@ -34,14 +35,12 @@ from optconform.reference.fields import with_values
 from optconform.reference.options import options_for
 from optconform.reference.settings import Settings
 
-from .runs import SHAPES, trial_of, turned
+from .runs import SHAPES, trial_of
 
 # By the rule's name for each, or else by its argument's name without underscores.
 Values = Dict[str, Any]
 # From the 1-based step to the epsilon that is assigned before it.
 MovingEpsilon = Optional[Callable[[int], float]]
-# These choose how the steps are computed, and not what they are.
-_NO_SETTINGS = {"params", "name", "foreach", "fused", "capturable", "differentiable", "jitcompile"}
 
 
 class Side:
@@ -147,7 +146,9 @@ class Side:
             trial = replace(
                 trial, settings=with_values(self._port.settings, epsilon=settings["epsilon"])
             )
-        turn = turned if port.api.framework.conventions.get("output_axis") else lambda x: x
+        turn = (
+            Recording.turned if port.api.framework.conventions.get("output_axis") else lambda x: x
+        )
         trial = turn(Recording(trial)).trial
         try:
             return turn(_played(port, trial, epsilon))
@@ -164,14 +165,14 @@ def _holders(constructor: Constructor) -> dict[str, Holder]:
         for holder in spelling.holders(setting):
             found.setdefault(holder.name, holder)
     for name in parameters_of(constructor.factory):
-        if plain(name) not in _NO_SETTINGS:
+        if plain(name) not in COMPUTING:
             found.setdefault(name, Holder(name, (plain(name),)))
     return found
 
 
 def _identified(target: Any, arguments: Mapping[str, Any]) -> Port | None:
     try:
-        return load_ports([target], Selection(arguments=arguments))[0]
+        return load_ports([target], Selection(arguments=arguments, needs_rule=True))[0]
     except (NoRule, NotModelled):
         return None
 

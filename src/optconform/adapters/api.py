@@ -10,7 +10,7 @@ from typing import Any, Callable, ContextManager, Iterable, Mapping
 
 from ..analysis.life import Action
 from .base import Adapter
-from .capabilities import Capability, Mode, Role
+from .capabilities import Capability, Habit, Mode, Role
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,8 +28,11 @@ class Framework:
     borrowed: Callable[[], ContextManager[Any]] = contextlib.nullcontext
     # A scope for ports that cannot be constructed outside a graph.
     graph_scope: Callable[[], ContextManager[Any]] = contextlib.nullcontext
-    # From what a port's `build` returned to an optimizer, where that takes one more call.
-    complete: Callable[[Any], Any] = lambda built: built
+    # From what a port's `build` returned to an optimizer, where that takes the weights.
+    complete: Callable[..., Any] = lambda built: built
+    # Seeds its generator. If that `lasts` and takes long, it is done only for a random port.
+    seed: Callable[[int], Any] = lambda seed: None
+    seed_lasts: bool = False
     # Matches the files whose frames only clutter a port's traceback.
     internals: str | None = None
     # The text of an exception, without what the framework wraps around it.
@@ -58,6 +61,7 @@ class Api:
     lacks_dtypes: Mapping[str, str] = field(default_factory=dict)
     # What can happen to its optimizers, beyond steps.
     actions: tuple[Action, ...] = ()
+    habits: tuple[Habit, ...] = ()
     # Whether the API's own loss-scale wrapper counts a step that it skips.
     counts_skipped_steps: bool = False
 

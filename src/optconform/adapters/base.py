@@ -12,7 +12,7 @@ import numpy as np
 
 from ..analysis.life import Group
 from ..analysis.trial import Gradient, Trial
-from .capabilities import Capability, Layout, Mode
+from .capabilities import Capability, Habit, Layout, Mode
 
 # Makes the port's optimizer. Keyword arguments replace hyperparameters by native objects.
 # Where the API wants them in the constructor, the one positional argument is the parameters.
@@ -49,6 +49,9 @@ class Setup:
     model: Any = None
     # An optimizer that is in use already, to drive in place of a new one.
     optimizer: Any = None
+    habit: Habit | None = None
+    # A load's cast of single numbers to the weights' dtype is undone.
+    keeps_scalars: bool = False
 
 
 @dataclass(frozen=True)
@@ -140,6 +143,26 @@ class Adapter(ABC):
         raise NotImplementedError
 
     def add_group(self, group: Group) -> None:
+        raise NotImplementedError
+
+    def group_settings(self) -> list[dict[str, str]]:
+        """Each group's entries but the weights, as text."""
+        raise NotImplementedError
+
+    def entries(self, settings: Mapping[str, Any]) -> Mapping[str, Any]:
+        """What users write into a group to give it these settings."""
+        return settings
+
+    @property
+    def evaluates(self) -> bool:
+        """Whether the optimizer has a mode for training, and another for evaluating."""
+        return False
+
+    def train(self, is_on: bool) -> None:  # noqa: B027
+        """Switch between those modes, if it has them."""
+
+    def unsafe_to_load(self, folder: Path) -> str | None:
+        """Why the framework's safe loader refuses a checkpoint, if it does."""
         raise NotImplementedError
 
     def duplicate(self, pickled: bool) -> None:

@@ -38,6 +38,10 @@ class Capability(enum.Enum):
     COMPILE = "compile"
     # One optimizer can load another's state without a file in between.
     LIVE_STATE = "live_state"
+    # Its loader has a mode that runs no code from the file.
+    SAFE_LOAD = "safe_load"
+    # An optimizer may have a mode for training, and another for evaluating.
+    EVALUATION = "evaluation"
     CONFIG = "config"
     LEGACY = "legacy"
     ITERATIONS = "iterations"
@@ -74,6 +78,15 @@ class Layout(enum.Enum):
 
     def __str__(self) -> str:
         return self.value
+
+
+class Habit(enum.Enum):
+    """What some optimizers need with each step, beside the gradients."""
+
+    # The loss, as a function or a value.
+    LOSS = enum.auto()
+    # Gradients that can be differentiated again.
+    GRAPH = enum.auto()
 
 
 class Role(enum.Enum):

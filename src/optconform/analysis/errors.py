@@ -21,6 +21,10 @@ class NotModelled(TargetError):
     """The target was given a setting that changes its steps, and that its rule does not have."""
 
 
+class CannotRun(TargetError):
+    """The target can be built, but takes no step in any of the ways that the suite knows."""
+
+
 class Crash(TargetError):
     """The port's process died or hung once the port was built, which is a fault."""
 
@@ -39,6 +43,7 @@ class SkipKind(enum.Enum):
     SUITE = "the suite cannot"
     OTHER_FAULT = "hidden by a fault"
     NOT_MODELLED = "not modelled"
+    NO_EFFECT = "no effect was seen"
     ABANDONED = "abandoned"
 
 

@@ -88,7 +88,7 @@ def _shares_root_with(
         return lambda other: other.reason == first.reason
     if first.outcome is Outcome.HAZARD:
         return lambda other: _problem(other).headline == problem.headline
-    if problem.trigger and not cause:
+    if problem.trigger and not (cause and problem.deviation):
         return lambda other: _problem(other).trigger == problem.trigger
     if cause:
         return lambda other: cause in _problem(other).causes

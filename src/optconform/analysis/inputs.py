@@ -9,7 +9,7 @@ from typing import Any, Callable, Sequence
 
 import numpy as np
 
-from optconform.reference import SparseGradient
+from optconform.reference import Rule, SparseGradient
 from optconform.reference.precision import FORMATS
 from optconform.reference.settings import Settings
 
@@ -21,12 +21,15 @@ TWO_SHAPES = ((8, 4), (7,))
 
 # What a sparse gradient names, in turn. With "repeats", each names some rows several times.
 _ROW_PATTERNS = ("some", "most", "one", "some", "none", "most", "all", "some")
+_PULLING_STEPS = 24
 
 
 class Inputs:
     """Makes trials for some settings, one dtype and path.
 
     In a dtype where the port `remembers_weights`, elements start at zero and are never set again.
+    Without a rule, the inputs are those of ordinary training, so that any optimizer can take them:
+    no weight or gradient is exactly zero, and the first gradients pull one way.
     """
 
     def __init__(
@@ -38,6 +41,7 @@ class Inputs:
         remembers_weights: Callable[[str], bool] = lambda dtype: False,
     ) -> None:
         self._remembers_weights = remembers_weights
+        self._has_rule = isinstance(settings, Rule)
         self.settings = settings
         self.dtype = dtype
         self.path = path
@@ -46,12 +50,12 @@ class Inputs:
 
     def trial(
         self,
-        shapes: Sequence[tuple[int, ...]] = ((8, 4),),
+        shapes: Sequence[tuple[int, ...]] = (),
         steps: int = 20,
         *,
         names: Sequence[str] = (),
         dtypes: Sequence[str] = (),
-        exponents: tuple[float, float] = (-5, 1.5),
+        exponents: tuple[float, float] | None = None,
         steady: bool = False,
         zeroed_share: float = 0.5,
         row_patterns: Sequence[str] = _ROW_PATTERNS,
@@ -63,6 +67,11 @@ class Inputs:
         gradients keep to. A share of the elements is zeroed before each step, and the rest run
         free. `changes` replace hyperparameters.
         """
+        shapes = shapes or (TWO_SHAPES[:1] if self._has_rule else TWO_SHAPES)
+        # Many right optimizers underflow in float16, and only a rule's bound can allow for that.
+        is_tender = not self._has_rule and "float16" in (self.dtype, *dtypes)
+        exponents = exponents or (-1 if is_tender else -5, 1.5)
+        envelopes = [1.0] * steps if steady or is_tender else _envelope(steps, self._has_rule)
         if self.path is not Path.DENSE:
             # A sparse gradient names rows that hold numbers.
             shapes = [shape for shape in shapes if shape and all(shape)]
@@ -73,11 +82,9 @@ class Inputs:
             sizes = 2 ** self._random.permutation(np.linspace(*exponents, weight.start.size))
             patterns = itertools.islice(itertools.cycle(row_patterns), i, None)
             weights.append(weight)
+            scaled = (sizes.reshape(shape) * envelope for envelope in envelopes)
             columns.append(
-                [
-                    self._gradient(weight, sizes.reshape(shape) * envelope, steady, next(patterns))
-                    for envelope in ([1.0] * steps if steady else _envelope(steps))
-                ]
+                [self._gradient(weight, x, steady, next(patterns), t) for t, x in enumerate(scaled)]
             )
         return Trial(replace(self.settings, **changes), weights, list(zip(*columns)))
 
@@ -116,6 +123,10 @@ class Inputs:
         size = int(np.prod(shape))
         zeroed = (np.arange(size) % 2 < 2 * zeroed_share).reshape(shape)
         start = FORMATS[dtype].round(self._signed(0.25, 1, shape))
+        if not self._has_rule:
+            # A small weight shows a small step.
+            small = FORMATS[dtype].round(start / 256)
+            return Weight(name, dtype, np.where(zeroed, small, start), np.zeros(shape, bool))
         if self._remembers_weights(dtype):
             return Weight(name, dtype, np.where(zeroed, 0.0, start), np.zeros(shape, bool))
         return Weight(name, dtype, start, zeroed)
@@ -124,14 +135,19 @@ class Inputs:
         signs = np.where(self._random.uniform(size=shape) < 0.5, -1, 1)
         return np.asarray(signs * self._random.uniform(low, high, shape))
 
-    def _gradient(self, weight: Weight, sizes: np.ndarray, steady: bool, pattern: str) -> Gradient:
+    def _gradient(
+        self, weight: Weight, sizes: np.ndarray, steady: bool, pattern: str, step: int
+    ) -> Gradient:
         rows = None if self.path is Path.DENSE else self._rows(weight.shape[0], pattern)
         if rows is not None:
             sizes = sizes[rows]
-        if steady:
-            values = sizes * self._signed(0.75, 1.25, np.shape(sizes))
-        else:
-            values = sizes * self._signed(0.25, 1.5, np.shape(sizes))
+        values = sizes * self._signed(*((0.75, 1.25) if steady else (0.25, 1.5)), np.shape(sizes))
+        if not self._has_rule:
+            # That wakes an optimizer that finds its own step size, which would then grow for ever.
+            pulls = self._random.uniform(size=np.shape(values)) < 0.75 * (step < _PULLING_STEPS)
+            way = np.sign(weight.start if rows is None else weight.start[rows])
+            values = np.where(pulls, np.abs(values) * way, values)
+        elif not steady:
             values = values * (self._random.uniform(size=values.shape) > 0.1)
         values = FORMATS[weight.dtype].round(values)
         return values if rows is None else SparseGradient(rows, values)
@@ -146,8 +162,8 @@ class Inputs:
         return np.asarray(rows)
 
 
-def _envelope(steps: int) -> list[float]:
+def _envelope(steps: int, falls_silent: bool) -> list[float]:
     """Large, then small so that second moments fall, then nothing at all, then large again."""
     small = range(steps // 3, 2 * steps // 3)
-    silent = 2 * steps // 3 if steps > 6 else None
+    silent = 2 * steps // 3 if steps > 6 and falls_silent else None
     return [0 if t == silent else 1 / 16 if t in small else 1 for t in range(steps)]

@@ -60,8 +60,8 @@ class Group:
 
     variables: tuple[int, ...]
     settings: Mapping[str, Any] = field(default_factory=dict)
-    # The rate that it was made with, if that is not the rule's.
-    first_rate: float | None = None
+    # Those that it was added with.
+    first_settings: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -70,6 +70,8 @@ class Step:
     number: int
     groups: tuple[Group, ...]
     gradients: tuple[Gradient, ...]
+    # How many saves came before it. For each, an optimizer with such modes is set to evaluate.
+    saves: int
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,7 @@ class Life:
     # The steps that its state descends from.
     steps: tuple[Step, ...] = ()
     played: int = 0
+    saves: int = 0
     saved: Life | None = None
 
     @property
@@ -107,7 +110,8 @@ class Life:
         if action in STEPS:
             return self._after_step(action)
         if action is Action.SAVE:
-            return replace(self, saved=replace(self, saved=None))
+            saved = replace(self, saved=None, saves=self.saves + 1)
+            return replace(saved, saved=saved)
         if action in LOADS:
             return self._after_load(action)
         if action is Action.SET:
@@ -127,11 +131,11 @@ class Life:
             UNLISTED if variable not in listed else None if variable == missing else gradient
             for variable, gradient in enumerate(self.material.steps[self.played])
         )
-        step = Step(self.played, self.groups, gradients)
+        step = Step(self.played, self.groups, gradients, self.saves)
         return replace(self, steps=(*self.steps, step), played=self.played + 1)
 
     def _after_load(self, action: Action) -> Life:
-        saved = self.saved or self
+        saved = self.saved or self.after(Event(Action.SAVE))
         loaded = replace(saved, played=self.played, saved=None, defaults={})
         if action is Action.ROLL_BACK:
             return replace(loaded, defaults=self.defaults)
@@ -148,7 +152,7 @@ class Life:
         # One group differs in every setting, and the next in none.
         for name in self.settable if new % 2 == 0 else ():
             group = self._changed(group, name)
-        group = replace(group, first_rate=group.settings.get("learning_rate"))
+        group = replace(group, first_settings=group.settings)
         return replace(self, groups=(*self.groups, group))
 
     def all_changed(self) -> dict[str, Any]:
@@ -187,7 +191,7 @@ class Life:
         unlisted = Group(()) if self.saves_settings else groups[0]
         group = next((group for group in groups if variable in group.variables), unlisted)
         usual = self.material.settings.learning_rate
-        first_rate = group.first_rate or usual
+        first_rate = group.first_settings.get("learning_rate", usual)
         if rates_as_stepped and group in groups[1:]:
             stepped = (g for step in self.steps for g in step.groups if variable in g.variables)
             first_rate = next(stepped).settings.get("learning_rate", usual)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 from dataclasses import replace
-from typing import Any, Callable, Union
+from typing import Any, Iterator, Sequence
 
 import numpy as np
 
@@ -15,7 +15,9 @@ from optconform.reference.precision import Precision
 from . import comparison
 from .claim import Claim
 from .comparison import Mismatch, PrecisionOf, require_agreement
-from .errors import BlindCase, Departure
+from .errors import BlindCase
+from .noise import Play, noise_in, strides_for
+from .sameness import require_close, require_equal
 from .trial import Recording, Trial
 from .variants import candidates
 
@@ -84,32 +86,31 @@ class ByRule:
 class ByTwin:
     """Holds the steps to those of a twin: the same port run in another way, or another port.
 
-    `twin` gives that one's run on a recording's inputs. If it `is_exact`, both round alike.
+    `twin` plays a trial. If it `is_exact`, both do the same arithmetic. Otherwise they may differ
+    by the twin's rounding noise, and by that of `itself`, the port, where it is another.
     """
 
-    def __init__(self, twin: Callable[[Recording], Recording], is_exact: bool = False) -> None:
-        self._twin, self._is_exact = twin, is_exact
+    def __init__(self, twin: Play, is_exact: bool = False, itself: Play | None = None) -> None:
+        self._twin, self._is_exact, self._itself = twin, is_exact, itself
 
-    def require(self, recording: Recording) -> None:
-        twin = self._twin(recording)
-        for i, weight in enumerate(recording.trial.weights):
-            ours, theirs = _steps(recording, i)[0], _steps(twin, i)[0]
-            apart = (ours != theirs) & ~(np.isnan(ours) & np.isnan(theirs))
-            if apart.any() and (self._is_exact or _difference(recording, twin, i) >= SAME):
-                sizes = np.where(apart, np.nan_to_num(np.abs(ours - theirs), nan=np.inf), 0)
-                at = np.unravel_index(np.argmax(apart if self._is_exact else sizes), apart.shape)
-                place = f"step {at[0] + 1}, {weight.name}{list(map(int, at[1:])) or ''}"
-                raise Departure(f"{place}: moved {ours[at]:.9g}, and its twin {theirs[at]:.9g}")
-        if not twin.has_moved:
-            raise BlindCase("the twin moves no weight, so nothing could have differed")
+    def require(self, recording: Recording, variables: Sequence[int] | None = None) -> None:
+        trial = recording.trial
+        variables = range(len(trial.weights)) if variables is None else variables
+        twin = self._twin(trial)
+        if self._is_exact:
+            return require_equal(recording, twin, variables)
+
+        def noises() -> Iterator[list[np.ndarray]]:
+            for stride in strides_for(trial):
+                for play in filter(None, [self._twin, self._itself]):
+                    yield noise_in(play, trial, stride)
+
+        require_close(recording, twin, variables, noises)
 
     def differences(self, recording: Recording) -> list[float]:
         """For each weight, the length of the difference over that of the longer steps."""
-        twin = self._twin(recording)
+        twin = self._twin(recording.trial)
         return [_difference(recording, twin, i) for i in range(len(recording.trial.weights))]
-
-
-Oracle = Union[ByRule, ByTwin]
 
 
 def _steps(recording: Recording, weight: int) -> tuple[np.ndarray, np.ndarray]:

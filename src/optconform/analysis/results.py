@@ -9,7 +9,18 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Mapping, Sequence
 
 from .comparison import Mismatch
-from .errors import Crash, NoRule, NotModelled, NotRun, SkipKind, TargetError, TooSlow, Violation
+from .errors import (
+    CannotRun,
+    Crash,
+    NoRule,
+    NotModelled,
+    NotRun,
+    SkipKind,
+    TargetError,
+    TooSlow,
+    Violation,
+)
+from .sameness import Apart
 from .trial import Path
 from .variants import Variants
 
@@ -41,6 +52,12 @@ class PortSummary:
     versions: Mapping[str, str]
     # Constructor arguments that no case passes.
     untried: Sequence[str] = ()
+    # The port whose steps stand in for a formula.
+    against: str | None = None
+    # Why no formula is judged, where its user did not ask for that.
+    formula: LeftOut | None = None
+    # It is one of a library's classes, few of which can be expected to have a rule.
+    is_member: bool = False
 
     @property
     def label(self) -> str:
@@ -49,12 +66,19 @@ class PortSummary:
 
 
 NO_RULE, CANNOT_BE_BUILT, NOT_JUDGED, FAULT = "no rule", "cannot be built", "not judged", "fault"
-_RESULTS = {NoRule: NO_RULE, NotModelled: NOT_JUDGED, TooSlow: NOT_JUDGED, Crash: FAULT}
+CANNOT_RUN = "cannot be run"
+_RESULTS = {
+    NoRule: NO_RULE,
+    CannotRun: CANNOT_RUN,
+    NotModelled: NOT_JUDGED,
+    TooSlow: NOT_JUDGED,
+    Crash: FAULT,
+}
 
 
 @dataclass(frozen=True)
 class LeftOut:
-    """A member of a library that no case is run on. Its `result` is one of the four above."""
+    """A class that no case is run on, or none of a formula. `result` is one of those above."""
 
     target: str
     result: str
@@ -63,7 +87,11 @@ class LeftOut:
     @classmethod
     def of(cls, target: str, error: TargetError) -> LeftOut:
         reason = error.reason if isinstance(error, NoRule) else str(error).splitlines()[0]
-        reason = re.sub(r"^\S+ (cannot be constructed|cannot be built|is not judged): ", "", reason)
+        reason = re.sub(
+            r"^\S+ (cannot be constructed|cannot be built|cannot be run|is not judged): ",
+            "",
+            reason,
+        )
         return cls(target, _RESULTS.get(type(error), CANNOT_BE_BUILT), reason)
 
     @property
@@ -114,6 +142,9 @@ class Problem:
     @classmethod
     def of(cls, violation: Violation, headline: str, variants: Variants | None) -> Problem:
         """A mismatch gets its causes if the port's `variants` are given."""
+        if isinstance(violation, Apart):
+            causes = list(filter(None, [violation.cause]))
+            return cls(headline, str(violation), violation.place, causes=causes)
         if not isinstance(violation, Mismatch):
             return cls(headline, str(violation))
         errors, bounds = violation.history()

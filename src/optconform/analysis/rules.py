@@ -53,6 +53,11 @@ def shape_for(rule: Settings, shape: tuple[int, ...]) -> tuple[int, ...]:
     """The nearest shape that the rule takes. An empty tensor has no mean and no direction."""
     if not _acts_by_element(without_options(rule)):
         shape = tuple(side or 1 for side in shape)
+    if len(shape) in rule.refused_ranks:
+        rank = next(rank for rank in (2, 1, 4) if rank not in rule.refused_ranks)
+        shape = (*shape, 3, 2, 2, 2)[:rank]
+    while np.prod(shape) > rule.largest:
+        shape = tuple((side + 1) // 2 for side in shape)
     if rule.rank is None:
         return shape
     shape = (2,) * (rule.rank - len(shape)) + shape

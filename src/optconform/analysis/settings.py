@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, Sequence
 
+from optconform.reference import Rule
 from optconform.reference.fields import LONGEST_MEMORY, hyperparameters_of
 from optconform.reference.settings import Settings
 
@@ -15,6 +16,8 @@ class Setting:
     value: Any
 
     def __str__(self) -> str:
+        if isinstance(self.value, bool):
+            return f"{self.field}_{self.value}"
         if not callable(self.value):
             return f"{self.field}_{self.value:g}"
         numbers = [f"{number:g}" for number in vars(self.value).values() if number is not None]
@@ -43,7 +46,30 @@ def smallest_slots(rule: Settings, but: Sequence[str] = ()) -> dict[str, Any]:
 
 
 def all_changed(rule: Settings, but: Sequence[str] = ()) -> dict[str, Any]:
-    return {s.field: s.value for s in reversed(other_numbers(rule)) if s.field not in but}
+    """Without a rule, nothing says which switches and counts go together, so they stay."""
+    others = [
+        s for s in other_numbers(rule) if isinstance(rule, Rule) or isinstance(s.value, float)
+    ]
+    return {s.field: s.value for s in reversed(others) if s.field not in but}
+
+
+def plain_and_each_other(rule: Settings) -> list[Setting | None]:
+    return [None, *each_other(rule)]
+
+
+def plain_and_each_switch(rule: Settings) -> list[Setting | None]:
+    return [None, *(setting for setting in each_other(rule) if isinstance(setting.value, bool))]
+
+
+def each_in_a_group(rule: Settings) -> list[Setting]:
+    return [setting for setting in each_other(rule) if setting.field in changeable(rule)]
+
+
+def each_other(rule: Settings) -> list[Setting]:
+    """One other value for each hyperparameter."""
+    return list({setting.field: setting for setting in reversed(other_numbers(rule))}.values())[
+        ::-1
+    ]
 
 
 def schedules(rule: Settings) -> list[Setting]:
@@ -53,6 +79,11 @@ def schedules(rule: Settings) -> list[Setting]:
 def plain_and_scheduled(rule: Settings) -> list[Setting | None]:
     """No setting, then one schedule: in some rules, nothing else shows the step count."""
     return [None, *schedules(rule)[:1]]
+
+
+def to_be_saved(rule: Settings) -> list[Setting | None]:
+    """A rule's probes differ from every default at once. Without one, each setting takes its turn."""
+    return plain_and_scheduled(rule) if isinstance(rule, Rule) else plain_and_each_other(rule)
 
 
 def defaults(rule: Settings, but: Sequence[str] = ()) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from typing import Any, Callable, Mapping, Sequence
 import numpy as np
 
 from optconform.reference import Rule, SparseGradient
+from optconform.reference.precision import FORMATS
 from optconform.reference.settings import Settings
 
 # An array, a `SparseGradient`, None (the variable is listed without one) or `UNLISTED`.
@@ -29,10 +30,14 @@ def is_missing(gradient: Gradient) -> bool:
     return gradient is None or gradient is UNLISTED
 
 
-def zeros_like(gradient: Gradient) -> Gradient:
+def with_numbers(gradient: Gradient, change: Callable[[np.ndarray], np.ndarray]) -> Gradient:
     if isinstance(gradient, SparseGradient):
-        return SparseGradient(gradient.indices, 0 * gradient.values)
-    return 0 * gradient
+        return SparseGradient(gradient.indices, change(gradient.values))
+    return gradient if is_missing(gradient) else change(gradient)
+
+
+def zeros_like(gradient: Gradient) -> Gradient:
+    return with_numbers(gradient, np.zeros_like)
 
 
 @dataclass(frozen=True)
@@ -64,6 +69,8 @@ class Trial:
     changes: Sequence[Sequence[Mapping[str, Any]]] = ()
     # For a variable that joins late with a step count of its own, the steps that it did not count.
     late_starts: Mapping[int, int] = field(default_factory=dict)
+    # With the step's number, it seeds the generators that a random optimizer draws from.
+    seed: int = 0
 
     @property
     def rule(self) -> Rule:
@@ -89,6 +96,20 @@ class Trial:
 
     def starting_at(self, values: Sequence[np.ndarray]) -> Trial:
         return replace(self, weights=[replace(w, start=x) for w, x in zip(self.weights, values)])
+
+    def summed(self) -> Trial:
+        """With each row of a sparse gradient named once."""
+
+        def once(_: int, variable: int, gradient: Gradient) -> Gradient:
+            if not isinstance(gradient, SparseGradient):
+                return gradient
+            rows, weight = np.unique(gradient.indices), self.weights[variable]
+            if len(rows) == len(gradient.indices):
+                return gradient
+            sums = gradient.to_dense(weight.shape)[rows]
+            return SparseGradient(rows, FORMATS[weight.dtype].round(sums))
+
+        return self.with_gradients(once)
 
     def tiled(self, *copies: int) -> Trial:
         """The same trial on variables that each hold so many `copies` of their rows."""
@@ -118,6 +139,8 @@ class Recording:
     trial: Trial
     before: list[list[np.ndarray]] = field(default_factory=list)
     after: list[list[np.ndarray]] = field(default_factory=list)
+    # Whatever took its last step. Only a script that tells the run again looks at that.
+    source: Any = field(default=None, compare=False, repr=False)
 
     def next_start(self) -> list[np.ndarray]:
         weights = self.trial.weights
@@ -129,10 +152,33 @@ class Recording:
         pairs = zip(itertools.chain(*self.before), itertools.chain(*self.after))
         return any((np.isfinite(after) & (after != before)).any() for before, after in pairs)
 
-    def is_like(self, other: Recording) -> bool:
-        """Whether two recordings of one trial are the same, but for rounding."""
+    @property
+    def is_finite(self) -> bool:
+        return all(np.isfinite(x).all() for x in itertools.chain(*self.after))
+
+    def moves(self, variable: int) -> np.ndarray:
+        """Each step of one variable."""
+        before, after = (np.array([x[variable] for x in xs]) for xs in (self.before, self.after))
+        with np.errstate(invalid="ignore"):
+            return np.asarray(after - before)
+
+    def is_like(self, other: Recording, exactly: bool = False) -> bool:
+        """Whether two recordings of one trial are the same: `exactly`, or but for rounding."""
         pairs = zip(itertools.chain(*self.after), itertools.chain(*other.after))
-        return all(np.allclose(x, y, equal_nan=True) for x, y in pairs)
+        slack = (0, 0) if exactly else (1e-5, 1e-8)
+        return all(np.allclose(x, y, *slack, equal_nan=True) for x, y in pairs)
+
+    def turned(self) -> Recording:
+        """A layer's matrix in one framework is its transpose in another."""
+        shapes = [weight.shape for weight in self.trial.weights]
+        trial = self.trial.with_gradients(
+            lambda _, i, g: with_numbers(
+                g.to_dense(shapes[i]) if isinstance(g, SparseGradient) else g, np.transpose
+            )
+        )
+        weights = [replace(w, start=w.start.T, zeroed=w.zeroed.T) for w in trial.weights]
+        before, after = ([[x.T for x in xs] for xs in own] for own in (self.before, self.after))
+        return Recording(replace(trial, weights=weights), before, after)
 
     def folded(self, trial: Trial, pick: Callable[..., Any]) -> Recording:
         """Reduce a recording of `trial.tiled(...)` to one of `trial`, with np.min or np.max."""

@@ -11,6 +11,7 @@ from typing import Any, Iterable, Mapping, Sequence
 from .errors import SkipKind
 from .findings import Finding, findings_in
 from .results import FAULT, NOT_JUDGED, CaseResult, LeftOut, Outcome, PortSummary
+from .trial import Path
 
 
 class Verdict(enum.Enum):
@@ -18,6 +19,8 @@ class Verdict(enum.Enum):
 
     FAILS = "does not conform"
     NOT_JUDGED = "not judged"
+    # It keeps the laws, and was held to no formula.
+    CONSISTENT = "consistent"
     KNOWN = "conforms except for known failures"
     CONFORMS = "conforms"
 
@@ -38,6 +41,12 @@ class PortVerdict:
     cases: Sequence[CaseResult]
     # The paths, modes or dtypes that hold every failure, and that the port could decline.
     declinable: Sequence[str]
+
+    @property
+    def idle_arguments(self) -> list[str]:
+        """Those that changed no step at another value."""
+        reasons = (str(case.reason) for case in self.cases if case.skip is SkipKind.NO_EFFECT)
+        return list(dict.fromkeys(reason.partition(": ")[2] for reason in reasons))
 
 
 @dataclass(frozen=True)
@@ -90,6 +99,12 @@ class Verdicts:
         return dict(sum(counters, collections.Counter()).most_common())
 
     @property
+    def script(self) -> str | None:
+        """That of the first finding that has one."""
+        scripts = (finding.problem.script for port in self.ports for finding in port.findings)
+        return next(filter(None, scripts), None)
+
+    @property
     def environment(self) -> dict[str, str]:
         return {name: v for port in self.ports for name, v in port.port.versions.items()}
 
@@ -97,11 +112,16 @@ class Verdicts:
 def _port_verdict(results: Sequence[CaseResult], strict: bool, finished: bool) -> PortVerdict:
     counts = {outcome: sum(r.outcome is outcome for r in results) for outcome in Outcome}
     port = results[0].port
-    is_modelled = port.rule and all(r.skip is not SkipKind.NOT_MODELLED for r in results)
     if counts[Outcome.FAILED] or (strict and counts[Outcome.HAZARD]):
         verdict = Verdict.FAILS
-    elif counts[Outcome.ERROR] or not (counts[Outcome.PASSED] and finished and is_modelled):
+    elif (
+        counts[Outcome.ERROR]
+        or not (counts[Outcome.PASSED] and finished)
+        or _lacks_formula(results)
+    ):
         verdict = Verdict.NOT_JUDGED
+    elif not (port.rule or port.against):
+        verdict = Verdict.CONSISTENT
     else:
         verdict = Verdict.KNOWN if counts[Outcome.KNOWN_FAILURE] else Verdict.CONFORMS
     found = {name: value for result in results for name, value in result.variants.items()}
@@ -117,6 +137,16 @@ def _port_verdict(results: Sequence[CaseResult], strict: bool, finished: bool) -
         results,
         _declinable(results),
     )
+
+
+def _lacks_formula(results: Sequence[CaseResult]) -> bool:
+    """Whether its user expects a verdict on the formula, and none can be given."""
+    port = results[0].port
+    if port.formula:
+        return not port.is_member or port.formula.result == NOT_JUDGED
+    plain = [r for r in results if port.against and r.is_basic and r.path is Path.DENSE]
+    is_blind = bool(plain) and all(result.skip for result in plain)
+    return is_blind or any(result.skip is SkipKind.NOT_MODELLED for result in results)
 
 
 def _declinable(results: Sequence[CaseResult]) -> Sequence[str]:

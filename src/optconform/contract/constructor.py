@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import functools
 from numbers import Real
-from typing import Any, Container, Mapping, Sequence
+from typing import Any, Container, Iterable, Mapping, Sequence
 
+from optconform.reference import Rule
 from optconform.reference.fields import hyperparameters_of
 from optconform.reference.settings import Settings
 
-from .spelling import VARIABLES, Holder, Spelling, parameters_of, required_by, signatures
+from .signature import settings_of, steady_arguments
+from .spelling import VARIABLES, Holder, Spelling, is_rate, parameters_of, required_by, signatures
 
 
 class UnmatchedArguments(ValueError):
@@ -30,6 +32,7 @@ class Constructor:
     def __init__(self, factory: Any, rule: type[Settings], fixed: Mapping[str, Any]) -> None:
         self.factory, self.rule, self.fixed = factory, rule, dict(fixed)
         firsts = [name for layer in signatures(factory) for name in [*layer][:1]]
+        self.parameters = parameters_of(factory)
         self.takes_parameters = any(name in VARIABLES for name in firsts)
         # The arguments that take hyperparameters.
         self.match: dict[str, Holder] = {}
@@ -66,12 +69,25 @@ class Constructor:
             values = {field: getattr(h, field) for field in holder.settings}
             if values[holder.settings[0]] is not None:
                 arguments[name] = holder.write(values)
-        return arguments
+        # A class need not accept every argument that its parents do, and so gets no needless one.
+        return {
+            n: x for n, x in arguments.items() if n in self.fixed or not self._is_needless(n, x)
+        }
+
+    def _is_needless(self, name: str, value: Any) -> bool:
+        if issubclass(self.rule, Rule) or is_rate(name):
+            return False
+        return isinstance(value, (Real, tuple)) and value == self.parameters[name].default
+
+    @classmethod
+    def without_rule(cls, factory: Any, given: Mapping[str, Any]) -> Constructor:
+        fixed = steady_arguments(factory, given)
+        return cls(factory, settings_of(factory, fixed), fixed)
 
     @property
     def own_values(self) -> dict[str, Any]:
         """The hyperparameters with which its user runs it: as given, or else at its defaults."""
-        found, parameters = {}, parameters_of(self.factory)
+        found, parameters = {}, self.parameters
         for name, holder in self.match.items():
             found.update(_numbers(holder, self.fixed.get(name, parameters[name].default)))
         return found
@@ -97,14 +113,17 @@ class Constructor:
 
     def spelled(self, more: Mapping[str, str]) -> str:
         """The call, in which `more` arguments take the fields of these names."""
-        return f"{self._name}({', '.join(self._spelled(more))})"
+        return self.called(self._spelled(more))
+
+    def called(self, arguments: Iterable[str]) -> str:
+        return f"{self._name}({', '.join([*['params'] * self.takes_parameters, *arguments])})"
 
     @property
     def _name(self) -> str:
         return str(getattr(self.factory, "__name__", "optimizer"))
 
     def _spelled(self, more: Mapping[str, str]) -> list[str]:
-        arguments = ["params"] * self.takes_parameters
+        arguments = []
         match = {**self.match, **{name: Holder(name, (field,)) for name, field in more.items()}}
         for name, fields, is_negated in match.values():
             value = "-" * is_negated + ", ".join(f"h.{field}" for field in fields)
@@ -118,7 +137,7 @@ class Constructor:
             for field, spec in hyperparameters_of(self.rule).items()
             if field not in matched and not spec.optional
         ]
-        call = f"{self._name}({', '.join(self._spelled({}) + unmatched)})"
+        call = self.called(self._spelled({}) + unmatched)
         built_in = self.rule.__module__.startswith("optconform.")
         return (
             f"cannot match the arguments of {self._name} to {self.rule.__name__}: "

@@ -19,8 +19,8 @@ class Implementation:
     """An optimizer that claims to follow `rule`. It claims every capability unless it says not.
 
     Attributes:
-        rule: A rule class, such as `reference.Adam`. With None, the optimizer can be held only
-            to itself, and never conforms.
+        rule: A rule class, such as `reference.Adam`. With None, the optimizer is held to the laws
+            alone, and is at best consistent.
         build: Makes a new optimizer from `h`, which has the rule's hyperparameters as attributes.
             An optional one that `build` never reads is "not offered". Where the optimizer takes
             the parameters in its constructor, it returns a function from them to the optimizer.
@@ -56,8 +56,10 @@ class Implementation:
         """
         _require_rule(rule)
         given = arguments or {}
-        fixed = next(fixed_arguments(optimizer, rule, given)) if rule else given
-        return cls(rule, Constructor(optimizer, rule or Settings, fixed), **fields)
+        if rule is None:
+            return cls(None, Constructor.without_rule(optimizer, given), **fields)
+        fixed = next(fixed_arguments(optimizer, rule, given))
+        return cls(rule, Constructor(optimizer, rule, fixed), **fields)
 
     def __post_init__(self) -> None:
         _require_rule(self.rule)

@@ -21,7 +21,11 @@ USUAL_NAMES = {
 # No setting of a rule, but an argument that chooses one of its variants.
 DECAY_SWITCH = "decoupled_decay"
 _NAMES = {**USUAL_NAMES, DECAY_SWITCH: (*DECOUPLING, "decouple_wd", "decoupled_wd")}
-VARIABLES = ("params", "parameters")
+# A first argument of such a name takes the weights: as a list, with their names, or as a model.
+NAMED, MODELS = ("named_parameters", "named_params"), ("model", "module", "net")
+VARIABLES = ("params", "parameters", "param_groups", *NAMED, *MODELS)
+# These choose how the steps are computed, and not what they are.
+COMPUTING = {"params", "name", "foreach", "fused", "capturable", "differentiable", "jitcompile"}
 _NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 
 

@@ -3,15 +3,15 @@
 from optconform.reference import InverseTimeDecay, SparseGradient
 
 from ..adapters.calls import PortError
-from ..adapters.capabilities import Capability, Layout, Role
+from ..adapters.capabilities import Capability, Habit, Layout, Role
 from ..analysis import settings
 from ..analysis.comparison import Mismatch
 from ..analysis.inputs import TWO_SHAPES
 from ..analysis.life import STEP, Action, Event, Group, other_values
 from ..analysis.rules import is_elementwise, takes
-from ..analysis.trial import UNLISTED, Path, Recording
+from ..analysis.trial import UNLISTED, Path, Recording, Trial, with_numbers, zeros_like
 from ..ports.training import Training
-from . import clocks, crossing, life
+from . import clocks, crossing, laws, life, other_port
 from .case import NARROW_FLOAT64, Case
 from .declaration import (
     BASIC_HEADLINES,
@@ -20,6 +20,7 @@ from .declaration import (
     FLOATS,
     FREE_RUNNING,
     MAIN_MODES,
+    Basis,
     check,
 )
 
@@ -35,10 +36,12 @@ __all__ = [
     "TWO_SHAPES",
     "UNLISTED",
     "Action",
+    "Basis",
     "Capability",
     "Case",
     "Event",
     "Group",
+    "Habit",
     "InverseTimeDecay",
     "Layout",
     "Mismatch",
@@ -48,12 +51,17 @@ __all__ = [
     "Role",
     "SparseGradient",
     "Training",
+    "Trial",
     "check",
     "clocks",
     "crossing",
     "is_elementwise",
+    "laws",
     "life",
+    "other_port",
     "other_values",
     "settings",
     "takes",
+    "with_numbers",
+    "zeros_like",
 ]

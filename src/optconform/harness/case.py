@@ -12,17 +12,19 @@ from ..adapters.base import QUANTISED, Setup
 from ..adapters.calls import PortError
 from ..adapters.capabilities import Capability, Role
 from ..analysis.comparison import Mismatch
-from ..analysis.errors import BlindCase, NotRun, SkipKind, Violation
-from ..analysis.oracles import ByRule, ByTwin, Oracle
+from ..analysis.errors import BlindCase, Departure, NotRun, SkipKind, Violation
+from ..analysis.oracles import ByRule
 from ..analysis.results import Problem
 from ..analysis.rules import is_elementwise, takes
 from ..analysis.storage import Storage
 from ..analysis.trial import Recording, Trial, is_missing
 from ..ports.blame import one_line
 from ..ports.probing import claim_of, inputs_for, runs_in, storage_of
-from ..ports.training import Training
+from ..ports.training import Journal, Training
+from .declaration import Basis
 from .endings import Told
 from .plan import Plan
+from .twins import Plainly, Twins
 
 # Under a rule over a whole tensor. The bound of a longer sum would be too wide.
 _MOST_ELEMENTS = 70_000
@@ -47,6 +49,11 @@ class Case:
         # It ends in this if nothing else goes wrong.
         self.hazard: Told | None = None
         self.was_careful = False
+        self.twins = Twins(plan)
+        # Words for the plainer cases whose failure would account for this one's.
+        self.foundations: list[str] = []
+        # All that was done to the optimizers of the latest attempt.
+        self.journal: Journal = []
         self._trainings: list[Training] = []
         self._open = contextlib.ExitStack()
 
@@ -61,19 +68,9 @@ class Case:
         """For what only a formula can tell."""
         return ByRule(claim_of(self.port))
 
-    @property
-    def oracle(self) -> Oracle:
-        """The port's rule, or else its own plain run."""
-        if self.port.rule_name:
-            return self.reference
-        # Another layout may change the order of a sum.
-        return ByTwin(self._plain_run, Capability.LAYOUTS not in self.plan.conditions.needs)
-
-    def _plain_run(self, recording: Recording) -> Recording:
-        return self.port.record(recording.trial.starting_at(recording.before[0]), Setup(self.mode))
-
     def builds_on(self, *words: str) -> None:
         """Skip if the port declines, or is known to fail, the plainer cases with these words."""
+        self.foundations += words
         plainer, port = replace(self.plan.conditions, labels=words), self.port.implementation
         reasons = {**port.unsupported, **port.known_failures}
         why = plainer.reason_in(
@@ -104,7 +101,7 @@ class Case:
         """Build a new optimizer and variables. The `options` are those of `Setup`."""
         setup = Setup(self.mode, **options)
         self.started.append((trial, setup))
-        training = self._open.enter_context(self.port.start(trial, setup))
+        training = self._open.enter_context(self.port.start(trial, setup, self.journal))
         self._trainings.append(training)
         self._open.callback(self._trainings.pop)
         return training
@@ -112,7 +109,7 @@ class Case:
     @contextlib.contextmanager
     def briefly(self) -> Iterator[None]:
         """What is started within is closed at its end."""
-        earlier = self._open
+        earlier, self.journal = self._open, []
         try:
             with contextlib.ExitStack() as self._open:
                 yield
@@ -137,10 +134,31 @@ class Case:
         self.assert_followed(recording.folded(trial, np.min))
         self.assert_followed(recording.folded(trial, np.max))
 
-    def assert_followed(self, recording: Recording, **variants: Any) -> None:
+    def assert_followed(self, recording: Recording, twin: Plainly | None = None) -> None:
+        """By all that the check's basis names. A law's `twin` is the plain run, unless it is given."""
+        basis = self.plan.check.basis
+        if self.plan.has_rule:
+            self.assert_within_bound(recording)
+            if basis is Basis.EXACT_LAW:
+                with contextlib.suppress(NotRun):
+                    self.twins.require_law(recording, twin, is_exact=True)
+        elif basis.is_law or not self.port.against:
+            self.twins.require_law(recording, twin, is_exact=basis is Basis.EXACT_LAW)
+        else:
+            self.twins.require_steps_of_the_other(recording)
+
+    def agrees(self, recording: Recording) -> bool:
+        if self.plan.has_rule:
+            return self.reference.agrees(recording)
+        with contextlib.suppress(Departure):
+            self.twins.require_law(recording, is_exact=True)
+            return True
+        return False
+
+    def assert_within_bound(self, recording: Recording, **variants: Any) -> None:
         """`variants` override those that the port was found to have."""
-        with self._within_the_oracles_limits(recording.trial):
-            narrow = self.oracle.require(recording, **variants)
+        with self._within_the_bounds_limits(recording.trial):
+            narrow = self.reference.require(recording, **variants)
         if narrow:
             self.note_hazard(narrow, NARROW_FLOAT64.headline, str(NARROW_FLOAT64.remedy))
 
@@ -160,7 +178,7 @@ class Case:
         first: Mismatch | None = None
         for recording, variants in ways:
             try:
-                return self.assert_followed(recording, **variants)
+                return self.assert_within_bound(recording, **variants)
             except Mismatch as mismatch:
                 first = first or mismatch
             except (BlindCase, NotRun):
@@ -173,9 +191,9 @@ class Case:
     def assert_careful(self, recording: Recording, as_dtype: str | None = None) -> None:
         """Hold the port to the tighter bound of one without hazards, in its dtype or another."""
         if self.plan.is_control:
-            return self.assert_followed(recording)
+            return self.assert_within_bound(recording)
         self.was_careful = True
-        with self._within_the_oracles_limits(recording.trial):
+        with self._within_the_bounds_limits(recording.trial):
             self.reference.require_careful(recording, as_dtype)
 
     def assert_goes_downhill(self, trial: Trial) -> None:
@@ -194,7 +212,7 @@ class Case:
         return False
 
     @contextlib.contextmanager
-    def _within_the_oracles_limits(self, trial: Trial) -> Iterator[None]:
+    def _within_the_bounds_limits(self, trial: Trial) -> Iterator[None]:
         try:
             yield
         except Mismatch as mismatch:
@@ -204,7 +222,7 @@ class Case:
                 ) from mismatch
             raise
         except BlindCase as blind:
-            why = self._why_blunt(trial) if self.port.rule_name else "where no weight moves"
+            why = self._why_blunt(trial)
             if self.plan.check.is_basic or not why:
                 raise
             raise NotRun(SkipKind.SUITE, f"see a wrong step {why}") from blind

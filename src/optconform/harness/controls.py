@@ -85,7 +85,7 @@ def _error_in(case: Case, trial: Trial) -> float | None:
     """As a share of a step: 0 within the bound, and None if the run does not tell."""
     with contextlib.suppress(PortError, Violation, NotRun, BlindCase):
         try:
-            case.assert_followed(case.port.record(trial, Setup(_ordinary_mode(case))))
+            case.assert_within_bound(case.port.record(trial, Setup(_ordinary_mode(case))))
         except Mismatch as mismatch:
             deviation = Problem.of(mismatch, "", None).deviation
             return deviation.size if deviation else None

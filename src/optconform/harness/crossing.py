@@ -7,7 +7,7 @@ from typing import Any, Callable, Iterator
 
 from ..adapters.capabilities import Capability, Layout, Role
 from ..analysis.pairwise import Row, pairwise
-from ..analysis.settings import ends, switched_off
+from ..analysis.settings import ends, plain_and_each_other, switched_off
 from ..analysis.trial import Path
 from ..ports.conditions import Conditions
 from ..ports.port import Port
@@ -32,6 +32,21 @@ def plain_and_each_option(port: Port) -> Iterator[Row]:
     for options in [(), *([option] for option in port.offer.optional)]:
         for mode in port.api.modes_for([Role.DISTINCT]):
             yield {"options": options, "mode": mode}
+
+
+def each_fast_path(port: Port) -> Iterator[Row]:
+    """Only a mode that an argument chooses has code of its own for each setting."""
+    for mode in port.api.modes_for([Role.ORDINARY]):
+        if mode is not port.api.usual_mode:
+            chosen = [name for name, on in mode.arguments.items() if on]
+            is_own_code = chosen and set(chosen) <= set(port.builder.parameters)
+            for setting in plain_and_each_other(port.settings) if is_own_code else [None]:
+                yield {"mode": mode, "setting": setting}
+
+
+def maximizing(port: Port) -> Iterator[Row]:
+    if getattr(port.settings, "maximize", None) is False:
+        yield from ({"mode": mode} for mode in port.api.modes_for([Role.DISTINCT]))
 
 
 def each_in_groups(port: Port) -> Iterator[Row]:

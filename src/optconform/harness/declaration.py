@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import importlib
 import pkgutil
 from dataclasses import dataclass
@@ -29,7 +30,7 @@ BASIC_HEADLINES = {
 FREE_RUNNING = "the update is wrong when the weights are not reset between steps"
 
 # A report leads with the earliest failure, so the plainest checks come first.
-_LEADING_TOPICS = ["test_dense", "test_sparse", "test_values"]
+_LEADING_TOPICS = ["test_dense", "test_laws", "test_sparse", "test_values"]
 _CLOSING_TOPICS = ["test_life", "test_options"]
 
 CheckFunction = Callable[..., None]
@@ -38,6 +39,32 @@ Settings = Callable[[Any], Sequence[Optional[Setting]]]
 Axis = Union[Sequence[Any], Callable[[Port], Sequence[Any]]]
 # Points that are not a product. Each sets any of path, dtype, mode, options and the extra axes.
 Combinations = Callable[[Port], Iterable[Mapping[str, Any]]]
+
+
+class Basis(enum.Enum):
+    """What can judge a check."""
+
+    # A rule, or else the port that was named with --against.
+    FORMULA = enum.auto()
+    # Only a rule's bound.
+    RULE = enum.auto()
+    # Only the port that was named with --against.
+    OTHER_PORT = enum.auto()
+    # The port's rule, if it has one, and its own plain run, bit for bit.
+    EXACT_LAW = enum.auto()
+    # The port's rule, or else its own plain run, within its rounding noise.
+    LAW = enum.auto()
+    # The same, for a law that a rule's other checks already imply.
+    LAW_WITHOUT_RULE = enum.auto()
+
+    @property
+    def is_law(self) -> bool:
+        return self in (Basis.EXACT_LAW, Basis.LAW, Basis.LAW_WITHOUT_RULE)
+
+    def serves(self, port: Port) -> bool:
+        if port.rule_name:
+            return self not in (Basis.OTHER_PORT, Basis.LAW_WITHOUT_RULE)
+        return self.is_law or (self is not Basis.RULE and bool(port.against))
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +82,7 @@ class Check:
     hazard_if_raises: str | None
     is_basic: bool
     in_full: bool
-    is_law: bool
+    basis: Basis
     keeps: Sequence[str]
 
     def __post_init__(self) -> None:
@@ -86,7 +113,7 @@ def check(
     hazard_if_raises: str | None = None,
     is_basic: bool = False,
     in_full: bool = False,
-    is_law: bool = False,
+    basis: Basis = Basis.FORMULA,
     combinations: Combinations | None = None,
     keeps: Sequence[str] = (),
     **extras: Axis,
@@ -99,13 +126,13 @@ def check(
     does so only for exceptions. A check `is_basic` if its failure accounts for those of others.
     Each of `extras` is one more axis and an argument: its values, or a function from the port
     to them. `combinations` gives the cases one by one instead, and the report then names the
-    smallest that fails, which has the options that the check `keeps`. A check `is_law` if a twin
-    can judge it, so that it also runs for a port without a rule.
+    smallest that fails, which has the options that the check `keeps`. Its `basis` says what can
+    judge it, and so for which ports it runs.
     """
 
     def declare(function: CheckFunction) -> CheckFunction:
         axes = paths, dtypes, modes, needs, settings, extras, combinations
-        kind = hazard, hazard_if_raises, is_basic, in_full or is_basic, is_law, keeps
+        kind = hazard, hazard_if_raises, is_basic, in_full or is_basic, basis, keeps
         vars(function)["optconform_check"] = Check(function, headline, *axes, *kind)
         return function
 

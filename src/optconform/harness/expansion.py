@@ -17,7 +17,7 @@ from .plan import Plan
 
 
 def plans_of(check: Check, port: Port, seed: int = 0) -> Iterator[Plan]:
-    if not (port.rule_name or check.is_law):
+    if not check.basis.serves(port):
         return
     for point in check.combinations(port) if check.combinations else _product(check, port):
         plan = Plan(

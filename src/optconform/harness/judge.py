@@ -12,14 +12,19 @@ from ..adapters.capabilities import Role
 from ..analysis.comparison import Mismatch
 from ..analysis.errors import BlindCase, NotRun, SkipKind, TargetError, Violation
 from ..analysis.results import CaseResult, Outcome, Problem
+from ..analysis.sameness import Apart
+from ..analysis.trial import is_missing
 from ..ports import blame, unmodelled
 from ..ports.probing import claim_of, runs_in
 from ..ports.refusals import refusal
 from . import controls, crossing
 from .case import Case
+from .declaration import all_checks
 from .endings import Told
+from .expansion import plans_of
 from .plan import Plan
 from .script import reproducing_script
+from .side_by_side import side_by_side
 
 
 def judge(plan: Plan, with_script: bool = False) -> CaseResult:
@@ -67,13 +72,16 @@ def _as_told(told: Told) -> Problem:
 
 def _ending(case: Case, error: Violation | PortError, with_script: bool) -> Problem | NotRun:
     if isinstance(error, Told):
-        return (None if error.remedy else _unmodelled(case, error.error)) or _as_told(error)
+        if error.remedy:
+            return _as_told(error)
+        skip = _unmodelled(case, error.error) or _excuse(case, error.error)
+        return skip or _with_script(case, error.error, _as_told(error), with_script)
     refused = _refusal(case, error)
     raised = isinstance(error, PortError)
     remedy = case.plan.check.hazard or (case.plan.check.hazard_if_raises if raised else None)
     if refused or remedy:
         return refused or _unless_conforming(case) or _hazard(case, error, str(remedy))
-    skip = _unmodelled(case, error)
+    skip = _unmodelled(case, error) or _excuse(case, error)
     if skip:
         return skip
     problem = _fault(case, error)
@@ -82,15 +90,63 @@ def _ending(case: Case, error: Violation | PortError, with_script: bool) -> Prob
         if least.own_axes:
             headline = f"{crossing.in_words(least)}: {problem.headline}"
             problem = replace(problem, headline=headline, trigger=crossing.trigger_of(least))
-    return replace(
-        problem, script=reproducing_script(case, error, problem) if with_script else None
-    )
+    return _with_script(case, error, problem, with_script)
+
+
+def _with_script(case: Case, error: Exception, problem: Problem, is_wanted: bool) -> Problem:
+    if not is_wanted:
+        return problem
+    script = reproducing_script(case, error, problem) if case.plan.has_rule else None
+    return replace(problem, script=script or side_by_side(case.plan, problem))
 
 
 def _refusal(case: Case, error: Violation | PortError) -> Problem | NotRun | None:
     if not isinstance(error, PortError):
         return None
-    return refusal(case.plan.conditions, *case.started[-1])
+    refused = refusal(case.plan.conditions, *case.started[-1])
+    return refused or (None if case.port.rule_name else _refusal_without_rule(case, error))
+
+
+def _refusal_without_rule(case: Case, raised: PortError) -> NotRun | None:
+    """Nothing says which weights, dtypes and settings it is meant for, unless another port does."""
+    port, trial = case.port, case.started[-1][0]
+    witness = port if case.plan.check.basis.is_law else port.against or port
+    is_loaded = any(call.name == "restore" for call in case.journal)
+    if witness is port and not is_loaded and blame.is_deliberate(raised):
+        return NotRun(SkipKind.NOT_OFFERED, blame.one_line(raised.error))
+    is_usual = trial.settings == port.settings and case.dtype == "float32"
+    plain = replace(trial, steps=trial.steps[:1]) if is_usual and witness is port else trial
+    if any(is_missing(gradient) for step in plain.steps for gradient in step) and witness is port:
+        return None
+    try:
+        case.twins.plainly(witness, plain)
+    except (PortError, NotRun) as error:
+        if isinstance(error, NotRun):
+            return error
+        whose = f", by {witness.label}" * (witness is not port)
+        return NotRun(SkipKind.NOT_OFFERED, blame.one_line(error.error) + whose)
+    return None
+
+
+def _excuse(case: Case, error: Violation | PortError) -> NotRun | None:
+    """Without a rule no cause is known, so a failure is put down to a plainer check that fails."""
+    if case.port.rule_name:
+        return None
+    if isinstance(error, PortError):
+        refused = _refusal_without_rule(case, error)
+        if refused:
+            return refused
+    known, modes = case.port.known, (case.mode, case.port.api.usual_mode)
+    for check in all_checks():
+        if check.name in case.foundations and check is not case.plan.check:
+            key = "fails", check, case.mode, case.plan.seed
+            if key not in known:
+                known[key] = False
+                plans = (x for x in plans_of(check, case.port, case.plan.seed) if x.mode in modes)
+                known[key] = any(judge(x).outcome is Outcome.FAILED for x in plans)
+            if known[key]:
+                return NotRun(SkipKind.OTHER_FAULT, f"{check.name} fails")
+    return None
 
 
 def _unmodelled(case: Case, error: Violation | PortError) -> NotRun | None:
@@ -118,7 +174,15 @@ def _fault(case: Case, error: Violation | PortError) -> Problem:
     if isinstance(error, PortError):
         return blame.problem_of(error)
     if not isinstance(error, Mismatch):
-        return Problem(case.plan.check.headline, str(error))
+        problem = Problem.of(error, case.plan.check.headline, None)
+        if not isinstance(error, Apart):
+            return problem
+        headline, other = problem.headline, case.port.against
+        if other:
+            headline = headline.replace("the rule", other.label)
+        if case.setting:
+            headline = f"with {case.setting}: {headline}"
+        return replace(problem, headline=headline, trigger=problem.headline)
     problem = Problem.of(error, case.plan.check.headline, claim_of(case.port).variants)
     if not problem.causes and _is_erratic(case):
         problem = replace(problem, causes=["equal runs give different results, as in a race"])
@@ -172,7 +236,7 @@ def _unless_conforming(case: Case) -> NotRun | None:
         name: getattr(case.port.settings, name) for name in case.plan.conditions.hyperparameters
     }
     try:
-        if case.plan.check.hazard:
+        if case.plan.check.hazard and case.plan.has_rule:
             case.assert_follows_reference(case.inputs.trial(**usual))
     except (Violation, PortError) as error:
         refused = _refusal(case, error)

@@ -27,6 +27,12 @@ class Plan:
     seed: int
     # It repeats a hazard's case under the ordinary bound, to see whether that is a fault instead.
     is_control: bool = False
+    # It leaves the rule aside, to find two runs that a script can put side by side.
+    is_by_twin: bool = False
+
+    @property
+    def has_rule(self) -> bool:
+        return bool(self.port.rule_name) and not self.is_by_twin
 
     @property
     def own_axes(self) -> list[str]:

@@ -24,7 +24,12 @@ def _repeated(metavar: str, help: str) -> dict[str, Any]:
 OPTIONS: dict[str, dict[str, Any]] = {
     "rule": {
         "metavar": "RULE",
-        "help": "a rule's name, such as adam, adamw, sgd or muon, or file.py:YourRule",
+        "help": "a rule's name, such as adam, adamw, sgd or muon, or file.py:YourRule; "
+        "none for the laws alone",
+    },
+    "against": {
+        "metavar": "TARGET",
+        "help": "a plain implementation whose steps stand in for a formula",
     },
     "arg": _repeated("NAME=VALUE", "a fixed argument for a bare class's constructor"),
     "variant": _repeated("NAME=VALUE", "enforce a variant, such as epsilon_style=hat"),
@@ -34,7 +39,11 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "strict": {"action": "store_true", "help": "fail on hazards too"},
     "seed": {"type": int, "default": 0, "metavar": "N", "help": "use other inputs (default: 0)"},
     "require-gpu": {"action": "store_true", "help": "fail, not skip, where there is no GPU"},
-    "timeout": {"type": seconds, "metavar": "SECONDS", "help": "a case that takes longer has hung"},
+    "timeout": {
+        "type": seconds,
+        "metavar": "SECONDS",
+        "help": "a call into the port that takes longer has hung",
+    },
     "json": {"metavar": "FILE", "help": "write the report as JSON"},
     "html": {"metavar": "FILE", "help": "write the report as one page (needs the html extra)"},
     "script": {"metavar": "FILE", "help": "write a stand-alone script for the first fault"},

@@ -31,7 +31,7 @@ def prepare(option: Any, targets: Sequence[str], junit: str | None) -> None:
         Output(option.impl_script, is_script=True),
         Output(junit, _BLANK_JUNIT),
     ]
-    files.reserve(outputs, [*targets, option.impl_rule])
+    files.reserve(outputs, [*targets, option.impl_rule, option.impl_against])
     if option.impl_html:
         _page()
 
@@ -43,11 +43,9 @@ def write(option: Any, report: Verdicts) -> list[str]:
     if option.impl_html:
         files.write_whole(option.impl_html, _page().render(report))
     if option.impl_script:
-        findings = [finding for port in report.ports for finding in port.findings]
-        script = next(filter(None, (finding.problem.script for finding in findings)), None)
-        if script is None:
+        if report.script is None:
             return ["No script was written: no fault here fits in a short one."]
-        files.write_whole(option.impl_script, script)
+        files.write_whole(option.impl_script, report.script)
     return []
 
 

@@ -6,13 +6,16 @@ import contextlib
 import faulthandler
 import gc
 import json
+import math
 import os
 import shlex
+import time
 from typing import Any, Generator, Iterator
 from unittest import mock
 
 import pytest
 
+from ..adapters.calls import OBSERVERS
 from ..analysis.errors import NotRun, SkipKind, TargetError
 from ..analysis.results import CaseResult, LeftOut
 from ..harness.declaration import Check
@@ -28,6 +31,7 @@ from .endings import conclude
 
 # Beyond the timeout of a case, for importing a framework.
 _SECONDS_TO_IMPORT = 30
+_SLACK = 0.02
 _RESULT = pytest.StashKey[CaseResult]()
 
 
@@ -112,7 +116,16 @@ class Worker:
             report.optconform_all_cases = len(self._run.plans)
 
     def _command(self, plan: Plan) -> str:
-        names = ("rule", "arg", "variant", "unsupported", "strict", "seed", "require-gpu")
+        names = (
+            "rule",
+            "against",
+            "arg",
+            "variant",
+            "unsupported",
+            "strict",
+            "seed",
+            "require-gpu",
+        )
         words = ["optconform", "check", plan.port.target, *options.spell(self._options, "", *names)]
         return " ".join(map(shlex.quote, [*words, "-k", f"test_{plan.check.name}[{plan.id}]"]))
 
@@ -124,15 +137,26 @@ def _plan_of(item: Any) -> Plan | None:
 
 @contextlib.contextmanager
 def _watchdog(seconds: float | None) -> Iterator[None]:
-    """End the process after `seconds`. Nothing gentler interrupts a hang in native code."""
+    """End the process if one call takes `seconds`. Nothing gentler interrupts native code."""
     if not seconds:
         yield
         return
+    wound = -math.inf
+
+    def wind(_: str = "") -> None:
+        nonlocal wound
+        # Each winding starts a thread, which would take longer than most steps do.
+        if time.monotonic() - wound > _SLACK * seconds:
+            wound = time.monotonic()
+            faulthandler.dump_traceback_later((1 + _SLACK) * seconds, exit=True, file=nowhere)
+
     with open(os.devnull, "w") as nowhere:
-        faulthandler.dump_traceback_later(seconds, exit=True, file=nowhere)
+        wind()
+        OBSERVERS.append(wind)
         try:
             yield
         finally:
+            OBSERVERS.remove(wind)
             faulthandler.cancel_dump_traceback_later()
 
 

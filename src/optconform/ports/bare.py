@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Mapping
 
-from optconform.contract.constructor import Constructor
+from optconform.contract.constructor import Constructor, UnmatchedArguments
 from optconform.contract.fixing import fixed_arguments
 from optconform.contract.implementation import Implementation
 from optconform.reference import Rule
@@ -45,9 +45,27 @@ class BareClass:
                 errors.append(error)
         raise errors[0]
 
+    def without_rule(self) -> Port:
+        try:
+            constructor = Constructor.without_rule(self.factory, self.given)
+        except UnmatchedArguments as error:
+            raise lacking(self.label, error) from None
+        implementation = Implementation(None, constructor)
+        return self.selection.suiting(None).port(implementation, self.target, is_bare=True)
+
     def port(self, rule: type[Rule], fixed: Mapping[str, Any], selection: Selection) -> Port:
         key = rule, repr(fixed), repr(assignments(selection.variants))
         if key not in self._ports:
             implementation = Implementation(rule, Constructor(self.factory, rule, fixed))
             self._ports[key] = selection.port(implementation, self.target, is_bare=True)
         return self._ports[key]
+
+
+def lacking(label: str, error: UnmatchedArguments) -> TargetError:
+    if not error.required:
+        return TargetError(str(error))
+    wraps = any("optim" in name for name in error.required)
+    how = "check a function of `params` that builds both" if wraps else "pass --arg NAME=VALUE"
+    return TargetError(
+        f"{label} cannot be built: it requires {' and '.join(error.required)}; {how}"
+    )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dis
 import re
 import traceback
 from pathlib import Path
@@ -37,11 +38,7 @@ def one_line(error: BaseException) -> str:
 
 
 def _port_traceback(error: BaseException) -> str:
-    frames = [
-        frame
-        for frame in traceback.extract_tb(error.__traceback__)
-        if not _is_ours(Path(frame.filename).resolve()) and not _CLUTTER.search(frame.filename)
-    ]
+    frames = [x for x in traceback.extract_tb(error.__traceback__) if _is_the_ports(x.filename)]
     lines = traceback.format_list(frames[-6:])
     if isinstance(error, SyntaxError):
         lines += traceback.format_exception_only(type(error), error)[:-1]
@@ -51,3 +48,21 @@ def _port_traceback(error: BaseException) -> str:
 def _is_ours(file: Path) -> bool:
     """The package also holds ports."""
     return _PACKAGE in file.parents and _PACKAGE / "implementations" not in file.parents
+
+
+def is_deliberate(raised: PortError) -> bool:
+    """Whether a `raise` or an `assert` in the port's package threw it, and no failed operation."""
+    place, packages = raised.error.__traceback__, []
+    while place:
+        code, module = place.tb_frame.f_code, place.tb_frame.f_globals.get("__name__", "")
+        if _is_the_ports(code.co_filename):
+            packages.append(module.partition(".")[0])
+            if not place.tb_next:
+                is_raise = dis.opname[code.co_code[place.tb_lasti]] == "RAISE_VARARGS"
+                return is_raise and packages[-1] == packages[0]
+        place = place.tb_next
+    return False
+
+
+def _is_the_ports(file: str) -> bool:
+    return not _is_ours(Path(file).resolve()) and not _CLUTTER.search(file)

@@ -87,12 +87,12 @@ class Builder:
         """`arguments` reach the constructor as if the port's user had passed them."""
         build, indirect = self._build, dict(arguments)
         if isinstance(build, Constructor) and arguments:
-            own = [name for name in parameters_of(build.factory) if name in arguments]
+            own = [name for name in build.parameters if name in arguments]
             build = functools.partial(build, **{name: indirect.pop(name) for name in own})
         passing = _intercepted(self._class, indirect) if indirect else contextlib.nullcontext()
         with passing, calling(CONSTRUCTING):
             built = build(h)
-            return built(*parameters) if parameters else built
+            return self.api.framework.complete(built, *parameters) if parameters else built
 
     def call(self, h: Settings) -> Call | None:
         """The call that `build` makes, if it can be seen."""

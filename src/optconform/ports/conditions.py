@@ -75,6 +75,8 @@ class Conditions:
                 return NotRun(SkipKind.SUITE, f"say what {option} means for sparse gradients")
             if Capability.LOSS_SCALE in needs and not option.takes_loss_scaler:
                 return NotRun(SkipKind.SUITE, f"say what {option} means in a loss scaler")
+        for need in filter(port.refuses.get, needs):
+            return NotRun(SkipKind.NOT_OFFERED, port.refuses[need])
         multipliers = ["lr_multiplier"] if Capability.MULTIPLIERS in needs else []
         for name in (*multipliers, *self.hyperparameters):
             if name in port.not_offered:

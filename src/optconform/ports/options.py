@@ -130,6 +130,7 @@ class Offer:
     def untried(self) -> list[str]:
         builder = self._builder
         tried = {*builder.given, *map(self._arguments.get, self.optional), "params", "name"}
+        tried.update(builder.constructor.match if builder.constructor else ())
         tried.update(self.decay_switch)
         tried.update(name for mode in builder.api.modes for name in mode.arguments)
         return [

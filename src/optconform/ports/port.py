@@ -4,8 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import functools
 import platform
+import random
+from dataclasses import replace
 from typing import Any, Iterator, Mapping, Sequence
+
+import numpy as np
 
 from optconform.contract.implementation import Implementation
 from optconform.reference.fields import variants_of, with_values
@@ -14,16 +19,16 @@ from optconform.reference.settings import Settings
 
 from ..adapters.api import Api
 from ..adapters.base import Setup
-from ..adapters.capabilities import Mode, Role
+from ..adapters.capabilities import Capability, Habit, Mode, Role
 from ..analysis import settings
-from ..analysis.results import PortSummary
+from ..analysis.results import LeftOut, PortSummary
 from ..analysis.rules import probe_rule
 from ..analysis.trial import Recording, Trial
 from .builder import Builder
 from .folders import folder_of
 from .options import Offer
 from .registry import version_of
-from .training import Training
+from .training import BIRTH, Journal, Training
 
 
 class Port:
@@ -36,7 +41,7 @@ class Port:
         self._is_bare, self._folder = is_bare, folder_of(target)
         self._with_options: dict[tuple[Option, ...], Port] = {(): self}
         self.rule_name = implementation.rule.__name__.lower() if implementation.rule else None
-        usual = probe_rule(implementation.rule or Settings)
+        usual = probe_rule(implementation.rule or getattr(implementation.build, "rule", Settings))
         self.builder = Builder(implementation, usual, self.name)
         self.api = _without_declined_lead(self.builder.api, implementation.unsupported)
         self.offer = Offer(self.builder, type(usual))
@@ -45,6 +50,14 @@ class Port:
         self.settings = with_options(with_values(usual, **self.offer.absent), self.offer.standing)
         # The options that are on here, beyond the standing ones.
         self.options: tuple[Option, ...] = ()
+        # What a port without a rule is found to need, and not to take. `habits` fills these in.
+        self.habit: Habit | None = None
+        self.refuses: dict[Capability, str] = {}
+        self.is_seeded = not self.api.framework.seed_lasts
+        # The port whose steps stand in for a formula, or else why there is no formula.
+        self.against: Port | None = None
+        self.formula: LeftOut | None = None
+        self.is_member = False
         # What probes and checks have found out, under keys of their own.
         self.known: dict[Any, Any] = {}
         versions = {package: version_of(package) for package in ("numpy", *self.api.packages)}
@@ -62,6 +75,9 @@ class Port:
         constructor, clipping = self.builder.constructor, self.offer.clipping
         if not (constructor and self._is_bare):
             return None
+        if not self.rule_name:
+            given = constructor.arguments(self.settings)
+            return constructor.called(f"{name}={value!r}" for name, value in given.items())
         return constructor.spelled({clipping.argument: clipping.option.name} if clipping else {})
 
     def having(self, options: Sequence[Option]) -> Port:
@@ -88,6 +104,9 @@ class Port:
             list(variants_of(with_options(self.settings, OPTIONS))),
             self._versions,
             self.offer.untried,
+            self.against and self.against.label,
+            self.formula,
+            self.is_member,
         )
 
     def is_chosen_by_arguments(self, mode: Mode) -> bool:
@@ -99,15 +118,27 @@ class Port:
         return {**mode, **self.offer.arguments(h), **setup.arguments}
 
     @contextlib.contextmanager
-    def start(self, trial: Trial, setup: Setup) -> Iterator[Training]:
+    def start(
+        self, trial: Trial, setup: Setup, journal: Journal | None = None
+    ) -> Iterator[Training]:
         def build(*parameters: Any, **native: Any) -> Any:
             h = with_values(trial.settings, **native)
             return self.builder.build(h, self.arguments(h, setup), *parameters)
 
+        def seed(step: int) -> None:
+            number = (trial.seed << 20) + step - BIRTH
+            random.seed(number)
+            np.random.seed(number)
+            if self.is_seeded:
+                self.api.framework.seed(number)
+
         if self._folder:
             self._folder.use()
-        with contextlib.closing(self.api.adapter_class(build, trial, setup)) as adapter:
-            yield Training(adapter, setup, Recording(trial))
+        setup = replace(setup, habit=setup.habit or self.habit)
+        adapter = functools.partial(self.api.adapter_class, build, trial, setup)
+        training = Training(adapter, trial, setup, seed, [] if journal is None else journal, self)
+        with contextlib.closing(training.adapter):
+            yield training
 
     def record(self, trial: Trial, setup: Setup) -> Recording:
         with self.start(trial, setup) as training:

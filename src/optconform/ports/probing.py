@@ -22,6 +22,7 @@ from ..analysis.storage import Storage, storage_from, twin_trials
 from ..analysis.trial import Path, Recording
 from ..analysis.variants import probe_trial, shown_at
 from .conditions import Conditions
+from .habits import learn_habits
 from .port import Port
 
 T = TypeVar("T")
@@ -35,10 +36,12 @@ _CHANGING_RATES = (
 def new_port(
     implementation: Implementation, label: str, target: str = "", is_bare: bool = False
 ) -> Port:
-    """A port whose own clipping, if it has one, is known."""
+    """A port whose own clipping is known, or else, without a rule, its habits."""
     if implementation.rule:
         require_judgeable(implementation.rule)
     port = Port(implementation, label, target, is_bare)
+    if not implementation.rule:
+        learn_habits(port)
 
     def record(arguments: Any) -> Recording:
         inputs = Inputs(port.settings, "float32", Path.DENSE, "probe")

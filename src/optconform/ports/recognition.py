@@ -22,7 +22,7 @@ from ..analysis.errors import BlindCase, NoRule, NotRun, TargetError, Violation
 from ..analysis.oracles import ByRule
 from ..analysis.trial import Path, Recording
 from ..analysis.variants import Fit
-from .bare import BareClass
+from .bare import BareClass, lacking
 from .port import Port
 from .probing import claim_of, inputs_for, probes
 
@@ -130,12 +130,9 @@ def _require_buildable(
     is_built: bool,
 ) -> None:
     """That a class cannot be built says more than that it fits no rule."""
-    required: list[Sequence[str]] = [getattr(error, "required", ()) for error in errors.values()]
-    if all(required) and not is_built:
-        needed = " and ".join(sorted(required, key=len)[0])
-        raise TargetError(
-            f"{bare.label} cannot be built: it requires {needed}; pass --arg NAME=VALUE"
-        )
+    unmatched = [x for x in errors.values() if isinstance(x, UnmatchedArguments) and x.required]
+    if len(unmatched) == len(errors) and not is_built:
+        raise lacking(bare.label, min(unmatched, key=lambda error: len(error.required)))
     for rule, error in errors.items():
         if rule in named or (not is_built and isinstance(error, TargetError)):
             raise TargetError(str(error).replace(f"/{rule.__name__.lower()} ", " ", 1))

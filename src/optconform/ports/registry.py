@@ -57,7 +57,9 @@ def find_rule(name: str | type[Rule]) -> type[Rule]:
     if name.lower() in RULES:
         return RULES[name.lower()]
     if ":" not in name:
-        raise TargetError(f"unknown rule {name!r}; use {', '.join(RULES)} or file.py:YourRule")
+        raise TargetError(
+            f"unknown rule {name!r}; use {', '.join(RULES)}, file.py:YourRule or none"
+        )
     found = find_target(name)
     if not (isinstance(found, type) and issubclass(found, Rule)):
         raise TargetError(f"{name} is no subclass of optconform.reference.Rule")

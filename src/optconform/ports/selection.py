@@ -27,11 +27,22 @@ class Selection:
     unsupported: Sequence[str] | Mapping[str, str] = ()
     # A folder in which the run's processes share which rule each bare class follows.
     memo: str | None = None
+    # The target whose steps stand in for a formula.
+    against: Any = None
+    # A class that fits no rule is then an error, and is not held to the laws.
+    needs_rule: bool = False
 
     @classmethod
     def of(cls, options: Any) -> Selection:
         given = options.impl_arg, options.impl_variant, options.impl_unsupported
-        return cls(options.impl_rule, *given, options.impl_memo)
+        return cls(options.impl_rule, *given, options.impl_memo, options.impl_against)
+
+    @property
+    def wants_no_rule(self) -> bool:
+        is_none = isinstance(self.rule, str) and self.rule.lower() == "none"
+        if self.against is not None and self.rule and not is_none:
+            raise TargetError("--against stands in for a rule, so give one of the two")
+        return is_none or self.against is not None
 
     def suiting(self, rule: type[Rule] | None, only_departures: bool = False) -> Selection:
         """With just those of the variants that this rule has."""

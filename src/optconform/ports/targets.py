@@ -11,11 +11,13 @@ from optconform.contract.implementation import Implementation
 from optconform.contract.spelling import parameters_of, required_by
 from optconform.reference import Rule
 
-from ..analysis.errors import NoRule, TargetError
+from ..analysis.errors import NoRule, NotModelled, TargetError
 from ..analysis.results import CANNOT_BE_BUILT, NOT_JUDGED, LeftOut
+from .against import pair
 from .arguments import assignments, suggestion
 from .bare import BareClass
 from .blame import one_line
+from .habits import require_moving
 from .library import is_pattern, members_of
 from .memo import once
 from .port import Port
@@ -89,37 +91,71 @@ def _member(target: str, selection: Selection) -> list[Port] | LeftOut:
 
 def members_for(pattern: str, selection: Selection) -> list[str]:
     """A bad option is an error of the whole run, and not of each member."""
-    rules = [find_rule(selection.rule)] if selection.rule else list(RULES.values())
+    rule = _rule_in(selection)
+    rules = [rule] if rule else list(RULES.values())
     known = {name for rule in rules for name in every_variant_of(rule)}
     for name in sorted(set(assignments(selection.variants)) - known):
         raise TargetError(f"no rule has a variant {name!r}{suggestion(name, known)}")
     return members_of(pattern, assignments(selection.arguments))
 
 
+def _rule_in(selection: Selection) -> type[Rule] | None:
+    return find_rule(selection.rule) if selection.rule and not selection.wants_no_rule else None
+
+
 def _load(target: Any, selection: Selection, is_member: bool = False) -> list[Port]:
-    rule, label = find_rule(selection.rule) if selection.rule else None, label_of(target)
-
-    def suiting(rule: type[Rule] | None) -> Selection:
-        return selection.suiting(rule) if is_member else selection
-
     # Under `-W error`, a framework's own deprecations would stop its import.
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         found = find_target(target) if isinstance(target, str) else target
         listed = list(found) if isinstance(found, (list, tuple)) else [found]
-        if not (listed and all(isinstance(item, Implementation) for item in listed)):
-            bare = BareClass(target, found, selection)
-            rule, fixed = _reading(bare, rule, is_member)
-            port = bare.port(rule, fixed, suiting(rule))
-            require_modelled(port, label)
-            return [port]
-        if selection.arguments:
-            raise TargetError(f"--arg is for a bare class, and {label} builds its own optimizer")
-        ports = [suiting(item.rule).port(item, target) for item in listed if _is_of(item, rule)]
-        if rule and not ports:
-            offered = ", ".join(dict.fromkeys(x.rule.__name__.lower() for x in listed if x.rule))
-            raise TargetError(f"{label} has no {rule.__name__.lower()}; it has {offered}")
+        if listed and all(isinstance(item, Implementation) for item in listed):
+            ports = _declared(listed, target, selection, is_member)
+        else:
+            ports = [_bare(BareClass(target, found, selection), is_member)]
+        for port in ports:
+            port.is_member = is_member
+            if selection.against is not None:
+                pair(port, selection.against)
+            require_moving(port)
         return ports
+
+
+def _declared(
+    listed: Sequence[Implementation], target: Any, selection: Selection, is_member: bool
+) -> list[Port]:
+    rule, label = _rule_in(selection), label_of(target)
+    if selection.arguments:
+        raise TargetError(f"--arg is for a bare class, and {label} builds its own optimizer")
+    if selection.wants_no_rule and any(item.rule for item in listed):
+        raise TargetError(f"{label} claims a rule; name its class to check it without one")
+    ports = [
+        (selection.suiting(item.rule) if is_member else selection).port(item, target)
+        for item in listed
+        if _is_of(item, rule)
+    ]
+    if rule and not ports:
+        offered = ", ".join(dict.fromkeys(x.rule.__name__.lower() for x in listed if x.rule))
+        raise TargetError(f"{label} has no {rule.__name__.lower()}; it has {offered}")
+    return ports
+
+
+def _bare(bare: BareClass, is_member: bool) -> Port:
+    """Where no formula can be judged, the laws still are."""
+    selection = bare.selection
+    if selection.wants_no_rule:
+        return bare.without_rule()
+    try:
+        rule, fixed = _reading(bare, _rule_in(selection), is_member)
+        port = bare.port(rule, fixed, selection.suiting(rule) if is_member else selection)
+        require_modelled(port, bare.label)
+    except (NoRule, NotModelled) as error:
+        is_picked_out = selection.rule and isinstance(error, NoRule)
+        if selection.needs_rule or is_picked_out:
+            raise
+        port = bare.without_rule()
+        port.formula = LeftOut.of(bare.label, error)
+    return port
 
 
 def _is_of(implementation: Implementation, rule: type[Rule] | None) -> bool:

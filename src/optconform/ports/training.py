@@ -2,26 +2,70 @@
 
 from __future__ import annotations
 
-from typing import Sequence
+from dataclasses import replace
+from typing import Any, Callable, List, NamedTuple, Sequence
 
 import numpy as np
 
 from ..adapters.base import Adapter, Setup
 from ..adapters.capabilities import Capability
-from ..analysis.trial import Recording
+from ..analysis.trial import Gradient, Recording, Trial
 
 _SET_EACH_STEP = (
     Capability.RATE_AS_VARIABLE,
     Capability.RATE_AS_CALLABLE,
     Capability.RATE_ASSIGNED,
 )
+# In place of a step's number, for the seed with which an optimizer is built.
+BIRTH = -1
+
+
+class Call(NamedTuple):
+    """Something that was done to a training, by the name of its adapter's method."""
+
+    training: Training
+    name: str
+    arguments: tuple[Any, ...]
+
+
+# All that was done to some trainings, in order, so that a script can do it again.
+Journal = List[Call]
 
 
 class Training:
-    def __init__(self, adapter: Adapter, setup: Setup, recording: Recording) -> None:
-        self.adapter = adapter
-        self.setup = setup
-        self.recording = recording
+    """`seed` sets the random generators from a step's number, so that equal steps draw alike."""
+
+    def __init__(
+        self,
+        adapter: Callable[[], Adapter],
+        trial: Trial,
+        setup: Setup,
+        seed: Callable[[int], None],
+        journal: Journal,
+        port: Any,
+    ) -> None:
+        self.port, self.setup, self.journal, self._seed = port, setup, journal, seed
+        self.recording = Recording(trial, source=self)
+        journal.append(Call(self, "start", ()))
+        seed(BIRTH)
+        self.adapter = adapter()
+
+    def do(self, name: str, *arguments: Any) -> None:
+        self.journal.append(Call(self, name, arguments))
+        getattr(self.adapter, name)(*arguments)
+
+    def step(self, number: int, gradients: Sequence[Gradient], update_op: int = 0) -> None:
+        self.journal.append(Call(self, "step", (number, gradients)))
+        self._seed(number)
+        self.adapter.step(gradients, update_op)
+
+    def renew(self) -> Training:
+        """Start the trial again, with a new optimizer on the same variables."""
+        trial = self.recording.trial.starting_at(self.adapter.read())
+        self._seed(BIRTH)
+        self.do("renew")
+        self.recording = replace(self.recording, trial=trial, before=[], after=[])
+        return self
 
     def zeroed(self, values: Sequence[np.ndarray]) -> list[np.ndarray]:
         """Set to zero those elements of the weights that start each step there."""
@@ -36,8 +80,8 @@ class Training:
         for step in range(len(recording.after), len(recording.after) + steps):
             before = self.zeroed(recording.next_start())
             if self.setup.rate in _SET_EACH_STEP:
-                self.adapter.set_rate(float(trial.settings.learning_rate(step)))
-            self.adapter.step(trial.steps[step], update_op)
+                self.do("set_rate", float(trial.settings.learning_rate(step)))
+            self.step(step, trial.steps[step], update_op)
             recording.before.append(before)
             recording.after.append(self.adapter.read())
         return self

@@ -42,6 +42,8 @@ def _port(report: PortVerdict) -> dict[str, Any]:
         "name": port.name,
         "target": port.target,
         "rule": port.rule,
+        "against": port.against,
+        "formula_not_judged": port.formula and (port.formula.reason or port.formula.result),
         "api": port.api,
         "arguments": port.arguments,
         "untried": port.untried,

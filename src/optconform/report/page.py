@@ -16,7 +16,7 @@ from matplotlib.ticker import MaxNLocator
 
 from ..analysis.results import CaseResult, Deviation, Outcome
 from ..analysis.verdicts import Verdicts
-from .text import advice, extent, phrase, printable, tally
+from .text import advice, basis, extent, phrase, printable, tally
 
 # Worst first: a cell of the grid shows the worst of its cases.
 _MARKS = {
@@ -38,7 +38,7 @@ def render(report: Verdicts) -> str:
     )
     template = environment.from_string(Path(__file__).with_suffix(".html").read_text("utf-8"))
     helpers: dict[str, Any] = {"grid": _grid, "plot": _plot, "phrase": phrase, "tally": tally}
-    helpers.update(advice=advice, extent=extent)
+    helpers.update(advice=advice, basis=basis, extent=extent)
     return template.render(report=report, marks=_MARKS, **helpers)
 
 

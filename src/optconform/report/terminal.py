@@ -13,15 +13,22 @@ from ..analysis.findings import Finding
 from ..analysis.results import Outcome
 from ..analysis.verdicts import PortVerdict, Verdict, Verdicts
 from .tables import plain_table, rows_text, table_text
-from .text import advice, extent, phrase, printable, tally
+from .text import advice, basis, extent, phrase, printable, tally
 
-_STYLES = {Verdict.CONFORMS: "green", Verdict.KNOWN: "yellow", Verdict.FAILS: "bold red"}
+_STYLES = {
+    Verdict.CONFORMS: "green",
+    Verdict.CONSISTENT: "green",
+    Verdict.KNOWN: "yellow",
+    Verdict.FAILS: "bold red",
+}
 _HEADINGS = {
     Outcome.FAILED: ("FAULT", "bold red"),
     Outcome.ERROR: ("ERROR OF THE SUITE", "bold magenta"),
     Outcome.KNOWN_FAILURE: ("known failure", "yellow"),
     Outcome.HAZARD: ("hazard", "yellow"),
 }
+# A library has hundreds.
+_MOST_REASONS = 20
 
 
 def render(report: Verdicts, width: int, colour: bool = False) -> str:
@@ -75,8 +82,12 @@ def _finding(finding: Finding, seed: int, colour: bool) -> str:
 
 def _notes(report: Verdicts) -> Iterator[str]:
     for port in report.ports:
+        if port.port.is_member and not port.port.rule:
+            continue
         if port.port.arguments:
             yield f"{port.port.name} is built as {port.port.arguments}"
+        if basis(port):
+            yield f"{port.port.name} {basis(port)}"
         if port.declinable:
             yield f"{port.port.name}: {advice(port)}"
 
@@ -84,17 +95,27 @@ def _notes(report: Verdicts) -> Iterator[str]:
 def _untried(report: Verdicts) -> Iterator[str]:
     ports = collections.defaultdict(list)
     for port in report.ports:
-        ports[", ".join(port.port.untried)].append(port.port.name)
-    for arguments, names in ports.items():
+        if port.port.rule or not port.port.is_member:
+            ports["Constructor arguments never tried", ", ".join(port.port.untried)].append(
+                port.port.name
+            )
+            ports["Arguments that changed no step", ", ".join(port.idle_arguments)].append(
+                port.port.name
+            )
+    for (what, arguments), names in ports.items():
         if arguments:
-            yield f"Constructor arguments never tried in {', '.join(names)}: {arguments}"
+            yield f"{what} in {', '.join(names)}: {arguments}"
 
 
 def _not_run(report: Verdicts) -> Iterator[str]:
-    if report.skipped:
+    skipped = [x for x in report.skipped.items() if not x[0].startswith(SkipKind.NO_EFFECT.value)]
+    shown = skipped if report.extent.left_out is None else skipped[:_MOST_REASONS]
+    if skipped:
         yield "Skipped, and so not verified:"
-    for reason, count in report.skipped.items():
+    for reason, count in shown:
         yield f"{count:>6}  {reason}"
+    if len(shown) < len(skipped):
+        yield f"{sum(count for _, count in skipped[len(shown) :]):>6}  for other reasons, which --json lists"
 
 
 def _table(report: Verdicts, width: int, colour: bool) -> str:
@@ -126,4 +147,5 @@ def _library_row(port: PortVerdict) -> tuple[str, str, str, str]:
     if port.verdict in (Verdict.FAILS, Verdict.NOT_JUDGED) and port.findings:
         result = "fault" if port.verdict is Verdict.FAILS else port.verdict.value
         return name, result, rule, port.findings[0].problem.headline
-    return name, port.verdict.value, rule, phrase("", port.variants)
+    details = port.port.formula.reason if port.port.formula else phrase("", port.variants)
+    return name, port.verdict.value, rule, details

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any, Mapping
 
-from ..analysis.results import Outcome
+from ..analysis.results import NO_RULE, Outcome
 from ..analysis.verdicts import PortVerdict, Verdicts
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -35,6 +35,25 @@ def advice(port: PortVerdict) -> str:
     return (
         f"every failure is in the {' or '.join(port.declinable)} cases. "
         f"If the port is not meant for those, decline them with {options}"
+    )
+
+
+def basis(port: PortVerdict) -> str:
+    """What follows the name of a port that was held to no rule."""
+    summary = port.port
+    if summary.against:
+        return f"is held to the laws, and to the steps of {summary.against}."
+    if not summary.formula:
+        return (
+            "" if summary.rule else "is held to the laws alone. They cannot show a wrong formula."
+        )
+    reason = summary.formula.reason.rstrip(".")
+    if summary.formula.result != NO_RULE:
+        return f"is held to the laws alone, because {reason}."
+    nearest = f": {reason}" if reason else ""
+    return (
+        f"fits no rule{nearest}. It is held to the laws alone. If that is all that you want, pass "
+        "--rule none. To judge its formula, pass --against with a plain implementation, or --rule."
     )
 
 

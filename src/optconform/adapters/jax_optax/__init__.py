@@ -8,7 +8,7 @@ from typing import Iterator
 from ...analysis.life import Action
 from .. import hosting
 from ..api import Api, Framework
-from ..capabilities import Capability, Mode, Role
+from ..capabilities import Capability, Habit, Mode, Role
 
 
 def spare_the_gpu() -> None:
@@ -52,5 +52,6 @@ API = Api(
         {Capability.DENSE, Capability.RATE_AS_SCHEDULE, Capability.MULTIPLIERS, Capability.GPU}
     ),
     unpromised=frozenset({Capability.RATE_AS_SCHEDULE}),
+    habits=(Habit.LOSS,),
     actions=(Action.SAVE, Action.LOAD),
 )

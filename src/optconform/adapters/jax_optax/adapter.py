@@ -79,9 +79,16 @@ class OptaxAdapter(base.Adapter):
         typed = [np.asarray(x).astype(dtype) for x, dtype in zip(values, self._dtypes)]
         return list(jax.device_put(typed, self._device))
 
-    @staticmethod
-    def _apply(optimizer: Any, gradients: Any, state: Any, weights: Any) -> tuple[Any, Any]:
-        updates, state = optimizer.update(gradients, state, weights)
+    def _apply(self, optimizer: Any, gradients: Any, state: Any, weights: Any) -> tuple[Any, Any]:
+        def loss(others: Any) -> Any:
+            """A bowl with these gradients at these weights."""
+            terms = zip(others, weights, gradients)
+            return sum(((x - start + g) ** 2).sum() / 2 for x, start, g in terms)
+
+        more = {}
+        if self._setup.habit:
+            more = {"value": loss(weights), "grad": gradients, "value_fn": loss, "obj_fn": loss}
+        updates, state = optimizer.update(gradients, state, weights, **more)
         return optax.apply_updates(weights, updates), state
 
     def write(self, values: Sequence[np.ndarray]) -> None:

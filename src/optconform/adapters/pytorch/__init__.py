@@ -5,18 +5,11 @@ from __future__ import annotations
 import contextlib
 import importlib
 import sys
-from typing import Any, Iterator
+from typing import Iterator
 
 from ...analysis.life import Action
 from ..api import Api, Framework
-from ..capabilities import Capability, Mode, Role
-
-
-def _complete(built: Any) -> Any:
-    torch = sys.modules["torch"]
-    return (
-        built([torch.nn.Parameter(torch.zeros(2, 2, device="cpu"))]) if callable(built) else built
-    )
+from ..capabilities import Capability, Habit, Mode, Role
 
 
 @contextlib.contextmanager
@@ -62,7 +55,8 @@ API = Api(
         "torch",
         conventions={"output_axis": 0},
         borrowed=_borrowed,
-        complete=_complete,
+        complete=lambda *given: importlib.import_module(".handing", __name__).built(*given),
+        seed=lambda seed: sys.modules["torch"].default_generator.manual_seed(seed),
         internals=r"[/\\]torch[/\\](_dynamo|_compile|utils|optim[/\\]optimizer)\b",
     ),
     ".pytorch.adapter:TorchAdapter",
@@ -87,8 +81,11 @@ API = Api(
         Capability.COMPILE,
         Capability.LOSS_SCALE,
         Capability.LIVE_STATE,
+        Capability.SAFE_LOAD,
+        Capability.EVALUATION,
     },
     unpromised=_UNPROMISED,
+    habits=(Habit.LOSS, Habit.GRAPH),
     actions=(
         Action.PARTIAL_STEP,
         Action.SAVE,

@@ -5,8 +5,9 @@ from __future__ import annotations
 import copy
 import inspect
 import pickle
+import re
 from pathlib import Path
-from typing import Any, Sequence
+from typing import Any, Mapping, Sequence
 
 import numpy as np
 import torch
@@ -20,7 +21,7 @@ from ...analysis.trial import Gradient, Trial, is_missing
 from .. import base
 from ..calls import calling
 from ..capabilities import Capability
-from . import groups, script, stepping, tensors
+from . import groups, handing, script, stepping, tensors
 from .tensors import to_float64
 
 
@@ -49,10 +50,11 @@ class TorchAdapter(base.Adapter):
         setup, rate = self._setup, base.first_rate(self._trial)
         self.optimizer = self._built(self._groups())
         # A class can take an argument through **kwargs, and then drop it.
-        named = inspect.signature(type(self.optimizer).__init__).parameters
-        for flag, on in setup.mode.arguments.items():
-            if on and flag not in named and not self.optimizer.param_groups[0].get(flag, True):
+        for flag in filter(setup.mode.arguments.get, setup.mode.arguments):
+            named = inspect.signature(type(self.optimizer).__init__).parameters
+            if flag not in named and not self.optimizer.param_groups[0].get(flag, True):
                 raise NotRun(SkipKind.NOT_OFFERED, flag)
+        self.train(True)
         self._scheduler = None
         if setup.rate is Capability.RATE_AS_SCHEDULE:
             schedule, schedulers = self._trial.settings.learning_rate, torch.optim.lr_scheduler
@@ -73,7 +75,9 @@ class TorchAdapter(base.Adapter):
 
     def _groups(self) -> list[Any]:
         if self._setup.groups:
-            return list(map(self._native_group, self._setup.groups))
+            first, *others = map(self._native_group, self._setup.groups)
+            # A function that makes groups of its own takes only a list of weights.
+            return [first, *others] if others or len(first) > 1 else list(first["params"])
         if not self._trial.settings.lr_multiplier:
             return list(self._parameters)
         # Parameter groups are this API's per-variable rates.
@@ -84,13 +88,32 @@ class TorchAdapter(base.Adapter):
         ]
 
     def _native_group(self, group: Group) -> dict[str, Any]:
-        entries = self._keys.entries(group.settings) if group.settings else {}
-        return {"params": [self._parameters[i] for i in group.variables], **entries}
+        parameters = [self._parameters[i] for i in group.variables]
+        return {"params": parameters, **self.entries(group.settings)}
+
+    def entries(self, settings: Mapping[str, Any]) -> Mapping[str, Any]:
+        return self._keys.entries(settings) if settings else {}
+
+    def group_settings(self) -> list[dict[str, str]]:
+        return [
+            {key: repr(value) for key, value in group.items() if key != "params"}
+            for group in self.optimizer.param_groups
+        ]
+
+    @property
+    def evaluates(self) -> bool:
+        return all(callable(getattr(self.optimizer, name, None)) for name in ("train", "eval"))
+
+    def train(self, is_on: bool) -> None:
+        if self.evaluates:
+            name = "train" if is_on else "eval"
+            with stepping.compiling(False), calling(f"`{name}`"):
+                getattr(self.optimizer, name)()
 
     @property
     def _keys(self) -> groups.GroupKeys:
         if self._found_keys is None:
-            sample = self._built([torch.nn.Parameter(torch.zeros(2, 2))])
+            sample = self._built(handing.samples(*(w.shape for w in self._trial.weights[:2])))
             self._found_keys = groups.GroupKeys(sample.param_groups[0], self._trial.settings)
         return self._found_keys
 
@@ -129,7 +152,7 @@ class TorchAdapter(base.Adapter):
             elif Capability.LOSS_SCALE in through:
                 stepping.through_scaler(self.optimizer, self._parameters, self._steps % 2 == 0)
             else:
-                stepping.plainly(self.optimizer)
+                stepping.plainly(self.optimizer, self._parameters, self._setup.habit)
         if self._scheduler:
             with calling("`LambdaLR.step`"):
                 self._scheduler.step()
@@ -205,6 +228,22 @@ class TorchAdapter(base.Adapter):
     def restore(self, folder: Path, gradients: Sequence[Gradient]) -> None:
         with calling("`load_state_dict`"):
             self.optimizer.load_state_dict(torch.load(folder / "state", weights_only=False))
+        if self._setup.keeps_scalars:
+            saved = torch.load(folder / "state", weights_only=False).get("state", {})
+            # These are the optimizer's own mappings, and no copies.
+            for key, state in self.optimizer.state_dict().get("state", {}).items():
+                own = saved[key].items() if isinstance(saved.get(key), dict) else ()
+                for name, value in own:
+                    if torch.is_tensor(value) and value.numel() == 1:
+                        state[name] = value
+
+    def unsafe_to_load(self, folder: Path) -> str | None:
+        try:
+            torch.load(folder / "state", weights_only=True)
+        except pickle.UnpicklingError as error:
+            found = re.search(r"GLOBAL (\S+)|<class '(\S+)'>", str(error))
+            return f"the file holds {found[found.lastindex or 0] if found else 'an object'}"
+        return None
 
     def load_from(self, other: base.Adapter) -> None:
         with calling("`load_state_dict(state_dict())`"):
@@ -219,7 +258,7 @@ class TorchAdapter(base.Adapter):
         # The original goes its own way, which must leave the copy alone.
         self._give([np.full(weight.shape, 5.0) for weight in self._trial.weights])
         with stepping.compiling(False):
-            stepping.plainly(original)
+            stepping.plainly(original, self._parameters, self._setup.habit)
         self.optimizer, self._parameters = copied
 
     def wrong_loss(self) -> str | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from numbers import Real
 from typing import Any, Mapping
 
 import torch
@@ -23,7 +24,8 @@ class GroupKeys:
             field: holder
             for field in changeable(settings)
             for holder in spelling.holders(field)
-            if holder.read(group[holder.name]).get(field) == getattr(settings, field)
+            if isinstance(group[holder.name], (Real, tuple, list, torch.Tensor))
+            and holder.read(group[holder.name]).get(field) == getattr(settings, field)
         }
         on, own = [option.name for option in options_in(settings)], own_options_of(settings)
         flags = [name for name in (*on, *own) if isinstance(group.get(name), bool)]

@@ -10,28 +10,53 @@ import torch
 from ...analysis.errors import NotRun, SkipKind, Violation
 from .. import hosting
 from ..calls import PortError, calling
+from ..capabilities import Habit
 
 _SCALE = 8.0
 
 
-def plainly(optimizer: Any) -> None:
+def plainly(optimizer: Any, parameters: Sequence[Any], habit: Habit | None) -> None:
+    closure = _Closure(optimizer, parameters) if habit else None
+    if closure and habit is Habit.GRAPH:
+        closure(create_graph=True)
     with calling("`step`"):
-        optimizer.step()
+        optimizer.step(*[closure] * (habit is Habit.LOSS))
+
+
+class _Closure:
+    """The loss of a bowl whose gradients, where the weights now are, are the present ones."""
+
+    def __init__(self, optimizer: Any, parameters: Sequence[Any]) -> None:
+        self._optimizer = optimizer
+        given = [p for p in parameters if p.grad is not None]
+        self._terms = [(p, p.detach().clone(), p.grad.clone()) for p in given]
+        self.losses: list[Any] = []
+
+    def __call__(self, *_: Any, create_graph: bool = False, **__: Any) -> Any:
+        loss: Any = sum((p - start + g).square().sum() / 2 for p, start, g in self._terms)
+        self.losses.append(loss)
+        self.differentiate(loss, create_graph)
+        return loss
+
+    def differentiate(self, loss: Any, create_graph: bool) -> None:
+        """An optimizer that cannot do without a closure may want only its value."""
+        if loss.requires_grad:
+            self._optimizer.zero_grad()
+            loss.backward(create_graph=create_graph)
+
+
+class _UsualClosure(_Closure):
+    def differentiate(self, loss: Any, create_graph: bool) -> None:
+        self._optimizer.zero_grad()
+        loss.backward()
 
 
 def with_closure(optimizer: Any, parameters: Sequence[Any]) -> str | None:
     """The gradients exist only once the closure has run. Says what came back, if not the loss."""
-    pairs = [(p, p.grad) for p in parameters if p.grad is not None]
-    losses: list[Any] = []
+    closure = _UsualClosure(optimizer, parameters)
+    losses = closure.losses
     for parameter in parameters:
         parameter.grad = None
-
-    def closure() -> Any:
-        optimizer.zero_grad()
-        losses.append(sum((parameter * gradient).sum() for parameter, gradient in pairs))
-        losses[-1].backward()
-        return losses[-1]
-
     try:
         with calling("`step(closure)`"):
             returned = optimizer.step(closure)

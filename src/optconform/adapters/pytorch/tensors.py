@@ -57,6 +57,9 @@ def to_float64(value: Any) -> np.ndarray:
     if not torch.is_tensor(value):
         return np.array(value, np.float64)
     tensor = value.detach().cpu()
+    if type(tensor) is torch.Tensor and tensor.dtype is torch.float32:
+        # Most runs spend more time here than in their steps.
+        return np.array(tensor.numpy(), np.float64)
     if dtype_of(value) == base.QUANTISED:
         tensor = tensor.dequantize()
     elif type(tensor) is not torch.Tensor:

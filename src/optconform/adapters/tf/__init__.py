@@ -29,6 +29,12 @@ def _borrowed() -> ContextManager[Any]:
     return scope
 
 
+def _seed(seed: int) -> None:
+    sys.modules["tensorflow"].compat.v1.set_random_seed(seed)
+    if hasattr(getattr(sys.modules.get("keras"), "utils", None), "set_random_seed"):
+        sys.modules["keras"].utils.set_random_seed(seed)
+
+
 def _unwrap(message: str) -> str:
     # A session adds a second stack after the message. Traced names differ between processes.
     message = message.partition("\nOriginal stack trace for")[0]
@@ -48,6 +54,8 @@ TENSORFLOW = Framework(
     conventions={"output_axis": 1},
     prepare=_prepare,
     borrowed=_borrowed,
+    seed=_seed,
+    seed_lasts=True,
     graph_scope=lambda: importlib.import_module("tensorflow").Graph().as_default(),
     internals=r"[/\\](tensorflow\w*[/\\]python|keras[/\\]src|tf_keras)\b|__autograph_generated",
     unwrap=_unwrap,

@@ -1,0 +1,2 @@
+def side_by_side(plan, problem):
+    return None

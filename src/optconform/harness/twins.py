@@ -1,0 +1,208 @@
+"""Hold a recording to a twin: the port's own plain run, or that of the port it is checked against."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from dataclasses import replace
+from typing import Callable, Iterator, Sequence
+
+from optconform.reference.fields import hyperparameters_of
+
+from ..adapters.base import Setup
+from ..adapters.calls import PortError
+from ..adapters.capabilities import Capability, Role
+from ..analysis.errors import BlindCase, NotRun, SkipKind, Violation
+from ..analysis.inputs import TWO_SHAPES
+from ..analysis.life import Group
+from ..analysis.noise import Play
+from ..analysis.oracles import ByTwin
+from ..analysis.sameness import NOISES, Apart, kind_of, share_apart
+from ..analysis.trial import Path, Recording, Trial, is_missing
+from ..ports.blame import one_line
+from ..ports.conditions import Conditions
+from ..ports.port import Port
+from ..ports.probing import inputs_for
+from .plan import Plan
+
+# Plays a trial to a port, with nothing around the steps.
+Plainly = Callable[[Port, Trial], Recording]
+
+_CHANGING_RATES = (
+    Capability.RATE_AS_SCHEDULE,
+    Capability.RATE_ASSIGNED,
+    Capability.RATE_AS_VARIABLE,
+)
+
+
+class Twins:
+    def __init__(self, plan: Plan) -> None:
+        self._plan, self._port = plan, plan.port
+
+    def setup_of(self, port: Port) -> Setup:
+        return Setup(self._plan.mode if port is self._port else port.api.usual_mode)
+
+    def plainly(self, port: Port, trial: Trial) -> Recording:
+        """In groups or on a schedule only where the trial's settings call for that."""
+        setup = self.setup_of(port)
+        if trial.changes:
+            own = enumerate(trial.changes[0])
+            setup = replace(setup, groups=[Group((i,), settings) for i, settings in own])
+        if callable(trial.settings.learning_rate):
+            forms = (form for form in _CHANGING_RATES if form in port.api.has)
+            setup = replace(setup, rate=next(forms, Capability.RATE_AS_SCHEDULE))
+        self.require_offered(port, trial, setup)
+        return port.record(trial.summed(), setup)
+
+    def require_offered(self, port: Port, trial: Trial, setup: Setup) -> None:
+        """The port under test has had its own cases chosen to suit it."""
+        if port is self._port:
+            return
+        needs = [setup.rate] if setup.rate else []
+        needs += [Capability.GROUPS] * (len(setup.groups) > 1)
+        if any(is_missing(gradient) for step in trial.steps for gradient in step):
+            needs.append(Capability.MISSING_GRADIENTS)
+        if trial.settings.lr_multiplier:
+            needs.append(Capability.MULTIPLIERS)
+        usual, now = self._port.settings, trial.settings
+        changed = [x for x in hyperparameters_of(usual) if getattr(now, x) != getattr(usual, x)]
+        for dtype in {weight.dtype for weight in trial.weights}:
+            conditions = Conditions(
+                port, self._plan.path, dtype, setup.mode, (*needs,), (*changed,)
+            )
+            lacking = [need for need in conditions.needs if not port.api.knows(setup.mode, [need])]
+            why = conditions.obstacle or ", ".join(map(str, lacking))
+            if why:
+                what = str(why).partition(": ")[2] or why
+                raise NotRun(SkipKind.NOT_OFFERED, f"{what}, by {port.label}")
+
+    def require_law(
+        self,
+        recording: Recording,
+        twin: Plainly | None = None,
+        is_exact: bool = False,
+        variables: Sequence[int] | None = None,
+    ) -> None:
+        play = functools.partial(twin or self.plainly, self._port)
+        with _unless_blind():
+            try:
+                ByTwin(play, is_exact).require(recording, variables)
+            except Apart as apart:
+                if not play(recording.trial).is_like(apart.twin, exactly=True):
+                    raise NotRun(SkipKind.OTHER_FAULT, "equal runs differ") from apart
+                # A traced function has its own stream of random numbers, which no seed rewinds.
+                if not is_exact or Role.UNTRACED not in self._plan.mode.roles:
+                    self._require_no_chance(apart, self._port, play)
+                raise
+
+    def require_steps_of_the_other(self, recording: Recording, twin: Plainly | None = None) -> None:
+        """Weights that the plain update already gets wrong are left to the check of that."""
+        wrong = set() if self._plan.check.is_basic else self._wrong_kinds()
+        weights = enumerate(recording.trial.weights)
+        variables = [i for i, weight in weights if kind_of(weight.shape) not in wrong]
+        if not variables:
+            raise NotRun(SkipKind.OTHER_FAULT, "the plain update is wrong")
+        with _unless_blind():
+            self._compare(recording, twin or self.plainly, variables)
+
+    def _compare(self, recording: Recording, twin: Plainly, variables: Sequence[int]) -> None:
+        other = self._port.against
+        assert other
+        is_turned = self._is_turned()
+
+        def theirs(trial: Trial) -> Recording:
+            # Two ports need not round alike in 16 bits, so the plain one runs in 32.
+            weights = [
+                replace(w, dtype="float32") if w.dtype.endswith("16") else w for w in trial.weights
+            ]
+            wide = Recording(replace(trial, weights=weights))
+            try:
+                return _turned_if(is_turned, twin(other, _turned_if(is_turned, wide).trial))
+            except PortError as raised:
+                why = f"what {other.label} raises on ({one_line(raised.error)})"
+                raise NotRun(SkipKind.NOT_OFFERED, why) from raised
+
+        try:
+            ByTwin(theirs, itself=functools.partial(twin, self._port)).require(recording, variables)
+        except Apart as apart:
+            self._require_no_chance(apart, other, theirs)
+            apart.twin_name = other.label
+            raise
+
+    def _plain_recording(self) -> Recording:
+        inputs = inputs_for(self._port, self._plan.dtype, self._plan.path, "control")
+        return self.plainly(self._port, inputs.trial(TWO_SHAPES))
+
+    def _wrong_kinds(self) -> set[str]:
+        plan, known = self._plan, self._port.known
+        key = "wrong kinds", plan.dtype, plan.path, plan.mode
+        if key not in known:
+            known[key] = set()
+            with contextlib.suppress(PortError, NotRun):
+                recording = self._plain_recording()
+                for i, weight in enumerate(recording.trial.weights):
+                    try:
+                        with contextlib.suppress(BlindCase):
+                            self._compare(recording, self.plainly, [i])
+                    except Apart:
+                        known[key].update([kind_of(weight.shape), *["kernels"] * (i == 0)])
+        wrong: set[str] = known[key]
+        return wrong
+
+    def _is_turned(self) -> bool:
+        """A layer's matrix in one framework is its transpose in another, and a port may follow."""
+        port, other = self._port, self._port.against
+        assert other
+        axes = {each.api.framework.conventions.get("output_axis") for each in (port, other)}
+        if axes == {0, 1} and "is turned" not in port.known:
+            trial = inputs_for(port, "float32", Path.DENSE, "control").trial(steps=8)
+            with contextlib.suppress(PortError):
+                ours = port.record(trial, Setup(port.api.usual_mode))
+                straight, turned = (
+                    _turned_if(way, other.record(_turned_if(way, ours).trial, self.setup_of(other)))
+                    for way in (False, True)
+                )
+                port.known["is turned"] = (
+                    share_apart(ours, turned, 0) < share_apart(ours, straight, 0) / 2
+                )
+        return bool(port.known.get("is turned"))
+
+    def _require_no_chance(self, apart: Apart, port: Port, play: Play) -> None:
+        """Random numbers may fall to other elements in another layout, mode or port."""
+        trial, i, shares = apart.recording.trial, apart.variable, [0.0]
+        with contextlib.suppress(PortError, Violation, NotRun):
+            for each in [play, functools.partial(self.plainly, self._port)]:
+                shares.append(
+                    share_apart(each(replace(trial, seed=trial.seed + 1)), each(trial), i)
+                )
+            # A generator of its own shows only in that two equal weights part.
+            shares.append(self._share_between_copies(port, trial, i))
+        if apart.share <= NOISES * max(shares):
+            raise NotRun(SkipKind.SUITE, "tell a wrong step from its random ones here") from apart
+
+    def _share_between_copies(self, port: Port, trial: Trial, variable: int) -> float:
+        count = len(trial.weights)
+        copies = replace(
+            trial,
+            weights=[*trial.weights, replace(trial.weights[variable], name="copy/kernel")],
+            steps=[[*step, step[variable]] for step in trial.steps],
+            settings=port.settings,
+            changes=(),
+        )
+        both = self.plainly(port, copies)
+        last = Recording(
+            copies, *([[x[count]] * count for x in xs] for xs in (both.before, both.after))
+        )
+        return share_apart(last, both, variable)
+
+
+def _turned_if(is_turned: bool, recording: Recording) -> Recording:
+    return recording.turned() if is_turned else recording
+
+
+@contextlib.contextmanager
+def _unless_blind() -> Iterator[None]:
+    try:
+        yield
+    except BlindCase as blind:
+        raise NotRun(SkipKind.SUITE, f"see a wrong step {blind}") from blind
