@@ -11,6 +11,7 @@ from optconform.harness import (
     Basis,
     Capability,
     Case,
+    Departure,
     Group,
     Path,
     Trial,
@@ -72,7 +73,14 @@ def test_setting_in_a_group(case: Case) -> None:
     laws.needs(are_equal, "a group's own value for a setting that others are derived from")
     with laws.may_refuse():
         laws.require_sound(constructed.finish())
-    laws.assert_equal(case, grouped.finish(), laws.twin(case, lambda _: trial))
+    try:
+        laws.assert_equal(case, grouped.finish(), laws.twin(case, lambda _: trial))
+    except Departure as departure:
+        # A limit on the norm of all gradients, say, cannot differ by group.
+        if name == "learning_rate" or not laws.couples_weights(case, trial):
+            raise
+        remedy = "keep it out of the groups, or refuse a group's own value"
+        case.note_hazard(departure, "a group's value for a joint setting is ignored", remedy)
 
 
 @check(

@@ -52,7 +52,7 @@ def test_a_faulty_port_fails_its_check(entry):
     # A typo in the port would be caught too, and prove nothing.
     raises_by_design = entry.name in RAISING
     assert problem.raised == raises_by_design, problem
-    told = problem.causes if problem.deviation else problem.detail
+    told = problem.causes if problem.deviation else [problem.detail, *problem.causes]
     assert entry.cause in f"{problem.headline} {told}"
 
 
@@ -78,7 +78,8 @@ def test_the_catalogue_covers_every_check():
     assert len(catalogue.faulty()) >= 60
     assert len(catalogue.correct()) >= 10
     named = {entry.check for entry in catalogue.faulty() + catalogue.hazardous()}
-    assert named == set(catalogue.CHECKS)
+    # That one only lists what it finds.
+    assert named == set(catalogue.CHECKS) - {"arguments_have_an_effect"}
 
 
 def test_each_wrong_formula_fails_and_most_causes_are_named_and_none_wrongly():
@@ -140,3 +141,13 @@ def test_a_correct_torch_port_passes_around_the_formula(entry):
             if case.mode is port.api.usual_mode:
                 result = catalogue.judge(case)
                 assert result.outcome not in (Outcome.FAILED, Outcome.ERROR), result
+
+
+@each(catalogue.lawful())
+def test_a_correct_port_without_a_rule_keeps_the_laws(entry):
+    laws = set(catalogue.CHECKS) - {*SLOW, "late_resume", "event_pairs"}
+    seed = catalogue.lawful().index(entry)
+    results = [result for _, result in catalogue.results(entry.port(), laws, seed)]
+    assert not [r for r in results if r.outcome in (Outcome.FAILED, Outcome.ERROR)]
+    passed = {result.check for result in results if result.outcome is Outcome.PASSED}
+    assert passed >= {"equal_seeds", "checkpoint_resume", "resume_at_each_step", "downhill"}

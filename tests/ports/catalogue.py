@@ -6,6 +6,7 @@ from typing import NamedTuple
 from optconform.harness.declaration import all_checks
 from optconform.harness.expansion import plans_of
 from optconform.harness.judge import judge
+from optconform.ports.against import pair
 from optconform.ports.probing import new_port
 
 CHECKS = {check.name: check for check in all_checks()}
@@ -24,7 +25,10 @@ class Entry(NamedTuple):
         return self.cls.__name__
 
     def port(self):
-        return new_port(self.cls.implementation(), self.name)
+        port = new_port(self.cls.implementation(), self.name)
+        if hasattr(self.cls, "against"):
+            pair(port, self.cls.against)
+        return port
 
 
 def caught_by(check, cause=""):
@@ -58,6 +62,10 @@ def correct():
     return entries("correct", "torch_correct", "torch_rules")
 
 
+def lawful():
+    return entries("lawful")
+
+
 def wrong_formulas():
     return entries("wrong_formulas")
 
@@ -73,11 +81,12 @@ def faulty():
         "torch_wrong_rules",
         "torch_wrong_settings",
         "reported",
+        "lawless",
     )
 
 
 def hazardous():
-    return entries("hazardous", "torch_hazardous")
+    return entries("hazardous", "torch_hazardous", "lawless_hazardous")
 
 
 def results(port, checks, seed=0):

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
+import textwrap
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import AbstractSet, Any, Callable, Mapping, Sequence
+from typing import AbstractSet, Any, Callable, Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -112,6 +113,19 @@ class Adapter(ABC):
         Each step is the weights to set and their gradients, as lists. A sparse gradient is a
         tuple of indices and rows. `train` returns the last weights as arrays, and may use `np`.
         """
+
+    @classmethod
+    @abstractmethod
+    def runs(cls, methods: Collection[str], setups: Sequence[Setup]) -> tuple[list[str], str]:
+        """Imports, and source that defines a class with these of the adapter's methods.
+
+        It is made from a function that builds the optimizer, the weights and their dtype. Its
+        `step` takes a seed and the gradients, and `restore` the weights and what `save` returned.
+        """
+
+    @abstractmethod
+    def run_call(self) -> tuple[str, list[str]] | None:
+        """That class's name, and its further arguments for this setup, if it can be told."""
 
     def close(self) -> None:  # noqa: B027
         """Release what garbage collection would not."""
@@ -236,3 +250,15 @@ def first_rate(trial: Trial) -> float:
 def dtype_name(name: str, size: int) -> str:
     """A single small number is a flag or a count, and no packed slot."""
     return QUANTISED if size > 1 and re.search(r"int8|float8", name) else name
+
+
+def class_of(name: str, methods: Mapping[str, str], wanted: Collection[str]) -> str:
+    """Source, from those of the `methods` that are wanted. Every run starts, steps and is read."""
+    chosen = [text for key, text in methods.items() if key in ("start", "step", *wanted)]
+    return f"class {name}:\n" + textwrap.indent("\n".join(chosen), "    ")
+
+
+def is_plain(setup: Setup, **allowed: Any) -> bool:
+    """Whether a script needs no words for it. Where an API has no groups, they change nothing."""
+    usual = Setup(setup.mode, groups=setup.groups, **allowed)
+    return setup in (usual, replace(usual, rate=Capability.RATE_ASSIGNED))

@@ -82,7 +82,7 @@ def plain_and_scheduled(rule: Settings) -> list[Setting | None]:
 
 
 def to_be_saved(rule: Settings) -> list[Setting | None]:
-    """A rule's probes differ from every default at once. Without one, each setting takes its turn."""
+    """A rule's probes differ from every default at once. Without one, they take turns."""
     return plain_and_scheduled(rule) if isinstance(rule, Rule) else plain_and_each_other(rule)
 
 

@@ -6,6 +6,7 @@ from ..adapters.calls import PortError
 from ..adapters.capabilities import Capability, Habit, Layout, Role
 from ..analysis import settings
 from ..analysis.comparison import Mismatch
+from ..analysis.errors import Departure
 from ..analysis.inputs import TWO_SHAPES
 from ..analysis.life import STEP, Action, Event, Group, other_values
 from ..analysis.rules import is_elementwise, takes
@@ -39,6 +40,7 @@ __all__ = [
     "Basis",
     "Capability",
     "Case",
+    "Departure",
     "Event",
     "Group",
     "Habit",

@@ -135,7 +135,7 @@ class Case:
         self.assert_followed(recording.folded(trial, np.max))
 
     def assert_followed(self, recording: Recording, twin: Plainly | None = None) -> None:
-        """By all that the check's basis names. A law's `twin` is the plain run, unless it is given."""
+        """By all that the check's basis names. A law's usual `twin` is the plain run."""
         basis = self.plan.check.basis
         if self.plan.has_rule:
             self.assert_within_bound(recording)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 import traceback
 import warnings
 from dataclasses import replace
@@ -97,7 +98,7 @@ def _with_script(case: Case, error: Exception, problem: Problem, is_wanted: bool
     if not is_wanted:
         return problem
     script = reproducing_script(case, error, problem) if case.plan.has_rule else None
-    return replace(problem, script=script or side_by_side(case.plan, problem))
+    return replace(problem, script=script or side_by_side(case, error, problem))
 
 
 def _refusal(case: Case, error: Violation | PortError) -> Problem | NotRun | None:
@@ -179,7 +180,7 @@ def _fault(case: Case, error: Violation | PortError) -> Problem:
             return problem
         headline, other = problem.headline, case.port.against
         if other:
-            headline = headline.replace("the rule", other.label)
+            headline = re.sub(r"the rule\b", other.label, headline)
         if case.setting:
             headline = f"with {case.setting}: {headline}"
         return replace(problem, headline=headline, trigger=problem.headline)

@@ -23,7 +23,7 @@ from .twins import Plainly
 
 
 class Untrue(Violation):
-    """`claim` is what should hold of the `recordings`, as Python on their last weights `a` and `b`."""
+    """`claim` is what should hold, as Python on the `recordings`' last weights `a` and `b`."""
 
     def __init__(self, complaint: str, claim: str, *recordings: Recording) -> None:
         super().__init__(complaint)
@@ -121,6 +121,13 @@ def assert_goes_down(ahead: Recording, behind: Recording) -> None:
     if rise > 0:
         claim = "sum(np.vdot(x - y, g) for x, y, g in zip(a, b, gradients(0))) < 0"
         raise Untrue("it moves along a steady gradient, and not against it", claim, ahead, behind)
+
+
+def couples_weights(case: Case, trial: Trial) -> bool:
+    """Whether the first weight feels the gradients of the others."""
+    louder = trial.with_gradients(lambda t, i, g: g * (1 + t) if i else g)
+    first, second = (case.twins.plainly(case.port, x).moves(0) for x in (trial, louder))
+    return not np.array_equal(first, second)
 
 
 def pause(training: Training) -> None:

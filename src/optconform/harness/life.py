@@ -230,8 +230,6 @@ def _failure_alone(case: Case, birth: Life, event: Event) -> Violation | PortErr
         raise NotRun(SkipKind.NOT_OFFERED, case.port.refuses[Capability.GROUPS])
     error = _failure(case, birth, _alone(case, event))
     if not isinstance(error, PortError):
-        # State that a save leaves out is often left out of a copy too.
-        case.foundations += ["checkpoint_resume"] * (event.action in _COPIES)
         return error
     if isinstance(_failure(case, birth, (STEP, STEP)), PortError):
         return error
@@ -301,6 +299,9 @@ def _told(case: Case, birth: Life, scenario: Scenario, error: Violation | PortEr
     shortest = scenarios.shrunk(scenario, fails)
     error = _failure(case, birth, shortest) or error
     what = _what_went_wrong(case, birth, shortest, error) if isinstance(error, Departure) else error
+    case.foundations += [word for x in shortest for word in _PLAINER_CASES.get(x.action, ())]
+    # State that a save leaves out is often left out of a copy too.
+    case.foundations += ["checkpoint_resume" for event in shortest if event.action in _COPIES]
     events = ", ".join(event.words for event in shortest if event != STEP)
     return Told(error, f"{scenarios.in_words(shortest)}: {what}", trigger=events)
 

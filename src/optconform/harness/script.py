@@ -8,7 +8,6 @@ from typing import Any, Sequence
 import numpy as np
 
 from optconform.reference import SparseGradient
-from optconform.reference.precision import FORMATS
 
 from ..adapters.base import Setup
 from ..adapters.calls import PortError
@@ -71,7 +70,7 @@ def reproducing_script(case: Case, error: BaseException, problem: Problem) -> st
 def _witness(case: Case, trial: Trial, setup: Setup) -> _Witness | None:
     port, usual = case.port, case.port.api.usual_mode
     if case.path is Path.REPEATS:
-        summed = trial.with_gradients(lambda _, i, g: _summed(g, trial.weights[i].shape))
+        summed = trial.summed()
         if _is_right(port, summed, setup):
             return _Witness("Rows that share an index must act as their sum.", summed)
     if port.is_chosen_by_arguments(setup.mode) and _is_right(
@@ -81,20 +80,7 @@ def _witness(case: Case, trial: Trial, setup: Setup) -> _Witness | None:
     return None
 
 
-def _summed(gradient: Gradient, shape: tuple[int, ...]) -> Gradient:
-    if not isinstance(gradient, SparseGradient):
-        return gradient
-    rows = np.unique(gradient.indices)
-    return SparseGradient(rows, gradient.to_dense(shape)[rows])
-
-
 def _is_right(port: Port, trial: Trial, setup: Setup) -> bool:
-    rounding = FORMATS[trial.weights[0].dtype].round
-    trial = trial.with_gradients(
-        lambda _, __, g: (
-            replace(g, values=rounding(g.values)) if isinstance(g, SparseGradient) else g
-        )
-    )
     try:
         return ByRule(claim_of(port)).agrees(port.record(trial, setup))
     except (PortError, NotRun, Violation):
@@ -122,15 +108,20 @@ def _render(
         body += _comparison(error, witness, weights, of_mode)
     else:
         body.append("train(steps)")
+    imports = ["import numpy as np"] * ("np." in "".join(body)) + framework + call[0]
+    return "\n".join(
+        [*header(port, problem), *dict.fromkeys(imports), "", "", train, "", *body, ""]
+    )
+
+
+def header(port: Port, problem: Problem) -> list[str]:
     versions = ", ".join(f"{name} {number}" for name, number in port.summary.versions.items())
     notes = [
         f"{port.name}: {problem.headline}",
         *(f"Likely cause: {c}" for c in problem.causes[:1]),
     ]
     notes += [problem.detail] * problem.raised + [f"{SCRIPT_MARK}{versions}."]
-    imports = ["import numpy as np"] * ("np." in "".join(body)) + framework + call[0]
-    header = [f"# {printable(note)}" for note in notes]
-    return "\n".join([*header, *dict.fromkeys(imports), "", "", train, "", *body, ""])
+    return [f"# {printable(note)}" for note in notes]
 
 
 def _comparison(
@@ -161,15 +152,15 @@ def _comparison(
 
 def _steps(name: str, weights: Sequence[Any], trial: Trial) -> list[str]:
     def listed(values: Sequence[Gradient]) -> str:
-        return f"[{', '.join(_literal(value, trial.weights[0].dtype) for value in values)}]"
+        return f"[{', '.join(literal(value, trial.weights[0].dtype) for value in values)}]"
 
     rows = [f"    ({listed(x)}, {listed(g)})," for x, g in zip(weights, trial.steps)]
     return [f"{name} = [", *rows, "]"]
 
 
-def _literal(value: Gradient, dtype: str) -> str:
+def literal(value: Gradient, dtype: str) -> str:
     if isinstance(value, SparseGradient):
-        return f"({value.indices.tolist()}, {_literal(value.values, dtype)})"
+        return f"({value.indices.tolist()}, {literal(value.values, dtype)})"
     if is_missing(value):
         return "None"
     if not value.size:

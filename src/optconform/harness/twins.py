@@ -1,4 +1,4 @@
-"""Hold a recording to a twin: the port's own plain run, or that of the port it is checked against."""
+"""Hold a recording to a twin: the port's own plain run, or that of another port."""
 
 from __future__ import annotations
 
@@ -29,10 +29,12 @@ from .plan import Plan
 Plainly = Callable[[Port, Trial], Recording]
 
 _CHANGING_RATES = (
-    Capability.RATE_AS_SCHEDULE,
     Capability.RATE_ASSIGNED,
+    Capability.RATE_AS_SCHEDULE,
     Capability.RATE_AS_VARIABLE,
 )
+# A random port is blamed only for being off by this share of its steps.
+_GROSS = 0.5
 
 
 class Twins:
@@ -92,7 +94,7 @@ class Twins:
                     raise NotRun(SkipKind.OTHER_FAULT, "equal runs differ") from apart
                 # A traced function has its own stream of random numbers, which no seed rewinds.
                 if not is_exact or Role.UNTRACED not in self._plan.mode.roles:
-                    self._require_no_chance(apart, self._port, play)
+                    self._require_no_chance(apart, self._port, [play])
                 raise
 
     def require_steps_of_the_other(self, recording: Recording, twin: Plainly | None = None) -> None:
@@ -122,10 +124,11 @@ class Twins:
                 why = f"what {other.label} raises on ({one_line(raised.error)})"
                 raise NotRun(SkipKind.NOT_OFFERED, why) from raised
 
+        ours = functools.partial(twin, self._port)
         try:
-            ByTwin(theirs, itself=functools.partial(twin, self._port)).require(recording, variables)
+            ByTwin(theirs, itself=ours).require(recording, variables)
         except Apart as apart:
-            self._require_no_chance(apart, other, theirs)
+            self._require_no_chance(apart, other, [theirs, ours])
             apart.twin_name = other.label
             raise
 
@@ -167,18 +170,26 @@ class Twins:
                 )
         return bool(port.known.get("is turned"))
 
-    def _require_no_chance(self, apart: Apart, port: Port, play: Play) -> None:
+    def _require_no_chance(self, apart: Apart, port: Port, plays: Sequence[Play]) -> None:
         """Random numbers may fall to other elements in another layout, mode or port."""
         trial, i, shares = apart.recording.trial, apart.variable, [0.0]
+        reseeded = replace(trial, seed=trial.seed + 1)
         with contextlib.suppress(PortError, Violation, NotRun):
-            for each in [play, functools.partial(self.plainly, self._port)]:
-                shares.append(
-                    share_apart(each(replace(trial, seed=trial.seed + 1)), each(trial), i)
-                )
+            shares += [share_apart(play(reseeded), play(trial), i) for play in plays]
+            # A draw may decide only a rare step, which one other seed need not show.
+            shares.append(_GROSS / NOISES * self._draws(self._port, trial))
             # A generator of its own shows only in that two equal weights part.
             shares.append(self._share_between_copies(port, trial, i))
         if apart.share <= NOISES * max(shares):
             raise NotRun(SkipKind.SUITE, "tell a wrong step from its random ones here") from apart
+
+    def _draws(self, port: Port, trial: Trial) -> bool:
+        ends = []
+        for seed in (0, 1):
+            plain = replace(trial, settings=port.settings, changes=(), seed=seed)
+            with port.start(plain, self.setup_of(port)) as training:
+                ends.append([*training.finish().after[-1], *training.adapter.state()])
+        return any(x.tobytes() != y.tobytes() for x, y in zip(*ends))
 
     def _share_between_copies(self, port: Port, trial: Trial, variable: int) -> float:
         count = len(trial.weights)

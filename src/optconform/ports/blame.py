@@ -17,6 +17,10 @@ _PYTHON = r"^<|[/\\]six\.py|[/\\](importlib|contextlib|_pytest|unittest)\b"
 _CLUTTER = re.compile("|".join(filter(None, [_PYTHON, *(f.internals for f in _FRAMEWORKS)])))
 # Addresses differ from process to process, and reports should not.
 _ADDRESS = re.compile(r"0x[0-9a-f]{6,}")
+ADVICE = (
+    "Pass what it lacks with --arg NAME=VALUE, "
+    "or check a function of `params` or `model` that sets it up"
+)
 
 
 def problem_of(raised: PortError) -> Problem:
@@ -24,8 +28,10 @@ def problem_of(raised: PortError) -> Problem:
     return Problem(str(raised), one_line(error), raised=True, traceback=_port_traceback(error))
 
 
-def explain(problem: str, error: BaseException) -> str:
-    return "\n".join(filter(None, [f"{problem}: {one_line(error)}", _port_traceback(error)]))
+def explain(problem: str, error: BaseException, advice: str = "") -> str:
+    line = f"{problem}: {one_line(error)}"
+    line = f"{line.rstrip('.')}. {advice}." if advice else line
+    return "\n".join(filter(None, [line, _port_traceback(error)]))
 
 
 def one_line(error: BaseException) -> str:

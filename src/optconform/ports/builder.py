@@ -20,7 +20,7 @@ from ..adapters import APIS
 from ..adapters.api import Api
 from ..adapters.calls import CONSTRUCTING, PortError, calling
 from ..analysis.errors import TargetError
-from .blame import explain
+from .blame import ADVICE, explain
 
 # What the method that takes a step is called, in one API or another.
 _STEP_METHODS = (
@@ -54,7 +54,11 @@ class Builder:
             with calling(CONSTRUCTING):
                 optimizer = self._example(_watched(h, self.reads))
         except PortError as raised:
-            raise TargetError(explain(f"{name} cannot be constructed", raised.error)) from raised
+            advice = (
+                ADVICE if self.constructor and not isinstance(raised.error, ImportError) else ""
+            )
+            text = explain(f"{name} cannot be constructed", raised.error, advice)
+            raise TargetError(text) from raised
         self._class: Any = type(optimizer)
         self.api = require_api(optimizer, name)
         # A function, or a mere tuple of functions, has no constructor to speak of.

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
+import sys
 from typing import Any, Sequence
 
 from ..adapters.base import Setup
 from ..adapters.calls import PortError
-from ..adapters.capabilities import Capability
+from ..adapters.capabilities import Capability, Habit, Role
 from ..analysis.errors import CannotRun, NotRun, Violation
 from ..analysis.inputs import TWO_SHAPES, Inputs
 from ..analysis.life import Group
 from ..analysis.trial import Path, Trial
-from .blame import one_line
+from .blame import ADVICE, one_line
 from .port import Port
 
 Shape = Sequence[int]
@@ -21,17 +23,16 @@ Shape = Sequence[int]
 _SHAPES = [(), (7,), (8, 4), (4, 3, 5), (6, 4, 3, 3), (2, 3, 2, 2, 3), (2, 2, 3, 2, 2, 2)]
 _FIRST_LISTS = [TWO_SHAPES, *([_SHAPES[rank]] for rank in (2, 1, 4))]
 _LONGEST_WAIT = 256
+# A step of a usual optimizer makes about a tenth as many calls of native functions.
+_MOST_CALLS = 1500
 _RATES = [need for need in Capability if need.name.startswith("RATE_")]
-_ADVICE = (
-    "Pass what it lacks with --arg NAME=VALUE, "
-    "or check a function of `params` or `model` that sets it up"
-)
 
 
 def learn_habits(port: Port) -> None:
     """What it needs with a step, which weights it takes, and when it starts to move."""
     shapes = _find_habit(port)
-    refused = [len(shape) for shape in _SHAPES if _error(port, [*shapes, shape])]
+    others = [shape for shape in _SHAPES if shape not in shapes]
+    refused = [len(shape) for shape in others if _error(port, [*shapes, shape])]
     _narrow(port, refused_ranks=tuple(refused))
     # Some keep a matrix with a row and a column for each element.
     with contextlib.suppress(PortError), port.start(
@@ -40,6 +41,7 @@ def learn_habits(port: Port) -> None:
         if sum(x.size for x in training.advance().adapter.state()) >= 24**4:
             _narrow(port, largest=256)
     _narrow(port, quiet_steps=_quiet_steps(port, shapes))
+    port.is_heavy = port.habit is Habit.LOSS or _calls_in_a_step(port, shapes) > _MOST_CALLS
     if not port.is_seeded:
         with contextlib.suppress(PortError):
             first, second = (port.record(_trial(port, shapes, 4), _usual(port)) for _ in range(2))
@@ -66,14 +68,14 @@ def _find_habit(port: Port) -> list[Shape]:
     first = errors[0]
     reason = one_line(first.error) if isinstance(first, PortError) else str(first)
     raise CannotRun(
-        f"{port.label} cannot be run: its first step raises {reason.rstrip('.')}. {_ADVICE}."
+        f"{port.label} cannot be run: its first step raises {reason.rstrip('.')}. {ADVICE}."
     )
 
 
 def require_moving(port: Port) -> None:
     if port.settings.quiet_steps == _LONGEST_WAIT:
         why = f"no weight moves to a finite value in {_LONGEST_WAIT} steps"
-        raise CannotRun(f"{port.label} cannot be run: {why}. {_ADVICE}.")
+        raise CannotRun(f"{port.label} cannot be run: {why}. {ADVICE}.")
 
 
 def _quiet_steps(port: Port, shapes: Sequence[Shape]) -> int:
@@ -86,6 +88,22 @@ def _quiet_steps(port: Port, shapes: Sequence[Shape]) -> int:
                         return step
         return _LONGEST_WAIT
     return 0
+
+
+def _calls_in_a_step(port: Port, shapes: Sequence[Shape]) -> float:
+    """Unlike its time, this is the same on every machine. A traced step is always light."""
+    calls, steps, profiler = itertools.count(), 3, sys.getprofile()
+    if Role.UNTRACED not in port.api.modes_for([Role.FASTEST])[0].roles or profiler:
+        return 0
+    trial = _trial(port, shapes, 1 + steps)
+    with contextlib.suppress(PortError), port.start(trial, _usual(port)) as training:
+        training.advance()
+        sys.setprofile(lambda _, event, __: event == "c_call" and next(calls))
+        try:
+            training.finish()
+        finally:
+            sys.setprofile(None)
+    return next(calls) / steps
 
 
 def _narrow(port: Port, **limits: Any) -> None:

@@ -114,8 +114,9 @@ def _not_run(report: Verdicts) -> Iterator[str]:
         yield "Skipped, and so not verified:"
     for reason, count in shown:
         yield f"{count:>6}  {reason}"
-    if len(shown) < len(skipped):
-        yield f"{sum(count for _, count in skipped[len(shown) :]):>6}  for other reasons, which --json lists"
+    rest = sum(count for _, count in skipped[len(shown) :])
+    if rest:
+        yield f"{rest:>6}  for other reasons, which --json lists"
 
 
 def _table(report: Verdicts, width: int, colour: bool) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pickle
 from pathlib import Path
-from typing import Any, Sequence
+from typing import Any, Collection, Sequence
 
 import numpy as np
 
@@ -22,11 +22,49 @@ def train(steps):
         weights = step(weights, gradients) or weights
     return weights
 """
+_RUN = {
+    "start": """\
+def __init__(self, make, weights, dtype):
+    self.make, self.dtype = make, dtype
+    self.weights = self.arrays(weights)
+    self.renew()
+
+def arrays(self, values):
+    return [np.array(x, self.dtype) for x in values]
+
+def renew(self):
+    random.seed(0), np.random.seed(0)
+    self.optimizer = self.make()
+
+def read(self):
+    return [x.astype(float) for x in self.weights]
+""",
+    "step": """\
+def step(self, seed, gradients):
+    random.seed(seed + 1), np.random.seed(seed + 1)
+    step, self.given = getattr(self.optimizer, "step", self.optimizer), self.arrays(gradients)
+    self.weights = self.arrays(step(self.weights, list(self.given)) or self.weights)
+""",
+    "save": """\
+def save(self):
+    return copy.deepcopy(self.optimizer.save())
+""",
+    "restore": """\
+def restore(self, weights, state):
+    self.weights = self.arrays(weights)
+    self.optimizer.load(state)
+""",
+    "overwrite_gradients": """\
+def overwrite_gradients(self):
+    for gradient in self.given:
+        gradient.fill(0)
+""",
+}
 
 
 class ArrayAdapter(base.Adapter):
     def __init__(self, build: base.Build, trial: Trial, setup: base.Setup) -> None:
-        self._build, self._trial = build, trial
+        self._build, self._trial, self._setup = build, trial, setup
         self.write([weight.start for weight in trial.weights])
         self.renew()
 
@@ -100,6 +138,13 @@ class ArrayAdapter(base.Adapter):
     def restore(self, folder: Path, gradients: Sequence[Gradient]) -> None:
         with calling("`load`"):
             self.optimizer.load(pickle.loads((folder / "state").read_bytes()))
+
+    @classmethod
+    def runs(cls, methods: Collection[str], setups: Sequence[base.Setup]) -> tuple[list[str], str]:
+        return ["import copy"], base.class_of("ArrayRun", _RUN, methods)
+
+    def run_call(self) -> tuple[str, list[str]] | None:
+        return ("ArrayRun", []) if base.is_plain(self._setup, through=self._setup.through) else None
 
     @classmethod
     def script(cls, optimizer: str, dtype: str, setup: base.Setup) -> tuple[list[str], str]:

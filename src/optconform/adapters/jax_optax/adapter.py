@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import pickle
 from pathlib import Path
-from typing import Any, Sequence
+from typing import Any, Collection, Sequence
 
 import jax
 import numpy as np
@@ -28,6 +28,38 @@ _SCRIPT = """\
         updates, state = {update}(arrays(gradients), state, arrays(weights))
     return optax.apply_updates(arrays(weights), updates)
 """
+_RUN = {
+    "start": """\
+def __init__(self, make, weights, dtype, jit=False):
+    self.make, self.dtype, self.jit, self.weights = make, dtype, jit, weights
+    self.renew()
+
+def arrays(self, values):
+    return [jax.numpy.asarray(x, self.dtype) for x in values]
+
+def renew(self):
+    optimizer, self.weights = self.make(), self.arrays(self.weights)
+    self.state = optimizer.init(self.weights)
+    self.update = jax.jit(optimizer.update) if self.jit else optimizer.update
+
+def read(self):
+    return [np.asarray(x, float) for x in self.weights]
+""",
+    "step": """\
+def step(self, seed, gradients):
+    updates, self.state = self.update(self.arrays(gradients), self.state, self.weights)
+    self.weights = optax.apply_updates(self.weights, updates)
+""",
+    "save": """\
+def save(self):
+    return jax.tree.leaves(self.state)
+""",
+    "restore": """\
+def restore(self, weights, leaves):
+    self.weights = self.arrays(weights)
+    self.state = jax.tree.unflatten(jax.tree.structure(self.state), leaves)
+""",
+}
 
 
 def _needs_x64(trial: Trial) -> bool:
@@ -134,6 +166,14 @@ class OptaxAdapter(base.Adapter):
         x64 = 'jax.config.update("jax_enable_x64", True)\n\n\n' * (dtype == "float64")
         source = _SCRIPT.format(optimizer=optimizer, dtype=dtype, x64=x64, update=update)
         return ["import jax", "import optax"], source
+
+    @classmethod
+    def runs(cls, methods: Collection[str], setups: Sequence[base.Setup]) -> tuple[list[str], str]:
+        return ["import jax", "import optax"], base.class_of("OptaxRun", _RUN, methods)
+
+    def run_call(self) -> tuple[str, list[str]] | None:
+        options = ["jit=True"] if self._setup.mode is JIT else []
+        return ("OptaxRun", options) if base.is_plain(self._setup) else None
 
     def close(self) -> None:
         jax.config.update("jax_enable_x64", self._had_x64)

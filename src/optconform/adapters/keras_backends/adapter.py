@@ -6,7 +6,7 @@ import contextlib
 import importlib
 import pickle
 from pathlib import Path
-from typing import Any, Sequence
+from typing import Any, Collection, Sequence
 
 import keras
 import numpy as np
@@ -31,6 +31,42 @@ def train(steps):
         optimizer.apply(gradients, variables)
     return [keras.ops.convert_to_numpy(variable).astype(float) for variable in variables]
 """
+_RUN = {
+    "start": """\
+def __init__(self, make, weights, dtype, through_config=False):
+    self.make, self.dtype, self.through_config = make, dtype, through_config
+    self.variables = [keras.Variable(self.tensor(x), dtype=dtype) for x in weights]
+    self.renew()
+
+def tensor(self, x):
+    return keras.ops.cast(keras.ops.convert_to_tensor(np.asarray(x, "float32")), self.dtype)
+
+def renew(self):
+    self.optimizer = self.make()
+    if self.through_config:
+        self.optimizer = type(self.optimizer).from_config(self.optimizer.get_config())
+    self.optimizer.build(self.variables)
+
+def read(self):
+    return [keras.ops.convert_to_numpy(x).astype(float) for x in self.variables]
+""",
+    "step": """\
+def step(self, seed, gradients):
+    self.optimizer.apply([g if g is None else self.tensor(g) for g in gradients], self.variables)
+""",
+    "save": """\
+def save(self):
+    store = {}
+    self.optimizer.save_own_variables(store)
+    return store
+""",
+    "restore": """\
+def restore(self, weights, store):
+    for variable, x in zip(self.variables, weights):
+        variable.assign(self.tensor(x))
+    self.optimizer.load_own_variables(store)
+""",
+}
 
 
 class KerasAdapter(base.Adapter):
@@ -166,6 +202,16 @@ class KerasAdapter(base.Adapter):
             optimizer=optimizer, dtype=dtype, settings=f"KERAS_BACKEND={backend}{x64}"
         )
         return ["import numpy as np", "import keras"], source
+
+    @classmethod
+    def runs(cls, methods: Collection[str], setups: Sequence[base.Setup]) -> tuple[list[str], str]:
+        return ["import keras"], base.class_of("KerasRun", _RUN, methods)
+
+    def run_call(self) -> tuple[str, list[str]] | None:
+        through = self._setup.through & {Capability.CONFIG}
+        options = ["through_config=True"] if through else []
+        is_told = base.is_plain(self._setup, through=through, model=self._setup.model)
+        return ("KerasRun", options) if is_told else None
 
     def close(self) -> None:
         self._open.close()

@@ -7,7 +7,7 @@ import inspect
 import pickle
 import re
 from pathlib import Path
-from typing import Any, Mapping, Sequence
+from typing import Any, Collection, Mapping, Sequence
 
 import numpy as np
 import torch
@@ -272,3 +272,12 @@ class TorchAdapter(base.Adapter):
     @classmethod
     def script(cls, optimizer: str, dtype: str, setup: base.Setup) -> tuple[list[str], str]:
         return ["import torch"], script.train(optimizer, dtype)
+
+    @classmethod
+    def runs(cls, methods: Collection[str], setups: Sequence[base.Setup]) -> tuple[list[str], str]:
+        return script.runs(methods, setups)
+
+    def run_call(self) -> tuple[str, list[str]] | None:
+        groups = [(list(g.variables), self.entries(g.settings)) for g in self._setup.groups]
+        is_all = groups == [(list(range(len(self._dtypes))), {})]
+        return script.run_call(self._setup, [] if is_all else groups)

@@ -24,12 +24,19 @@ _FOR_GRADIENTS = {
 }
 
 
+def layouts_for(layout: Layout | None) -> tuple[Layout | None, Layout | None]:
+    """Those of the weights, and of the gradients."""
+    if layout is None:
+        return None, None
+    return _FOR_WEIGHTS.get(layout, layout), _FOR_GRADIENTS.get(layout, layout)
+
+
 def as_weight(tensor: Any, layout: Layout | None) -> Any:
-    return _laid_out(tensor, layout and _FOR_WEIGHTS.get(layout, layout))
+    return _laid_out(tensor, layouts_for(layout)[0])
 
 
 def as_gradient(tensor: Any, layout: Layout | None) -> Any:
-    return _laid_out(tensor, layout and _FOR_GRADIENTS.get(layout, layout))
+    return _laid_out(tensor, layouts_for(layout)[1])
 
 
 def _laid_out(tensor: Any, layout: Layout | None) -> Any:

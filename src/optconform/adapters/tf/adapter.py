@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from pathlib import Path
-from typing import Any, Callable, Iterator, Sequence
+from typing import Any, Callable, Collection, Iterator, Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -16,7 +16,7 @@ from ...analysis.errors import Violation
 from ...analysis.trial import UNLISTED, Gradient, Trial, Weight, is_missing
 from .. import base, hosting
 from ..calls import calling
-from ..capabilities import Capability
+from ..capabilities import Capability, Role
 from . import graphs, modes, replicas, script
 from .modes import Session, to_float64, to_native, v1
 
@@ -26,6 +26,7 @@ Pairs = Sequence[Any]
 class TensorFlowAdapter(base.Adapter):
     # Since Keras 2.11 an optimizer must meet all its variables first, and returns no op to run.
     builds_first = False
+    variable_class = "tf.Variable"
 
     def __init__(self, build: base.Build, trial: Trial, setup: base.Setup) -> None:
         modes.prepare()
@@ -300,6 +301,20 @@ class TensorFlowAdapter(base.Adapter):
     @classmethod
     def script(cls, optimizer: str, dtype: str, setup: base.Setup) -> tuple[list[str], str]:
         return ["import tensorflow as tf"], script.train(optimizer, dtype, setup, cls.builds_first)
+
+    @classmethod
+    def runs(cls, methods: Collection[str], setups: Sequence[base.Setup]) -> tuple[list[str], str]:
+        imports = ["import tempfile"] * ("save" in methods) + ["import tensorflow as tf"]
+        return imports, base.class_of("TensorFlowRun", script.RUN, methods)
+
+    def run_call(self) -> tuple[str, list[str]] | None:
+        setup, roles = self.setup, self.setup.mode.roles
+        through = setup.through & {Capability.CONFIG}
+        if not base.is_plain(setup, through=through, model=setup.model) or Role.DEFERRED in roles:
+            return None
+        options = [self.variable_class, str(self.builds_first), str(Role.TRACED in roles)]
+        named = [f"{name}={x}" for name, x in zip(("variable", "builds", "traced"), options)]
+        return "TensorFlowRun", named + ["through_config=True"] * bool(through)
 
     def close(self) -> None:
         self.executor.close()

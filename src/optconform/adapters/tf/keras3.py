@@ -17,6 +17,7 @@ from .modes import to_native
 
 class Keras3Adapter(KerasAdapter):
     builds_first = True
+    variable_class = "tf.keras.Variable"
 
     def _forget_names(self) -> None:
         naming.reset_uids()

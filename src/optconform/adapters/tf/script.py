@@ -59,3 +59,59 @@ def train(optimizer: str, dtype: str, setup: Setup, builds_first: bool) -> str:
         build="\n    optimizer.build(variables)\n" if builds_first else "\n",
         decorator="" if Role.UNTRACED in roles else f"{decorator}\n    ",
     )
+
+
+RUN = {
+    "start": """\
+def __init__(self, make, weights, dtype, variable, builds, traced, through_config=False):
+    self.make, self.dtype, self.builds, self.traced = make, dtype, builds, traced
+    self.variables = [variable(self.tensor(x), dtype=dtype) for x in weights]
+    self.through_config = through_config
+    self.renew()
+
+def tensor(self, x):
+    return tf.cast(np.asarray(x, float), self.dtype)
+
+def renew(self):
+    self.optimizer = optimizer = self.make()
+    if self.through_config:
+        self.optimizer = optimizer = type(optimizer).from_config(optimizer.get_config())
+    if self.builds:
+        optimizer.build(self.variables)
+
+    def apply(gradients):
+        optimizer.apply_gradients(list(zip(gradients, self.variables)))
+
+    self.apply = tf.function(apply) if self.traced else apply
+
+def read(self):
+    return [x.numpy().astype(float) for x in self.variables]
+""",
+    "step": """\
+def step(self, seed, gradients):
+    def native(g, x):
+        if isinstance(g, tuple):
+            return tf.IndexedSlices(self.tensor(g[1]), tf.constant(g[0], "int32"), tf.shape(x))
+        return None if g is None else self.tensor(g)
+
+    self.apply(list(map(native, gradients, self.variables)))
+""",
+    "save": """\
+def save(self):
+    checkpoint = tf.train.Checkpoint(optimizer=self.optimizer, weights=self.variables)
+    folder = tempfile.TemporaryDirectory()
+    return checkpoint.write(folder.name + "/checkpoint"), folder
+""",
+    "restore": """\
+def restore(self, weights, file):
+    if not self.builds:
+        self.step(0, gradients(0))
+    checkpoint = tf.train.Checkpoint(optimizer=self.optimizer, weights=self.variables)
+    checkpoint.restore(file[0]).expect_partial()
+""",
+    "change": """\
+def change(self, group, settings):
+    for name, value in settings.items():
+        setattr(self.optimizer, name, value)
+""",
+}
