@@ -36,7 +36,10 @@ def usual_test_rejects(port: Port) -> bool:
     """Two variables of two elements, constant gradients, three steps, dense and sparse.
 
     Its author knows which variant the port means to be, and writes the expected values for it.
+    Without a rule there are no such values.
     """
+    if not port.rule_name:
+        return False
     for dtype, tolerance in USUAL_TOLERANCES.items():
         weights = [
             Weight(f"var{i}", dtype, np.array(start), np.zeros(2, bool))

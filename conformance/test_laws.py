@@ -21,6 +21,7 @@ from optconform.harness import (
     life,
     other_port,
     settings,
+    with_values,
     zeros_like,
 )
 
@@ -36,7 +37,7 @@ def _negated(trial: Trial) -> Trial:
     return trial.with_gradients(lambda _, __, g: -g)
 
 
-@check("equal runs with equal seeds differ", modes=MAIN_MODES, weights=WEIGHTS, **LAW)
+@check("equal runs with equal seeds differ", modes=MAIN_MODES, weights=list(WEIGHTS), **LAW)
 def test_equal_seeds(case: Case, weights: str) -> None:
     """A run can be repeated bit for bit, once the frameworks' generators are seeded."""
     laws.assert_repeats(case, case.inputs.trial(WEIGHTS[weights], laws.steps(case, 12)))
@@ -47,7 +48,7 @@ def test_downhill(case: Case) -> None:
     """A steady gradient moves the weights against it."""
     laws.needs(not case.port.builder.given.get("maximize"), "descent, under maximize")
     trial = case.inputs.trial(steps=laws.steps(case))
-    steady = replace(trial, steps=trial.steps[:1] * len(trial.steps))
+    steady = replace(trial, steps=[trial.steps[0]] * len(trial.steps))
     laws.assert_goes_down(case.start(steady).finish(), case.start(_negated(steady)).finish())
 
 
@@ -97,7 +98,7 @@ def test_maximize(case: Case) -> None:
     laws.needs(not case.port.habit, "a step from the gradients alone")
     trial = case.inputs.trial(steps=laws.steps(case, 12), maximize=True)
     minimizing = laws.twin(
-        case, lambda x: _negated(replace(x, settings=replace(x.settings, **{"maximize": False})))
+        case, lambda x: _negated(replace(x, settings=with_values(x.settings, maximize=False)))
     )
     case.assert_followed(case.start(trial).finish(), minimizing)
 
@@ -135,7 +136,7 @@ def test_evaluation(case: Case) -> None:
 @check(
     "a run that is resumed at another step departs from the unbroken one",
     modes=[Role.LIVE],
-    weights=WEIGHTS,
+    weights=list(WEIGHTS),
     **LAW,
 )
 def test_resume_at_each_step(case: Case, weights: str) -> None:

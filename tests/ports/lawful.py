@@ -122,9 +122,6 @@ class Evaluates(Squash):
                     p.data.add_(self.state[p]["m"], alpha=-0.001 if is_training else 0.001)
             group["is_training"] = is_training
 
-    def add_param_group(self, group):
-        super().add_param_group({**group, "is_training": bool(self.param_groups)})
-
     def train(self):
         self.shift(True)
 

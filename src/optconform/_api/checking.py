@@ -40,7 +40,7 @@ def check(
     of its words. Raises `TargetError` if there is nothing to judge.
     """
     selection = Selection(rule, arguments or {}, variants or {}, unsupported or {}, against=against)
-    file = script and os.fspath(script)
+    file = os.fspath(script) if script else None
     sources = [each for each in (*listed(optimizer), rule, against) if isinstance(each, str)]
     files.reserve([files.Output(file, is_script=True)], sources)
     with visiting():

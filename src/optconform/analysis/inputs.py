@@ -70,7 +70,7 @@ class Inputs:
         shapes = shapes or (TWO_SHAPES[:1] if self._has_rule else TWO_SHAPES)
         # Many right optimizers underflow in float16, and only a rule's bound can allow for that.
         is_tender = not self._has_rule and "float16" in (self.dtype, *dtypes)
-        exponents = exponents or (-1 if is_tender else -5, 1.5)
+        least, most = exponents or (-1 if is_tender else -5, 1.5)
         envelopes = [1.0] * steps if steady or is_tender else _envelope(steps, self._has_rule)
         if self.path is not Path.DENSE:
             # A sparse gradient names rows that hold numbers.
@@ -79,7 +79,7 @@ class Inputs:
         for i, shape in enumerate(shape_for(self.settings, shape) for shape in shapes):
             name = names[i] if names else f"layer_{i}/kernel"
             weight = self._weight(name, dtypes[i] if dtypes else self.dtype, shape, zeroed_share)
-            sizes = 2 ** self._random.permutation(np.linspace(*exponents, weight.start.size))
+            sizes = 2 ** self._random.permutation(np.linspace(least, most, weight.start.size))
             patterns = itertools.islice(itertools.cycle(row_patterns), i, None)
             weights.append(weight)
             scaled = (sizes.reshape(shape) * envelope for envelope in envelopes)

@@ -1,6 +1,7 @@
 """A check, its cases, and running one to a result. The checks import from here alone."""
 
 from optconform.reference import InverseTimeDecay, SparseGradient
+from optconform.reference.fields import with_values
 
 from ..adapters.calls import PortError
 from ..adapters.capabilities import Capability, Habit, Layout, Role
@@ -65,5 +66,6 @@ __all__ = [
     "settings",
     "takes",
     "with_numbers",
+    "with_values",
     "zeros_like",
 ]

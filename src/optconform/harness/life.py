@@ -1,28 +1,24 @@
-"""Hold a port to scenarios, and tell the shortest one that it fails as a sentence."""
+"""The scenarios that a port must survive: given ones, pairs of events, and drawn ones."""
 
 from __future__ import annotations
 
 import contextlib
-import functools
 from dataclasses import replace
-from typing import Any, Iterable, Iterator, Optional, Tuple
+from typing import Any, Iterable, Iterator
 
 from ..adapters.calls import PortError
 from ..adapters.capabilities import Capability, Layout, Role
 from ..analysis import scenarios
-from ..analysis.errors import BlindCase, Departure, NotRun, SkipKind, Violation
+from ..analysis.errors import NotRun, SkipKind, Violation
 from ..analysis.life import (
     FIRST_VARIABLES,
-    LOADS,
     MOST_VARIABLES,
     STEP,
-    STEPS,
     Action,
     Event,
     Group,
     Life,
 )
-from ..analysis.sameness import Apart
 from ..analysis.scenarios import Scenario
 from ..analysis.settings import changeable
 from ..analysis.trial import Trial
@@ -30,26 +26,13 @@ from ..ports import blame
 from ..ports.port import Port
 from ..ports.probing import inputs_for
 from .case import Case
-from .declaration import Basis
 from .endings import Told
-from .playing import Player, unbroken
+from .holding import assert_held, failure
+from .telling import COPIES, PLAINER_CASES, told
 
-Layouts = Tuple[Optional[Layout], Optional[Layout]]
-
-_COPIES = (Action.COPY, Action.PICKLE)
 _GAPS = (Action.PARTIAL_STEP, Action.ADD_VARIABLE)
 _COPY_RAISES = "a copied or unpickled optimizer raises"
 _COPY_REMEDY = "keep every setting in the groups, or add the attributes to `__getstate__`"
-# The words by which a port can have declined an event, or declared it a known failure.
-_PLAINER_CASES = {
-    Action.PARTIAL_STEP: ("missing_gradients", "missing"),
-    Action.ADD_VARIABLE: ("changing_variable_lists", "missing"),
-    Action.ADD_GROUP: ("multipliers", "lr_multiplier", "groups", "rate_zero"),
-    Action.SET: ("changing_rate", "assigned"),
-    Action.OVERFLOW: ("loss_scaling", "loss_scale"),
-    **dict.fromkeys([Action.SAVE, *LOADS], ("checkpoint_resume",)),
-    Action.LOAD_THROUGH_CONFIG: ("checkpoint_resume", "config_round_trip", "config"),
-}
 
 
 def events_of(port: Port) -> list[Event]:
@@ -86,7 +69,7 @@ def assert_pairs(case: Case, first: Event) -> None:
     birth = _birth(case)
     error = _failure_alone(case, birth, first)
     if error:
-        raise _told(case, birth, _alone(case, first), error)
+        raise told(case, birth, _alone(case, first), error)
     events, case.foundations = _sound_events(case, birth), []
     if not case.port.rule_name:
         # A class can have dozens of settings, and they would pair alike.
@@ -127,7 +110,7 @@ def assert_resumes(
     scenario = [STEP] * len(trial.steps)
     for cut in sorted(cuts, reverse=True):
         scenario.insert(cut, Event(Action.LOAD))
-    _assert_held(case, birth, tuple(scenario), (saved_as, loaded_as))
+    assert_held(case, birth, tuple(scenario), (saved_as, loaded_as))
 
 
 def assert_resumes_if_it_runs(case: Case, trial: Trial, cuts: Iterable[int]) -> None:
@@ -141,54 +124,6 @@ def assert_resumes_if_it_runs(case: Case, trial: Trial, cuts: Iterable[int]) -> 
             assert_resumes(lawful, trial, cuts)
         finally:
             case.journal, case.hazard = lawful.journal, case.hazard or lawful.hazard
-
-
-def _assert_held(
-    case: Case, birth: Life, scenario: Scenario, layouts: Layouts = (None, None)
-) -> None:
-    player = Player(case, birth, layouts)
-    try:
-        with case.briefly():
-            player.play(scenario)
-            _assert_followed(case, player, player.life, is_exact=not any(layouts))
-    except Apart as apart:
-        if not _only_scalars_are_rounded(case, birth, scenario, layouts):
-            raise
-        remedy = "keep them as Python numbers, or put them back after the load"
-        case.note_hazard(apart, "a load casts the state's single numbers", remedy)
-    if player.rounded_slot:
-        raise Violation(f"a load rounds a slot of {player.rounded_slot} numbers to {case.dtype}")
-
-
-def _only_scalars_are_rounded(
-    case: Case, birth: Life, scenario: Scenario, layouts: Layouts
-) -> bool:
-    if Capability.LIVE_STATE not in case.port.api.has or not {x.action for x in scenario} & {
-        *LOADS
-    }:
-        return False
-    with Case(case.plan) as control, contextlib.suppress(Violation, PortError):
-        player = Player(control, birth, layouts, keeps_scalars=True)
-        player.play(scenario)
-        _assert_followed(control, player, player.life, is_exact=not any(layouts))
-        return True
-    return False
-
-
-def _assert_followed(case: Case, player: Player, life: Life, is_exact: bool = True) -> None:
-    if not life.steps:
-        return
-    recording, twin = player.recording(life, life.trial()), functools.partial(unbroken, case, life)
-    if not case.plan.has_rule:
-        case.twins.require_law(recording, twin, is_exact)
-        if case.port.against and recording.trial.changes:
-            with contextlib.suppress(NotRun):
-                case.twins.require_steps_of_the_other(recording, twin)
-        return
-    case.assert_followed_in_one_way(player.readings(life))
-    if case.plan.check.basis is Basis.EXACT_LAW:
-        with contextlib.suppress(NotRun):
-            case.twins.require_law(recording, twin, is_exact)
 
 
 def _birth(case: Case, events: Scenario | None = None) -> Life:
@@ -223,19 +158,19 @@ def _alone(case: Case, event: Event) -> Scenario:
 
 def _failure_alone(case: Case, birth: Life, event: Event) -> Violation | PortError | None:
     """Raises if the port does not offer the event, or if its failure is only a hazard."""
-    case.builds_on(*_PLAINER_CASES.get(event.action, ()))
+    case.builds_on(*PLAINER_CASES.get(event.action, ()))
     if event.action is Action.SET and event.field not in birth.settable:
         raise NotRun(SkipKind.NOT_OFFERED, f"changing {event.field} on a running optimizer")
     if event.action is Action.ADD_GROUP and Capability.GROUPS in case.port.refuses:
         raise NotRun(SkipKind.NOT_OFFERED, case.port.refuses[Capability.GROUPS])
-    error = _failure(case, birth, _alone(case, event))
+    error = failure(case, birth, _alone(case, event))
     if not isinstance(error, PortError):
         return error
-    if isinstance(_failure(case, birth, (STEP, STEP)), PortError):
+    if isinstance(failure(case, birth, (STEP, STEP)), PortError):
         return error
-    if event.action in _COPIES:
+    if event.action in COPIES:
         raise Told(error, _COPY_RAISES, remedy=_COPY_REMEDY)
-    if event.action is Action.ADD_GROUP and _failure(case, birth, (event,)):
+    if event.action is Action.ADD_GROUP and failure(case, birth, (event,)):
         raise NotRun(SkipKind.NOT_OFFERED, blame.one_line(error.error))
     return error
 
@@ -268,95 +203,13 @@ def _sound_events(case: Case, birth: Life) -> list[Event]:
     return events
 
 
-def _failure(case: Case, birth: Life, scenario: Scenario) -> Violation | PortError | None:
-    try:
-        _assert_held(case, birth, scenario)
-    except (Violation, PortError) as error:
-        return error
-    return None
-
-
 def _assert_survives(case: Case, birth: Life, drawn: Iterable[Scenario]) -> None:
     for scenario in filter(scenarios.is_possible, drawn):
-        error = _failure(case, birth, scenario)
-        uncopied = tuple(event for event in scenario if event.action not in _COPIES)
+        error = failure(case, birth, scenario)
+        uncopied = tuple(event for event in scenario if event.action not in COPIES)
         if isinstance(error, PortError) and uncopied != scenario:
-            raised, scenario, error = error, uncopied, _failure(case, birth, uncopied)
+            raised, scenario, error = error, uncopied, failure(case, birth, uncopied)
             if not error:
                 case.note_hazard(raised, _COPY_RAISES, _COPY_REMEDY)
         if error:
-            raise _told(case, birth, scenario, error)
-
-
-def _told(case: Case, birth: Life, scenario: Scenario, error: Violation | PortError) -> Exception:
-    def fails(shorter: Scenario) -> bool:
-        with contextlib.suppress(BlindCase, NotRun):
-            return type(_failure(case, birth, shorter)) is type(error)
-        return False
-
-    if fails((STEP,) * 8):
-        return _failure(case, birth, (STEP,) * 8) or error
-    shortest = scenarios.shrunk(scenario, fails)
-    error = _failure(case, birth, shortest) or error
-    what = _what_went_wrong(case, birth, shortest, error) if isinstance(error, Departure) else error
-    case.foundations += [word for x in shortest for word in _PLAINER_CASES.get(x.action, ())]
-    # State that a save leaves out is often left out of a copy too.
-    case.foundations += ["checkpoint_resume" for event in shortest if event.action in _COPIES]
-    events = ", ".join(event.words for event in shortest if event != STEP)
-    return Told(error, f"{scenarios.in_words(shortest)}: {what}", trigger=events)
-
-
-def _what_went_wrong(case: Case, birth: Life, scenario: Scenario, error: Departure) -> str:
-    if (
-        isinstance(error, Apart)
-        and case.port.against
-        and error.twin_name == case.port.against.label
-    ):
-        return f"the steps are not those of {error.twin_name}"
-    with Case(case.plan) as again:
-        player = Player(again, birth)
-        player.play(scenario)
-        for sentence, life in _mistaken_lives(birth, scenario) if _may_explain(case, error) else ():
-            if life.steps and not case.plan.has_rule:
-                life = replace(
-                    life, material=life.material.starting_at(player.before[life.steps[0].number])
-                )
-            with contextlib.suppress(Departure, BlindCase, NotRun, PortError):
-                _assert_followed(again, player, life)
-                return sentence
-    return f"the steps depart from the {'unbroken run' if isinstance(error, Apart) else 'rule'}"
-
-
-def _may_explain(case: Case, error: Departure) -> bool:
-    """No known mistake is so small that it stays within a rule's bound."""
-    return not (case.plan.has_rule and isinstance(error, Apart))
-
-
-def _mistaken_lives(birth: Life, scenario: Scenario) -> Iterator[tuple[str, Life]]:
-    """What the model would be, if one event had the wrong effect."""
-    for i, event in reversed(list(enumerate(scenario))):
-        before = functools.reduce(Life.after, scenario[:i], birth)
-        for sentence, life in _mistaken(event, before, before.after(event)):
-            yield sentence, functools.reduce(Life.after, scenario[i + 1 :], life)
-
-
-def _mistaken(event: Event, before: Life, after: Life) -> Iterator[tuple[str, Life]]:
-    def with_settings(*settings: object) -> Life:
-        groups = (replace(g, settings=s) for g, s in zip(after.groups, settings))  # type: ignore[arg-type]
-        return replace(after, groups=tuple(groups))
-
-    count = len(after.groups)
-    if event.action is Action.SET:
-        yield f"the old {event.words.partition(' ')[2]} is still used", before
-    elif event.action is Action.ADD_GROUP:
-        earlier = [group.settings for group in before.groups]
-        yield "the new group's own settings are ignored", with_settings(*earlier, earlier[0])
-    elif event.action not in STEPS:
-        yield "the state starts again from nothing", replace(after, steps=())
-    if event.action in LOADS:
-        yield "the saved settings are not used", with_settings(*[after.defaults] * count)
-        for name in after.settable:
-            built = {name: after.defaults.get(name, getattr(after.material.settings, name))}
-            settings = [{**group.settings, **built} for group in after.groups]
-            yield f"the saved {name} is not used", with_settings(*settings)
-        yield "the state from before the load is still used", replace(before, saved=None)
+            raise told(case, birth, scenario, error)

@@ -105,7 +105,7 @@ class Port:
             list(variants_of(with_options(self.settings, OPTIONS))),
             self._versions,
             self.offer.untried,
-            self.against and self.against.label,
+            self.against.label if self.against else None,
             self.formula,
             self.is_member,
         )

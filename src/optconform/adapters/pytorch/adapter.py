@@ -131,6 +131,8 @@ class TorchAdapter(base.Adapter):
         native = self._native_group(group)
         with calling("`add_param_group`"):
             self.optimizer.add_param_group(native)
+        # Where each group notes its own mode, a new one is not training yet.
+        self.train(True)
 
     def write(self, values: Sequence[np.ndarray]) -> None:
         with torch.no_grad():

@@ -101,6 +101,8 @@ def set_rate(self, rate):
     "add_group": """\
 def add_group(self, indices, settings):
     self.optimizer.add_param_group(self.group(indices, settings))
+    if hasattr(self.optimizer, "train"):
+        self.optimizer.train()
 """,
     "train": """\
 def train(self, is_on):
@@ -134,10 +136,17 @@ def {name}(optimizer, params):
 """
 # By the name of a function that takes a step in that way.
 _WAYS = {
-    "from_closure": ("terms", "", "optimizer.zero_grad()\n    optimizer.step(closure)"),
-    "with_closure": ("loss.requires_grad", "", "optimizer.step(closure)"),
-    "with_graph": ("terms", "create_graph=True", "closure()\n    optimizer.step()"),
+    name: _BOWL.format(name=name, condition=condition, graph=graph, step=step)
+    for name, condition, graph, step in [
+        ("from_closure", "terms", "", "optimizer.zero_grad()\n    optimizer.step(closure)"),
+        ("with_closure", "loss.requires_grad", "", "optimizer.step(closure)"),
+        ("with_graph", "terms", "create_graph=True", "closure()\n    optimizer.step()"),
+    ]
 }
+_WAYS["compiled"] = """\
+def compiled(optimizer, params):
+    torch.compile(optimizer.step, backend="aot_eager")()
+"""
 _SLICED = "lambda x: torch.stack([x, x], -1)[..., 0]"
 _LAYOUTS = {
     Layout.TRANSPOSED: "lambda x: x.transpose(0, -1).contiguous().transpose(0, -1)",
@@ -150,17 +159,13 @@ _LAYOUTS = {
 
 def runs(methods: Collection[str], setups: Sequence[base.Setup]) -> tuple[list[str], str]:
     imports = [line for name, lines in _IMPORTS.items() if name in methods for line in lines]
-    parts = [
-        _BOWL.format(name=name, condition=condition, graph=graph, step=step)
-        for name, (condition, graph, step) in _WAYS.items()
-        if name in map(_way_of, setups)
-    ]
+    parts = [source for name, source in _WAYS.items() if name in map(_way_of, setups)]
     source = "\n\n".join([*parts, base.class_of("TorchRun", _RUN, methods)])
     return [*imports, "import torch"], source
 
 
 def run_call(setup: base.Setup, groups: Sequence[Any]) -> tuple[str, list[str]] | None:
-    through = setup.through & {Capability.CLOSURE, Capability.MUTABLE_GRADIENTS}
+    through = setup.through & {Capability.CLOSURE, Capability.COMPILE, Capability.MUTABLE_GRADIENTS}
     if not base.is_plain(setup, layout=setup.layout, habit=setup.habit, through=through):
         return None
     layouts = tensors.layouts_for(setup.layout)
@@ -174,4 +179,6 @@ def run_call(setup: base.Setup, groups: Sequence[Any]) -> tuple[str, list[str]] 
 def _way_of(setup: base.Setup) -> str | None:
     if Capability.CLOSURE in setup.through:
         return "from_closure"
+    if Capability.COMPILE in setup.through:
+        return "compiled"
     return setup.habit and {Habit.LOSS: "with_closure", Habit.GRAPH: "with_graph"}[setup.habit]

@@ -1,0 +1,72 @@
+"""A plain port's steps stand in for a formula."""
+
+import numpy as np
+import pytest
+import torch
+
+import optconform
+from tests.commands import ROOT
+from tests.ports import lawless
+from tests.ports.lawful import Chaotic, Noisy, Squash
+
+FAST, SLOW = (f"{ROOT}/examples/laws/squash.py:{name}" for name in ("Fast", "Slow"))
+
+PLAIN = "dense_updates"
+
+
+def test_each_of_four_faults_is_one_finding():
+    report = optconform.check(FAST, against=SLOW, unsupported={"compiled_step": "takes long"})
+    faults = [f"{x.headline} {x.cause}" for x in report.findings if x.level == "fault"]
+    assert len(faults) == 4, faults
+    for words in ["never moves vectors", "transposed", "group", "starts again from nothing"]:
+        assert sum(words in fault for fault in faults) == 1, faults
+
+
+def test_other_arithmetic_for_the_same_steps_conforms():
+    class Reordered(Squash):
+        def move(self, p, update, h):
+            p.sub_((update + h["weight_decay"] * p) * h["lr"])
+
+    for select in (PLAIN, "each_hyperparameter", "sizes_and_ranks"):
+        assert optconform.check(Reordered, against=Squash, select=select).verdict == "conforms"
+
+
+def squashed(learning_rate=0.01, beta=0.9):
+    momenta = {}
+
+    def step(weights, gradients):
+        for i, g in enumerate(gradients):
+            momenta[i] = beta * momenta.get(i, 0) + (1 - beta) * g
+        return [x - learning_rate * np.tanh(momenta[i]) for i, x in enumerate(weights)]
+
+    return step
+
+
+def test_the_plain_port_may_be_of_another_framework():
+    def forgets_sooner(learning_rate=0.01, beta=0.9):
+        return squashed(learning_rate, beta * 0.999)
+
+    assert optconform.check(SLOW, against=squashed, select="each_hyperparameter")
+    assert not optconform.check(SLOW, against=forgets_sooner, select=PLAIN)
+
+
+def test_a_law_that_the_plain_port_breaks_is_put_down_to_it():
+    report = optconform.check(Squash, against=lawless.ReadsItsDefaults, select="setting_in_a_group")
+    (finding,) = report.findings
+    assert finding.level == "hazard"
+    assert finding.headline.startswith("ReadsItsDefaults itself breaks a law")
+
+
+@pytest.mark.parametrize("cls", [Chaotic, Noisy])
+def test_noise_is_never_a_fault(cls):
+    class Mirrored(cls):
+        def direction(self, p, g, state, h):
+            flipped = {name: x.flip(0) if torch.is_tensor(x) else x for name, x in state.items()}
+            return super().direction(p, g.flip(0), flipped, h).flip(0)
+
+    assert not optconform.check(Mirrored, against=cls, select=PLAIN).findings
+
+
+def test_a_rule_and_a_plain_port_exclude_each_other():
+    with pytest.raises(optconform.TargetError, match="one of the two"):
+        optconform.check(Squash, "adam", against=Squash)
