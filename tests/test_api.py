@@ -57,8 +57,8 @@ def test_a_plain_port_need_not_save_or_take_every_dtype():
 def test_what_cannot_be_judged_says_why():
     found = optconform.identify(arrays.Cubic)
     assert (found.rule, found.exact, "fits no rule" in str(found)) == (None, False, True)
-    with pytest.raises(optconform.TargetError, match="fits no rule"):
-        optconform.check(arrays.Cubic)
+    report = optconform.check(arrays.Cubic, select="downhill")
+    assert (report.verdict, "fits no rule" in repr(report)) == ("not judged", True)
     with pytest.raises(optconform.TargetError, match="name the class"):
         optconform.check(arrays.Adam())
 
@@ -129,8 +129,8 @@ def test_a_pattern_drops_no_class_from_a_users_tests():
     cases = {repr(case): case for case in mark.args[1]}
     with pytest.raises(pytest.fail.Exception, match="no licence key"):
         cases["not_judged-Unbuildable"].run()
-    with pytest.raises(pytest.skip.Exception, match="Cubic: no rule"):
-        cases["not_judged-Cubic"].run()
+    assert "not_judged-Cubic" not in cases
+    cases["downhill-Cubic-dense-float32-arrays"].run()
 
 
 def test_a_framework_that_has_started_is_named_as_the_reason_for_a_skip(tmp_path, run):
@@ -160,7 +160,7 @@ def test_something_else():
 @pytest.mark.parametrize("workers", ["-n0", "-n2"])
 def test_three_lines_in_a_users_own_test_file(run, tmp_path, workers):
     (tmp_path / "test_own.py").write_text(OWN_TESTS)
-    chosen = "checkpoint_resume or dense_updates or Cubic or something"
+    chosen = "(checkpoint_resume and Adam) or dense_updates or not_judged or something"
     result = run("pytest", workers, "-k", chosen, "--junitxml=junit.xml", PYTHONPATH=str(ROOT))
     assert "2 failed, 8 passed" in result.text, result.text
     assert result.text.count("FAULT: ForgetfulAdam/adam: after") == 1

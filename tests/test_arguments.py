@@ -1,6 +1,7 @@
 """`--arg`: as people type it, for a hyperparameter, and for a setting that the rule lacks."""
 
 import functools
+import re
 
 import keras
 import pytest
@@ -95,7 +96,6 @@ class Masked(Torch):
         (Masked, ["skip_rank=2"], "skip_rank=2"),
         (functools.partial(Masked, skip_rank=1), [], "skip_rank=1"),
         (arrays.ScaledAdam, ["scale=1.5"], "scale=1.5"),
-        (torch.optim.Adam, ["differentiable=True"], "differentiable=True"),
         (torch.optim.Muon, ["ns_coefficients=(2,-1.5,0.5)"], r"ns_coefficients=\(2, -1.5, 0.5\)"),
         (
             keras.optimizers.Adam,
@@ -105,8 +105,14 @@ class Masked(Torch):
     ],
 )
 def test_a_setting_that_the_rule_lacks_is_named_and_not_blamed(target, arguments, named):
-    with pytest.raises(TargetError, match=f"is not judged: {named} changes its steps"):
-        load(target, *arguments)
+    port = load(target, *arguments)
+    assert (port.rule_name, port.summary.lacks_formula) == (None, True)
+    assert re.match(f"{named} changes its steps", port.formula.reason)
+
+
+def test_a_setting_under_which_no_step_runs_is_not_blamed():
+    with pytest.raises(TargetError, match="cannot be run: its first step raises"):
+        load(torch.optim.Adam, "differentiable=True")
 
 
 def test_such_a_setting_may_show_only_in_some_cases():

@@ -17,7 +17,7 @@ def rows_in(text):
 
 
 def test_each_class_gets_a_row_whatever_the_others_do(run, tmp_path):
-    cases = ("-k", "(dense_updates or checkpoint_resume) and float32", "-n1")
+    cases = ("-k", "(dense_updates or checkpoint_resume or downhill) and float32", "-n1")
     result = run("optconform", "check", f"{ARRAYS}:*", "--json=r.json", "--html=r.html", *cases)
     rows = rows_in(result.stdout)
     assert result.returncode == 1, result.text
@@ -25,7 +25,7 @@ def test_each_class_gets_a_row_whatever_the_others_do(run, tmp_path):
         "Adam": "conforms +adam +epsilon paper",
         "descent": "conforms +sgd",
         "ForgetfulAdam": "fault +adam +after",
-        "Cubic": "no rule",
+        "Cubic": "consistent +the nearest is SGD",
         "Wrapper": "cannot be built +it requires inner",
         "Unbuildable": "cannot be built +RuntimeError: no licence key",
         "DiesWhenBuilt": "cannot be built +the port crashed",
@@ -37,12 +37,12 @@ def test_each_class_gets_a_row_whatever_the_others_do(run, tmp_path):
     assert "no licence key" in (tmp_path / "r.html").read_text("utf-8")
 
 
-@pytest.mark.parametrize(("pattern", "code"), [("[AC]*", 0), ("[CW]*", 2), ("Z*", 2)])
+@pytest.mark.parametrize(("pattern", "code"), [("[CW]*", 0), ("W*", 2), ("Z*", 2)])
 def test_exit_0_takes_something_verified_and_nothing_failed(run, tmp_path, pattern, code):
-    result = run("optconform", "check", f"{ARRAYS}:{pattern}", "-n0", "--json=r.json", *ONE_CASE)
+    result = run("optconform", "check", f"{ARRAYS}:{pattern}", "-n0", "--json=r.json", "-kdownhill")
     assert result.returncode == code, result.text
     if pattern != "Z*":
-        assert "Cubic" in json.dumps(report_at(tmp_path / "r.json")["left_out"])
+        assert "Wrapper" in json.dumps(report_at(tmp_path / "r.json")["left_out"])
 
 
 def test_identify_goes_on_past_a_class_that_hangs(run, tmp_path):

@@ -18,9 +18,10 @@ def renamed(cls, name, **attributes):
 
 
 @pytest.mark.parametrize("name", ["Rprop", "ASGD"])
-def test_an_optimizer_without_a_rule_is_not_judged(name):
-    with pytest.raises(TargetError, match=r"fits no rule, so it is not judged\. The nearest is"):
-        load_ports([f"torch.optim:{name}"], Selection())
+def test_an_optimizer_without_a_rule_is_left_to_the_laws(name):
+    (port,) = load_ports([f"torch.optim:{name}"], Selection())
+    assert (port.rule_name, port.formula.result) == (None, "no rule")
+    assert port.formula.reason.startswith("the nearest is")
 
 
 class Odd(Torch):
@@ -72,7 +73,8 @@ def test_a_class_is_a_faulty_port_where_its_name_says_so(cls, name):
 )
 def test_any_other_class_is_only_told_how_near_it_is(cls, name, hint):
     with pytest.raises(TargetError, match=f"fits no rule.*{hint}.*--rule"):
-        load_ports([renamed(cls, name, __doc__="Like Adam.", __module__="adam")], Selection())
+        misleading = renamed(cls, name, __doc__="Like Adam.", __module__="adam")
+        load_ports([misleading], Selection(needs_rule=True))
 
 
 def test_a_declared_departure_counts_whatever_the_name():

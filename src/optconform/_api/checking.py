@@ -11,7 +11,7 @@ from optconform.analysis import verdicts
 from optconform.analysis.errors import NoRule, TargetError
 from optconform.harness.plan import Plan
 from optconform.harness.run import Run
-from optconform.ports.identification import Identification, identification_of
+from optconform.ports.identification import Identification, identification_of, without_rule
 from optconform.ports.selection import Selection, name_of
 from optconform.ports.targets import load, load_ports
 from optconform.reference import Rule
@@ -70,7 +70,7 @@ def identify(
         try:
             ports = load_ports([optimizer], Selection(rule, arguments or {}, needs_rule=True))
         except NoRule as error:
-            return Identification(name_of(optimizer), None, _lines=[str(error)])
+            return without_rule(name_of(optimizer), str(error))
         if len(ports) != 1:
             raise TargetError(
                 f"{name_of(optimizer)} is {len(ports)} optimizers; name one, or its rule"

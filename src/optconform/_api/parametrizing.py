@@ -16,7 +16,7 @@ from optconform.plugin.summary import Terms
 from optconform.ports.selection import Selection, name_of
 from optconform.ports.targets import load, name_apart
 from optconform.reference import Rule
-from optconform.report.text import indented
+from optconform.report.text import basis, indented
 
 from .visiting import listed, visiting
 
@@ -49,7 +49,7 @@ def _id_of(plan: Plan) -> str:
 class _Unjudged:
     """An optimizer that cannot be judged fails one test, and leaves the others to run.
 
-    Where a pattern has matched another algorithm, that test is skipped.
+    Where a pattern has matched a class that cannot be run, or is of another rule, that test is skipped.
     """
 
     def __init__(self, name: str, why: str, fails: bool = True) -> None:
@@ -101,6 +101,9 @@ def parametrize_with_checks(
             except TargetError as error:
                 unjudged.append(_Unjudged(name_of(optimizer), str(error)))
         name_apart(ports)
+        # A ruined Adam keeps the laws, and must not pass for that.
+        for port in (port for port in ports if port.summary.lacks_formula):
+            unjudged.append(_Unjudged(port.name, f"{port.name} {basis(port.summary)}"))
         run = Run(ports, lambda plan: f"pytest -k '{_id_of(plan)}'", seed)
     if not run.plans and not unjudged:
         raise TargetError("parametrize_with_checks was given no optimizer")

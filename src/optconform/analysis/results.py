@@ -64,6 +64,11 @@ class PortSummary:
         """The name without the rule."""
         return self.name.rpartition("/")[0] or self.name
 
+    @property
+    def lacks_formula(self) -> bool:
+        """Whether its user expects a verdict on the formula, and it was held to none."""
+        return bool(self.formula and (not self.is_member or self.formula.result == NOT_JUDGED))
+
 
 NO_RULE, CANNOT_BE_BUILT, NOT_JUDGED, FAULT = "no rule", "cannot be built", "not judged", "fault"
 CANNOT_RUN = "cannot be run"

@@ -143,7 +143,7 @@ def _lacks_formula(results: Sequence[CaseResult]) -> bool:
     """Whether its user expects a verdict on the formula, and none can be given."""
     port = results[0].port
     if port.formula:
-        return not port.is_member or port.formula.result == NOT_JUDGED
+        return port.lacks_formula
     plain = [r for r in results if port.against and r.is_basic and r.path is Path.DENSE]
     is_blind = bool(plain) and all(result.skip for result in plain)
     return is_blind or any(result.skip is SkipKind.NOT_MODELLED for result in results)

@@ -195,7 +195,7 @@ def _is_erratic(case: Case) -> bool:
     if len(trial.steps) > controls.MOST_STEPS_TO_REPEAT or setup.optimizer:
         return False
     try:
-        first, *others = (case.port.record(trial, setup) for _ in range(3))
+        first, *others = (case.port.record(replace(trial, seed=k), setup) for k in range(3))
     except (PortError, Violation):
         return False
     return not all(map(first.is_like, others))

@@ -25,6 +25,8 @@ _FIRST_LISTS = [TWO_SHAPES, *([_SHAPES[rank]] for rank in (2, 1, 4))]
 _LONGEST_WAIT = 256
 # A step of a usual optimizer makes about a tenth as many calls of native functions.
 _MOST_CALLS = 1500
+# For a port whose step on a large weight would take many seconds.
+_FEW_ELEMENTS = 256
 _RATES = [need for need in Capability if need.name.startswith("RATE_")]
 
 
@@ -34,14 +36,11 @@ def learn_habits(port: Port) -> None:
     others = [shape for shape in _SHAPES if shape not in shapes]
     refused = [len(shape) for shape in others if _error(port, [*shapes, shape])]
     _narrow(port, refused_ranks=tuple(refused))
-    # Some keep a matrix with a row and a column for each element.
-    with contextlib.suppress(PortError), port.start(
-        _trial(port, [(24, 24), *shapes], 1), _usual(port)
-    ) as training:
-        if sum(x.size for x in training.advance().adapter.state()) >= 24**4:
-            _narrow(port, largest=256)
     _narrow(port, quiet_steps=_quiet_steps(port, shapes))
-    port.is_heavy = port.habit is Habit.LOSS or _calls_in_a_step(port, shapes) > _MOST_CALLS
+    iterates = _calls_in_a_step(port, shapes) > _MOST_CALLS
+    port.is_heavy = iterates or port.habit is Habit.LOSS
+    if iterates or _has_square_state(port, shapes):
+        _narrow(port, largest=_FEW_ELEMENTS)
     if not port.is_seeded:
         with contextlib.suppress(PortError):
             first, second = (port.record(_trial(port, shapes, 4), _usual(port)) for _ in range(2))
@@ -88,6 +87,14 @@ def _quiet_steps(port: Port, shapes: Sequence[Shape]) -> int:
                         return step
         return _LONGEST_WAIT
     return 0
+
+
+def _has_square_state(port: Port, shapes: Sequence[Shape]) -> bool:
+    """Some keep a matrix with a row and a column for each element."""
+    trial = _trial(port, [(24, 24), *shapes], 1)
+    with contextlib.suppress(PortError), port.start(trial, _usual(port)) as training:
+        return sum(x.size for x in training.advance().adapter.state()) >= 24**4
+    return False
 
 
 def _calls_in_a_step(port: Port, shapes: Sequence[Shape]) -> float:

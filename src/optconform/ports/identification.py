@@ -42,9 +42,13 @@ class Identification:
         return "\n".join(map(printable, self._lines))
 
 
+def without_rule(name: str, why: str) -> Identification:
+    return Identification(name, None, _lines=[why])
+
+
 def identification_of(port: Port) -> Identification:
     if not port.rule_name:
-        return Identification(port.label, None, _lines=[f"{port.label} claims no rule"])
+        return without_rule(port.label, f"{port.label} claims no rule")
     claim = claim_of(port)
     fits = {kind: claim.variants.fit(kind) for kind in kinds_in(claim.rule, list(_KINDS))}
     if fits["dense"] is None:

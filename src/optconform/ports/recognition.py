@@ -63,7 +63,7 @@ def recognise(bare: BareClass, rules: Sequence[type[Rule]]) -> Port:
     reason, nearest = _nearest(departing, endings)
     hint = f"{reason}; to hold it to that rule, pass --rule {nearest}. " if nearest else ""
     own = "For a rule of your own, pass --rule file.py:YourRule."
-    message = f"{bare.label} fits no rule, so it is not judged. {hint}{own}"
+    message = f"{bare.label} fits no rule. {hint}{own}"
     raise NoRule(message, reason[:1].lower() + reason[1:])
 
 

@@ -86,8 +86,8 @@ def _notes(report: Verdicts) -> Iterator[str]:
             continue
         if port.port.arguments:
             yield f"{port.port.name} is built as {port.port.arguments}"
-        if basis(port):
-            yield f"{port.port.name} {basis(port)}"
+        if basis(port.port):
+            yield f"{port.port.name} {basis(port.port)}"
         if port.declinable:
             yield f"{port.port.name}: {advice(port)}"
 

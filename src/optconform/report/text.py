@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any, Mapping
 
-from ..analysis.results import NO_RULE, Outcome
+from ..analysis.results import NO_RULE, Outcome, PortSummary
 from ..analysis.verdicts import PortVerdict, Verdicts
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -38,9 +38,8 @@ def advice(port: PortVerdict) -> str:
     )
 
 
-def basis(port: PortVerdict) -> str:
+def basis(summary: PortSummary) -> str:
     """What follows the name of a port that was held to no rule."""
-    summary = port.port
     if summary.against:
         return f"is held to the laws, and to the steps of {summary.against}."
     if not summary.formula:
