@@ -47,7 +47,7 @@ def test_rate_zero(case: Case, frozen: str) -> None:
         recording = case.start(trial, groups=groups(0.0, rate)).finish()
     laws.require_sound(alike)
     laws.needs(not alike.is_like(slower, exactly=True), "a rate for each group")
-    laws.assert_finite(recording)
+    laws.assert_finite(recording, "in a group at rate 0")
     laws.assert_moves(recording, alike, moving)
     if any(recording.moves(i).any() for i in still):
         # A floor, a decay or a constraint may move it, whatever the other group does.
@@ -106,5 +106,5 @@ def test_added_group(case: Case) -> None:
         training.do("add_group", second)
         training.finish()
     laws.require_sound(from_the_start)
-    laws.assert_finite(training.recording)
+    laws.assert_finite(training.recording, "once a group is added")
     laws.assert_moves(training.recording, from_the_start, second.variables)

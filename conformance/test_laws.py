@@ -71,7 +71,7 @@ def test_finite_weights(case: Case, gradient: str) -> None:
         )
         return zeros_like(g) if is_zero else g
 
-    laws.assert_finite(case.start(trial.with_gradients(silenced)).finish())
+    laws.assert_finite(case.start(trial.with_gradients(silenced)).finish(), "on zero gradients")
 
 
 @check(
@@ -89,7 +89,7 @@ def test_weight_without_gradient(case: Case) -> None:
         never = trial.with_gradients(lambda _, i, g: None if i == missing else g)  # noqa: B023
         laws.assert_still(case.start(never), missing)
     late = trial.with_gradients(lambda t, i, g: None if i == 0 and t < 3 else g)
-    laws.assert_finite(case.start(late).finish())
+    laws.assert_finite(case.start(late).finish(), "if its first gradient comes late")
 
 
 @check("maximize is not the run on negated gradients", combinations=crossing.maximizing, **LAW)

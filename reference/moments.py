@@ -36,22 +36,25 @@ class AdamFamily(Rule):
     debiasing: str = variant("both", departures={"none": "the moments are not debiased"})
 
     # Once a beta was changed, β^t is "current" for a power of today's, or the "product" of all.
-    powers: str = variant("current", "product", shown_by=["changes"], is_quiet=True)
+    # With "sums", the slots hold plain decayed sums, which are divided by the sum of their weights.
+    powers: str = variant("current", "product", "sums", shown_by=["changes"], is_quiet=True)
     # Some ports keep m and v "debiased", by decay rates that grow from 0 to the betas.
     stored_moments: str = variant("raw", "debiased", shown_by=["gaps", "changes"])
 
     _ratios: ClassVar[tuple[float, float] | None] = None
+    _totals: ClassVar[tuple[float, float] | None] = None
 
     def step(self, x: Value, gradient: Value, state: State) -> tuple[Value, State]:
-        if self.stored_moments == "raw" or gradient is None:
+        if (self.stored_moments == "raw" and not self._totals) or gradient is None:
             return super().step(x, gradient, state)
         settings = self._at(state.step, x)
         x, state = super().step(x, gradient, settings._rescaled(state, np.multiply))
         return x, settings._rescaled(state, np.true_divide)
 
     def _rescaled(self, state: State, by: np.ufunc) -> State:
-        """With the moments multiplied or divided by the corrections of the state's step."""
-        pairs = zip(self.slots, self._corrections(state.step)) if state.step else ()
+        """With the moments multiplied or divided by what sets them apart from the raw ones."""
+        scales = (1 - self.beta1, 1 - self.beta2) if self._totals else self._corrections(state.step)
+        pairs = zip(self.slots, scales) if state.step else ()
         with np.errstate(all="ignore"):
             moments = {name: inexact(by(state.slots[name], c)) for name, c in pairs}
         return State(state.step, {**state.slots, **moments})
@@ -60,6 +63,11 @@ class AdamFamily(Rule):
         told = super().in_step(gradients, earlier)
         if self.powers == "current":
             return told
+        if self.powers == "sums":
+            totals = np.zeros(2)
+            for was in [*earlier, self]:
+                totals = totals * (was.beta1, was.beta2) + 1
+            return with_values(told, _totals=tuple(totals))
         changed = [was for was in earlier if (was.beta1, was.beta2) != (self.beta1, self.beta2)]
         ratios = [(was.beta1 / self.beta1, was.beta2 / self.beta2) for was in changed]
         return with_values(told, _ratios=tuple(np.prod([(1.0, 1.0), *ratios], axis=0)))
@@ -78,6 +86,8 @@ class AdamFamily(Rule):
     def _corrections(self, t: int) -> tuple[Value, Value]:
         if self.debiasing == "none":
             return 1, 1
+        if self._totals:
+            return (1 - self.beta1) * self._totals[0], (1 - self.beta2) * self._totals[1]
         first, second = self._powers(t)
         return 1 - first, 1 - second
 

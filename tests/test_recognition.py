@@ -72,9 +72,37 @@ def test_a_class_is_a_faulty_port_where_its_name_says_so(cls, name):
     ],
 )
 def test_any_other_class_is_only_told_how_near_it_is(cls, name, hint):
+    misleading = renamed(cls, name, __doc__="Like Adam.", __module__="adam")
     with pytest.raises(TargetError, match=f"fits no rule.*{hint}.*--rule"):
-        misleading = renamed(cls, name, __doc__="Like Adam.", __module__="adam")
         load_ports([misleading], Selection(needs_rule=True))
+
+
+class Blended(Torch):
+    def __init__(self, params, lr=1e-3, betas=(0.9, 0.999), eps=1e-8, blend=(0.5, 2.0)):
+        super().__init__(params, lr, betas, eps)
+        self.blend = blend
+
+    def direction(self, p, g, state, settings):
+        return super().direction(p, g, state, settings) + self.blend[0] * g.tanh() * self.blend[1]
+
+
+def test_a_term_that_a_namesake_adds_by_default_is_named_and_not_blamed():
+    (port,) = load_ports([renamed(Blended, "Adam")], Selection())
+    assert (port.rule_name, port.summary.lacks_formula) == (None, True)
+    assert "--arg 'blend=(0.0, 2.0)'" in port.formula.reason
+
+
+def test_a_class_that_steers_by_its_closures_loss_is_another_algorithm():
+    class Steered(Torch):
+        def loss_of(self, closure):
+            self.loss = super().loss_of(closure)
+            return self.loss
+
+        def settings(self, group):
+            return {**group, "lr": group["lr"] * (1 + (self.loss or torch.zeros(())).tanh().item())}
+
+    (port,) = load_ports([Steered], Selection())
+    assert (port.rule_name, outcomes(port, "closure")) == (None, {"passed"})
 
 
 def test_a_declared_departure_counts_whatever_the_name():

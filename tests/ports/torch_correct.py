@@ -75,6 +75,17 @@ class RunningPowers(Torch):
         return m / (1 - first) / (v.sqrt() / (1 - second) ** 0.5 + settings["eps"])
 
 
+@found_as(epsilon_style="paper")
+class WeightedMeans(Torch):
+    """Each moment is a decayed sum over the sum of its weights, and so needs no power of a beta."""
+
+    def direction(self, p, g, state, settings):
+        for name, beta, x in zip("mv", settings["betas"], (g, g * g)):
+            total = state[f"{name} total"] = beta * state.get(f"{name} total", 0) + 1
+            state.setdefault(name, self.zeros(p)).mul_(1 - 1 / total).add_(x, alpha=1 / total)
+        return state["m"] / (state["v"].sqrt() + settings["eps"])
+
+
 @found_as(epsilon_style="paper", stored_moments="debiased")
 class DebiasedRates(Torch):
     """Keeps debiased moments, and one step count for each group."""

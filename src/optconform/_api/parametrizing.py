@@ -49,7 +49,7 @@ def _id_of(plan: Plan) -> str:
 class _Unjudged:
     """An optimizer that cannot be judged fails one test, and leaves the others to run.
 
-    Where a pattern has matched a class that cannot be run, or is of another rule, that test is skipped.
+    That test is skipped where a pattern has matched a class that cannot be run, or another rule.
     """
 
     def __init__(self, name: str, why: str, fails: bool = True) -> None:

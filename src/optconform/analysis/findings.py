@@ -134,4 +134,4 @@ def _but_mode(result: CaseResult) -> tuple[object, ...]:
 
 def _gist(exception: str) -> str:
     """Messages about one fault differ in shapes, names and dtypes."""
-    return re.sub(r"\d+|'[^']*'|half|double|b?float", "", exception)[:60]
+    return re.sub(r"\d+|'[^']*'|half|double|b?float", "", exception.lower())[:60]

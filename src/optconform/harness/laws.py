@@ -18,6 +18,7 @@ from ..analysis.trial import Recording, Trial
 from ..ports.blame import one_line
 from ..ports.training import Training
 from .case import Case
+from .endings import Told
 from .playing import evaluating
 from .twins import Plainly
 
@@ -83,12 +84,13 @@ def may_refuse() -> Iterator[None]:
         raise NotRun(SkipKind.NOT_OFFERED, one_line(raised.error)) from raised
 
 
-def assert_finite(recording: Recording) -> None:
+def assert_finite(recording: Recording, when: str) -> None:
     for step, weights in enumerate(recording.after, 1):
         for weight, x in zip(recording.trial.weights, weights):
             if not np.isfinite(x).all():
                 complaint = f"after step {step}, {weight.name} holds {x[~np.isfinite(x)][0]}"
-                raise Untrue(complaint, "all(np.isfinite(x).all() for x in a)", recording)
+                untrue = Untrue(complaint, "all(np.isfinite(x).all() for x in a)", recording)
+                raise Told(untrue, f"{when}, a weight does not stay finite")
 
 
 def assert_still(training: Training, variable: int) -> None:

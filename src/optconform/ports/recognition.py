@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import re
+from dataclasses import replace
 from typing import Iterator, Sequence
 
 from optconform.contract.constructor import UnmatchedArguments
@@ -16,9 +17,9 @@ from optconform.reference import Rule
 
 from ..adapters.base import Setup
 from ..adapters.calls import PortError
-from ..adapters.capabilities import Role
+from ..adapters.capabilities import Capability, Habit, Role
 from ..analysis.comparison import Mismatch, contradicts
-from ..analysis.errors import BlindCase, NoRule, NotRun, TargetError, Violation
+from ..analysis.errors import BlindCase, NoRule, NotModelled, NotRun, TargetError, Violation
 from ..analysis.oracles import ByRule
 from ..analysis.trial import Path, Recording
 from ..analysis.variants import Fit
@@ -55,7 +56,10 @@ def recognise(bare: BareClass, rules: Sequence[type[Rule]]) -> Port:
         departing[port] = late
     namesakes = [port for port in departing if port.implementation.rule in named]
     if namesakes:
-        return min(namesakes, key=lambda port: _rank(claim_of(port).variants.fit("dense")))
+        port = min(namesakes, key=lambda port: _rank(claim_of(port).variants.fit("dense")))
+        if not _is_explained(port, None):
+            _require_no_added_term(bare, port)
+        return port
     for port, late in departing.items():
         if port.implementation.rule in endings and _is_explained(port, late):
             return port
@@ -73,15 +77,18 @@ def _starts_right(port: Port) -> bool:
 
 
 def _late_runs(port: Port) -> Iterator[Recording]:
-    """Some algorithms equal a rule until a bound or a switch of their own sets in."""
+    """Some algorithms equal a rule until a bound, a switch or a closure's loss sets in."""
     inputs = inputs_for(port, "float32", Path.DENSE, "probe")
     setup = Setup(port.api.modes_for([Role.FASTEST])[0])
-    for trial in [
-        inputs.trial([(16, 8)], 10, exponents=inputs.extreme_exponents),
-        inputs.trial([(8, 4)], 1100, exponents=(-34, 8), **port.defaults),
-    ]:
+    runs = [
+        (inputs.trial([(16, 8)], 10, exponents=inputs.extreme_exponents), setup),
+        (inputs.trial([(8, 4)], 1100, exponents=(-34, 8), **port.defaults), setup),
+    ]
+    if Capability.CLOSURE in port.api.has:
+        runs.append((inputs.trial(steps=10), replace(setup, habit=Habit.LOSS)))
+    for run in runs:
         with contextlib.suppress(PortError, NotRun, Violation):
-            yield port.record(trial, setup)
+            yield port.record(*run)
 
 
 def _late_error(port: Port) -> Mismatch | None:
@@ -106,6 +113,32 @@ def _is_explained(port: Port, late: Mismatch | None) -> bool:
         contradicts(x, fit.cause.change(claim.variants.rule_for(x.trial), x.trial), claim.precision)
         for x in _late_runs(port)
     )
+
+
+def _require_no_added_term(bare: BareClass, port: Port) -> None:
+    """A class may add a term to its rule, such as a momentum, and have that on by default."""
+    rule = port.implementation.rule
+    assert rule
+    defaults = {name: port.builder.parameters[name].default for name in port.offer.untried}
+    for name, off in ((n, off) for n, x in defaults.items() for off in _with_a_share_at_zero(x)):
+        selection = replace(bare.selection, arguments={**bare.given, name: off})
+        try:
+            plain = BareClass(bare.target, bare.factory, selection).tried_as(rule, switches=True)
+        except (TargetError, UnmatchedArguments):
+            continue
+        if _starts_right(plain):
+            raise NotModelled(
+                f"{bare.label} is not judged: {name}={defaults[name]!r} changes its steps, and "
+                f"{rule.__name__} has no such setting. Pass --arg '{name}={off}' to judge the rest."
+            )
+
+
+def _with_a_share_at_zero(value: object) -> Iterator[object]:
+    if isinstance(value, float) and 0 < value < 1:
+        yield 0.0
+    elif isinstance(value, tuple):
+        for i, each in enumerate(value):
+            yield from ((*value[:i], off, *value[i + 1 :]) for off in _with_a_share_at_zero(each))
 
 
 def _is_mistaken_namesake(bare: BareClass, port: Port, named: Sequence[type[Rule]]) -> bool:
