@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar, Mapping
 
 import numpy as np
 
@@ -53,6 +53,8 @@ class Muon(rule.Rule):
     rank = 2
     shortest_side = 4
     _coefficients: ClassVar[tuple[float, float, float]] = (3.4445, -4.775, 2.0315)
+    # Some classes offer several polynomials, and have a later one as their default.
+    switches: ClassVar[Mapping[str, Any]] = {"ns_coefficients": _coefficients}
 
     learning_rate: Value = settings.learning_rate(0.02)
     momentum: Value = hyperparameter(0.95, probes=(0.75, 0.5, 0.9375), aliases=["beta"], below=1)

@@ -30,6 +30,25 @@ def test_a_stock_optimizer_keeps_a_law(cls, law):
     assert outcomes(port_of(cls, None), law) == {"passed"}
 
 
+def test_a_compiled_step_may_have_float32_scalars():
+    assert outcomes(port_of(torch.optim.Adam, None), "compiled_step") == {"passed"}
+
+
+def test_a_step_is_still_compiled_after_many_checks_in_one_process():
+    class WrongIfCompiled(torch.optim.Optimizer):
+        def __init__(self, params, lr=0.01):
+            super().__init__(params, {"lr": lr})
+
+        @torch.no_grad()
+        def step(self):
+            for group in self.param_groups:
+                for p in group["params"]:
+                    p.sub_(group["lr"] * p.grad.tanh() * (1 + torch.compiler.is_compiling()))
+
+    for _ in range(2):
+        assert optconform.check(WrongIfCompiled, "none", select="compiled_step").findings
+
+
 class ForgetsOnLoad(torch.optim.Rprop):
     def load_state_dict(self, saved):
         pass

@@ -92,6 +92,24 @@ def test_a_term_that_a_namesake_adds_by_default_is_named_and_not_blamed():
     assert "--arg 'blend=(0.0, 2.0)'" in port.formula.reason
 
 
+@pytest.mark.parametrize(("is_used", "rule"), [(True, None), (False, "adam")])
+def test_an_option_that_brings_in_a_number_of_the_classes_own_makes_another_algorithm(
+    is_used, rule
+):
+    class Trusting(Torch):
+        def __init__(
+            self, params, lr=1e-3, betas=(0.9, 0.999), eps=1e-8, weight_decay=0, trust=0.1
+        ):
+            super().__init__(params, lr, betas, eps, weight_decay)
+            self.trust = trust if is_used else 0.1
+
+        def change(self, x, g, state, settings):
+            trust = self.trust if settings["weight_decay"] else 1
+            return trust * super().change(x, g, state, settings)
+
+    assert load_ports([Trusting], Selection())[0].rule_name == rule
+
+
 def test_a_class_that_steers_by_its_closures_loss_is_another_algorithm():
     class Steered(Torch):
         def loss_of(self, closure):

@@ -87,7 +87,7 @@ class ByTwin:
     """Holds the steps to those of a twin: the same port run in another way, or another port.
 
     `twin` plays a trial. If it `is_exact`, both do the same arithmetic. Otherwise they may differ
-    by the twin's rounding noise, and by that of `itself`, the port, where it is another.
+    by the twin's rounding noise, and by that of `itself`, where that runs other code.
     """
 
     def __init__(self, twin: Play, is_exact: bool = False, itself: Play | None = None) -> None:
@@ -103,7 +103,9 @@ class ByTwin:
         def noises() -> Iterator[list[np.ndarray]]:
             for stride in strides_for(trial):
                 for play in filter(None, [self._twin, self._itself]):
-                    yield noise_in(play, trial, stride)
+                    # A side that cannot take the nudged inputs adds no allowance.
+                    with contextlib.suppress(BlindCase):
+                        yield noise_in(play, trial, stride)
 
         require_close(recording, twin, variables, noises)
 

@@ -88,7 +88,7 @@ class Twins:
         play = functools.partial(twin or self.plainly, self._port)
         with _unless_blind():
             try:
-                ByTwin(play, is_exact).require(recording, variables)
+                ByTwin(play, is_exact, self._other_code_of(recording)).require(recording, variables)
             except Apart as apart:
                 if not play(recording.trial).is_like(apart.twin, exactly=True):
                     raise NotRun(SkipKind.OTHER_FAULT, "equal runs differ") from apart
@@ -96,6 +96,22 @@ class Twins:
                 if not is_exact or Role.UNTRACED not in self._plan.mode.roles:
                     self._require_no_chance(apart, self._port, [play])
                 raise
+
+    def _other_code_of(self, recording: Recording) -> Play | None:
+        """A compiled or fused step has noise that its twin lacks, as from float32 scalars."""
+        port, setup = self._port, recording.source and recording.source.setup
+        if not setup or (
+            Capability.COMPILE not in setup.through and setup.mode is port.api.usual_mode
+        ):
+            return None
+
+        def play(trial: Trial) -> Recording:
+            try:
+                return port.record(trial, setup)
+            except PortError as raised:
+                raise BlindCase("on nudged inputs") from raised
+
+        return play
 
     def require_steps_of_the_other(self, recording: Recording, twin: Plainly | None = None) -> None:
         """Weights that the plain update already gets wrong are left to the check of that."""

@@ -6,26 +6,26 @@ is a faulty port only where its own name says so.
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 import re
-from dataclasses import replace
-from typing import Iterator, Sequence
+from typing import Sequence
 
 from optconform.contract.constructor import UnmatchedArguments
 from optconform.reference import Rule
 
-from ..adapters.base import Setup
-from ..adapters.calls import PortError
-from ..adapters.capabilities import Capability, Habit, Role
 from ..analysis.comparison import Mismatch, contradicts
-from ..analysis.errors import BlindCase, NoRule, NotModelled, NotRun, TargetError, Violation
-from ..analysis.oracles import ByRule
-from ..analysis.trial import Path, Recording
+from ..analysis.errors import NoRule, TargetError
 from ..analysis.variants import Fit
 from .bare import BareClass, lacking
+from .mechanisms import (
+    error_of_own_design,
+    follows_at_first,
+    late_error,
+    late_runs,
+    require_no_added_term,
+)
 from .port import Port
-from .probing import claim_of, inputs_for, probes
+from .probing import claim_of, probes
 
 
 def recognise(bare: BareClass, rules: Sequence[type[Rule]]) -> Port:
@@ -48,8 +48,9 @@ def recognise(bare: BareClass, rules: Sequence[type[Rule]]) -> Port:
             continue
         if port in departing:
             continue
-        starts_right = _starts_right(port)
-        late = _late_error(port) if starts_right and rule not in named else None
+        starts_right = follows_at_first(port)
+        may_be_another = starts_right and rule not in named
+        late = (late_error(port) or error_of_own_design(bare, port)) if may_be_another else None
         if starts_right and not late:
             mistaken = (x for x in departing if _is_mistaken_namesake(bare, x, named))
             return next(mistaken, port)
@@ -57,8 +58,8 @@ def recognise(bare: BareClass, rules: Sequence[type[Rule]]) -> Port:
     namesakes = [port for port in departing if port.implementation.rule in named]
     if namesakes:
         port = min(namesakes, key=lambda port: _rank(claim_of(port).variants.fit("dense")))
-        if not _is_explained(port, None):
-            _require_no_added_term(bare, port)
+        for reading in () if _is_explained(port, None) else namesakes:
+            require_no_added_term(bare, reading)
         return port
     for port, late in departing.items():
         if port.implementation.rule in endings and _is_explained(port, late):
@@ -71,36 +72,6 @@ def recognise(bare: BareClass, rules: Sequence[type[Rule]]) -> Port:
     raise NoRule(message, reason[:1].lower() + reason[1:])
 
 
-def _starts_right(port: Port) -> bool:
-    recording = next(probes(port, "dense"), None)
-    return bool(recording and claim_of(port).variants.fits_exactly(recording, "dense"))
-
-
-def _late_runs(port: Port) -> Iterator[Recording]:
-    """Some algorithms equal a rule until a bound, a switch or a closure's loss sets in."""
-    inputs = inputs_for(port, "float32", Path.DENSE, "probe")
-    setup = Setup(port.api.modes_for([Role.FASTEST])[0])
-    runs = [
-        (inputs.trial([(16, 8)], 10, exponents=inputs.extreme_exponents), setup),
-        (inputs.trial([(8, 4)], 1100, exponents=(-34, 8), **port.defaults), setup),
-    ]
-    if Capability.CLOSURE in port.api.has:
-        runs.append((inputs.trial(steps=10), replace(setup, habit=Habit.LOSS)))
-    for run in runs:
-        with contextlib.suppress(PortError, NotRun, Violation):
-            yield port.record(*run)
-
-
-def _late_error(port: Port) -> Mismatch | None:
-    for recording in _late_runs(port):
-        try:
-            with contextlib.suppress(BlindCase):
-                ByRule(claim_of(port)).require(recording)
-        except Mismatch as mismatch:
-            return mismatch
-    return None
-
-
 def _is_explained(port: Port, late: Mismatch | None) -> bool:
     """A mistake that fits only the first steps may be the start of another algorithm."""
     claim = claim_of(port)
@@ -111,34 +82,8 @@ def _is_explained(port: Port, late: Mismatch | None) -> bool:
         return False
     return not any(
         contradicts(x, fit.cause.change(claim.variants.rule_for(x.trial), x.trial), claim.precision)
-        for x in _late_runs(port)
+        for x in late_runs(port)
     )
-
-
-def _require_no_added_term(bare: BareClass, port: Port) -> None:
-    """A class may add a term to its rule, such as a momentum, and have that on by default."""
-    rule = port.implementation.rule
-    assert rule
-    defaults = {name: port.builder.parameters[name].default for name in port.offer.untried}
-    for name, off in ((n, off) for n, x in defaults.items() for off in _with_a_share_at_zero(x)):
-        selection = replace(bare.selection, arguments={**bare.given, name: off})
-        try:
-            plain = BareClass(bare.target, bare.factory, selection).tried_as(rule, switches=True)
-        except (TargetError, UnmatchedArguments):
-            continue
-        if _starts_right(plain):
-            raise NotModelled(
-                f"{bare.label} is not judged: {name}={defaults[name]!r} changes its steps, and "
-                f"{rule.__name__} has no such setting. Pass --arg '{name}={off}' to judge the rest."
-            )
-
-
-def _with_a_share_at_zero(value: object) -> Iterator[object]:
-    if isinstance(value, float) and 0 < value < 1:
-        yield 0.0
-    elif isinstance(value, tuple):
-        for i, each in enumerate(value):
-            yield from ((*value[:i], off, *value[i + 1 :]) for off in _with_a_share_at_zero(each))
 
 
 def _is_mistaken_namesake(bare: BareClass, port: Port, named: Sequence[type[Rule]]) -> bool:

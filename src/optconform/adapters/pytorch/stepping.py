@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 from typing import Any, ContextManager, Iterator, Sequence
 
 import torch
@@ -90,7 +91,10 @@ def compile_step(optimizer: Any) -> None:
     # That would also throw away what the user has compiled.
     if not hosting.is_guest():
         torch.compiler.reset()
-    optimizer.step = torch.compile(optimizer.step, backend="aot_eager")
+    # Past a limit on recompiles, the step would silently run uncompiled.
+    can_isolate = "isolate_recompiles" in inspect.signature(torch.compile).parameters
+    options = {"isolate_recompiles": True} if can_isolate else {}
+    optimizer.step = torch.compile(optimizer.step, backend="aot_eager", **options)
 
 
 def compiling(is_on: bool) -> ContextManager[Any]:
