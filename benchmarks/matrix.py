@@ -57,6 +57,7 @@ def results(report: dict[str, Any]) -> dict[str, str]:
 class Reproducer(NamedTuple):
     """Its docstring says what is wrong, which checks find it, and perhaps in which rules.
 
+    A script of the library `laws` is for ports without a rule, and names those in place of rules.
     Where the library's authors state the limit themselves, `documented` says how.
     """
 
@@ -71,14 +72,15 @@ class Reproducer(NamedTuple):
         docstring = ast.get_docstring(ast.parse(script.read_text("utf-8"))) or ""
         what, *parts = re.split(r"\n(Found by|In|Documented):", docstring)
         fields = dict(zip(parts[::2], parts[1::2]))
-        checks, rules = (re.findall(r"\w+", fields.get(name, "")) for name in ("Found by", "In"))
+        checks, rules = (re.findall(r"[\w.]+", fields.get(name, "")) for name in ("Found by", "In"))
         what, documented = (" ".join(x.split()) for x in (what, fields.get("Documented", "")))
         return cls(script, what, checks, rules, documented)
 
 
 def reproducers(port: dict[str, Any]) -> dict[str, list[Reproducer]]:
     """For the check that leads each fault of a port, the scripts that show such a fault."""
-    library, rule = re.split("[./]", port["name"])[0], port["name"].rpartition("/")[2]
+    label, _, rule = port["name"].rpartition("/")
+    library = label.partition(".")[0] or "laws"
     scripts = map(Reproducer.read, sorted(REPRODUCERS.glob(f"{library.replace('-', '_')}__*.py")))
     own = [each for each in scripts if rule in (each.rules or [rule])]
     checks = [finding["check"] for finding in port["findings"] if finding["level"] == "fault"]

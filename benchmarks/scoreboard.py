@@ -82,8 +82,24 @@ def faults(ports: dict[str, Results], documented: bool) -> Iterator[list[str]]:
     for script, names in sorted(found.items()):
         each = matrix.Reproducer.read(script)
         cells = (", ".join(sorted(set(part))) for part in zip(*names))
-        link = f"[{each.what}](../{script.relative_to(matrix.ROOT).as_posix()})"
-        yield [*cells, f"{link} {each.documented}".strip()]
+        yield [*cells, f"{link(each)} {each.documented}".strip()]
+
+
+def broken_laws(ports: dict[str, Results]) -> Iterator[list[str]]:
+    """A row for each kind of fault, with the classes in which the suite found it."""
+    found = collections.defaultdict(dict)
+    for name, results in ports.items():
+        for port in results.values():
+            for each in itertools.chain(*matrix.reproducers(port).values()):
+                found[each.script][name] = each
+    for _, classes in sorted(found.items()):
+        libraries = itertools.groupby(classes, lambda name: name.partition(".")[0])
+        listed = (f"{x}: {', '.join(n.partition('.')[2] for n in names)}" for x, names in libraries)
+        yield [link(next(iter(classes.values()))), "; ".join(listed)]
+
+
+def link(each: matrix.Reproducer) -> str:
+    return f"[{each.what}](../{each.script.relative_to(matrix.ROOT).as_posix()})"
 
 
 def render(reports: dict[str, dict[str, Any]]) -> str:
@@ -95,7 +111,7 @@ def differences(reports: dict[str, dict[str, Any]]) -> str:
     found: dict[str, dict[str, Any]] = collections.defaultdict(dict)
     for environment in ("tf222", "torch", "optax"):
         for port in reports[environment]["ports"]:
-            framework, rule = port["name"].split("/")
+            framework, _, rule = port["name"].partition("/")
             if framework in FRAMEWORKS:
                 found[rule][framework] = port["variants"]
     rows = []
@@ -110,10 +126,16 @@ def differences(reports: dict[str, dict[str, Any]]) -> str:
     return table(["Rule", "Variant", *FRAMEWORKS.values()], rows)
 
 
-def sections(reports: dict[str, dict[str, Any]], ports: dict[str, Results]) -> Iterator[str]:
+def sections(reports: dict[str, dict[str, Any]], every: dict[str, Results]) -> Iterator[str]:
+    ports = {name: results for name, results in every.items() if "/" in name}
     yield "## Real faults"
     yield "Each links to a script that shows it without optconform."
     yield table(["Library", "Rules", "Seen in", "Fault"], list(faults(ports, documented=False)))
+
+    yield "## Broken laws"
+    yield "These classes fit no rule, and break [a law](laws.md). Each row is one kind of fault."
+    others = {name: results for name, results in every.items() if name not in ports}
+    yield table(["Fault", "Classes"], list(broken_laws(others)))
 
     yield "## Documented limits"
     yield (

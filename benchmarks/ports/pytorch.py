@@ -1,6 +1,8 @@
 """Libraries of PyTorch optimizers."""
 
+import dadaptation
 import lion_pytorch
+import madgrad
 import pytorch_optimizer
 import timm.optim
 import torch_optimizer
@@ -28,8 +30,24 @@ _CLASSES = {
     "torchao": [(torchao.optim._AdamW, reference.AdamW)],
 }
 
+# Those that break a law, and some that keep all.
+_WITHOUT_RULE = {
+    dadaptation: "DAdaptAdaGrad DAdaptAdam DAdaptAdan DAdaptLion",
+    madgrad: "MADGRAD MirrorMADGRAD",
+    pytorch_optimizer: "AdaBound AdaFactor Adan ApolloDQN CAME DAdaptAdaGrad DAdaptAdam DAdaptAdan "
+    "DAdaptLion DAdaptSGD FTRL Kron Prodigy Ranger SOAP SPlus",
+    timm.optim: "Adahessian",
+}
+
 PORTS = [
     Implementation.from_class(cls, rule, name=name)
     for name, classes in _CLASSES.items()
     for cls, rule in classes
+]
+PORTS += [
+    Implementation.from_class(
+        getattr(module, name), None, name=f"{module.__name__.partition('.')[0]}.{name}"
+    )
+    for module, names in _WITHOUT_RULE.items()
+    for name in names.split()
 ]

@@ -1,0 +1,13 @@
+"""At rate 0, where a warm-up starts, the weights become NaN.
+
+Found by: rate_zero
+In: pytorch_optimizer.FTRL
+"""
+
+import torch
+from pytorch_optimizer import FTRL
+
+x = torch.nn.Parameter(torch.ones(1))
+x.grad = torch.ones(1)
+FTRL([x], lr=0.0).step()
+print("reproduced" if x.isnan().any() else "mended", f"({x.item():.3g})")
