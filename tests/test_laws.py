@@ -75,6 +75,21 @@ def test_a_broken_law_reads_as_a_sentence(cls, headline):
     assert "and its twin" in verdict.findings[0].detail
 
 
+def test_a_load_that_casts_only_single_numbers_is_a_hazard_however_deep_they_lie():
+    class Nested(Squash):
+        def direction(self, p, g, state, h):
+            bounds = state.setdefault("inner", {}).setdefault("bounds", [torch.ones(1).double()])
+            bounds[0] = bounds[0] * 1.1
+            return super().direction(p, g, state, h) * (1 + bounds[0].item() * 1e6 % 1)
+
+    assert outcomes(port_of(Nested, None), "checkpoint_resume") == {"hazard"}
+
+
+def test_a_namesake_whose_arguments_fit_no_rule_is_held_to_the_laws():
+    report = optconform.check(type("RMSprop", (Squash,), {}), select=RESUME)
+    assert (report.verdict, "no argument looks like" in repr(report)) == ("not judged", True)
+
+
 def test_a_law_that_could_not_have_failed_is_no_pass():
     class Still(torch.optim.Rprop):
         def step(self):

@@ -124,7 +124,7 @@ class _Teller:
             (np.median(np.abs(g)) for g in given if isinstance(g, np.ndarray) and g.any()), 1
         )
         inputs = _INPUTS.format(shapes=shapes, dtype=trial.weights[0].dtype, size=size or 1)
-        body = [*_in_loops(list(self._lines())), *self._claim()]
+        body = [*_in_loops(list(self._statements())), *self._claim()]
         classes = []
         for api in dict.fromkeys(run.port.api for run in self._names):
             own = [call for call in self._calls if call.training.port.api is api]
@@ -135,7 +135,7 @@ class _Teller:
         parts = ["\n".join(dict.fromkeys(self._imports)) + "\n", inputs, *classes, "\n".join(body)]
         return "\n\n".join(parts) + "\n"
 
-    def _lines(self) -> Iterator[tuple[str, int | None]]:
+    def _statements(self) -> Iterator[tuple[str, int | None]]:
         """Each with its step's number, if it is a plain step."""
         is_renewed = False
         for i, (run, name, arguments) in enumerate(self._calls):

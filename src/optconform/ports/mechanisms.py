@@ -69,7 +69,8 @@ def error_of_own_design(bare: BareClass, port: Port) -> Mismatch | None:
 
 def require_no_added_term(bare: BareClass, port: Port) -> None:
     """A class may add a term to its rule, such as a momentum, and have that on by default."""
-    for name, default in _untried(port).items():
+    # One that its user gave is the likelier cause, and is named elsewhere.
+    for name, default in () if port.offer.unmodelled else _untried(port).items():
         for off in _with_a_share_at_zero(default):
             plain = _given(bare, port, {name: off})
             if plain and follows_at_first(plain):

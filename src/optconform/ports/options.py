@@ -122,7 +122,8 @@ class Offer:
         if not issubclass(self._rule, Rule):
             return {}
         known = set(map(self._spelling.name_of, self.absent))
-        known.update(self._arguments.values(), self._rule.switches)
+        known.update(self._arguments.values())
+        known.update(name for name, on in self._rule.switches.items() if given.get(name) == on)
         known.update(name for mode in builder.api.modes for name in mode.arguments)
         return {name: value for name, value in given.items() if name not in known}
 

@@ -112,6 +112,8 @@ def _require_buildable(
     if len(unmatched) == len(errors) and not is_built:
         raise lacking(bare.label, min(unmatched, key=lambda error: len(error.required)))
     for rule, error in errors.items():
+        if rule in named and isinstance(error, UnmatchedArguments) and not error.required:
+            raise NoRule(str(error), str(error).splitlines()[0])
         if rule in named or (not is_built and isinstance(error, TargetError)):
             raise TargetError(str(error).replace(f"/{rule.__name__.lower()} ", " ", 1))
 

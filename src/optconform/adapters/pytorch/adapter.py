@@ -233,11 +233,7 @@ class TorchAdapter(base.Adapter):
         if self._setup.keeps_scalars:
             saved = torch.load(folder / "state", weights_only=False).get("state", {})
             # These are the optimizer's own mappings, and no copies.
-            for key, state in self.optimizer.state_dict().get("state", {}).items():
-                own = saved[key].items() if isinstance(saved.get(key), dict) else ()
-                for name, value in own:
-                    if torch.is_tensor(value) and value.numel() == 1:
-                        state[name] = value
+            tensors.put_back_scalars(self.optimizer.state_dict().get("state", {}), saved)
 
     def unsafe_to_load(self, folder: Path) -> str | None:
         try:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Iterable
 
 import numpy as np
 import torch
@@ -84,3 +84,18 @@ def dtype_of(value: Any) -> str:
         return "float64"
     held = max(filter(torch.is_tensor, vars(value).values()), key=torch.numel, default=value)
     return base.dtype_name(str(held.dtype).rpartition(".")[2], held.numel())
+
+
+def put_back_scalars(loaded: Any, saved: Any) -> None:
+    """Give a loaded state the single numbers that were saved, however deep they lie."""
+    if isinstance(loaded, dict) and isinstance(saved, dict):
+        keys: Iterable[Any] = loaded.keys() & saved.keys()
+    elif isinstance(loaded, list) and isinstance(saved, list):
+        keys = range(min(len(loaded), len(saved)))
+    else:
+        return
+    for key in keys:
+        if torch.is_tensor(saved[key]) and saved[key].numel() == 1:
+            loaded[key] = saved[key]
+        else:
+            put_back_scalars(loaded[key], saved[key])
