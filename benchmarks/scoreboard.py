@@ -133,7 +133,7 @@ def sections(reports: dict[str, dict[str, Any]], every: dict[str, Results]) -> I
     yield table(["Library", "Rules", "Seen in", "Fault"], list(faults(ports, documented=False)))
 
     yield "## Broken laws"
-    yield "These classes fit no rule, and break [a law](laws.md). Each row is one kind of fault."
+    yield "These classes break [a law](laws.md). Each row is one kind of fault."
     others = {name: results for name, results in every.items() if name not in ports}
     yield table(["Fault", "Classes"], list(broken_laws(others)))
 

@@ -49,7 +49,14 @@ def test_downhill(case: Case) -> None:
     laws.needs(not case.port.builder.given.get("maximize"), "descent, under maximize")
     trial = case.inputs.trial(steps=laws.steps(case))
     steady = replace(trial, steps=[trial.steps[0]] * len(trial.steps))
-    laws.assert_goes_down(case.start(steady).finish(), case.start(_negated(steady)).finish())
+    try:
+        laws.assert_goes_down(case.start(steady).finish(), case.start(_negated(steady)).finish())
+    except laws.Untrue as uphill:
+        # Nobody has said that a library's member is a whole optimizer.
+        if not (case.port.is_member and case.port.api.has_links):
+            raise
+        remedy = "nothing if it is only a link of a chain; otherwise negate its updates"
+        case.note_hazard(uphill, "on its own, it goes uphill", remedy)
 
 
 @check(

@@ -147,3 +147,13 @@ def test_compare_sees_a_difference_on_one_kind_of_weight(a, b, kind):
 
     found = optconform.compare(hiding(a), hiding(b))
     assert [each.kind for each in found.weights if each.equal_settings > 1e-4] == [kind]
+
+
+def test_a_line_search_gets_its_loss():
+    assert optconform.check(optax.lbfgs, "none", select="downhill")
+
+
+def test_a_link_of_a_chain_may_go_uphill_unless_its_user_names_it():
+    targets = "optax:scale_by_rprop*", "optax:scale_by_rprop"
+    reports = [optconform.check(target, "none", select="downhill") for target in targets]
+    assert [report.findings[0].level for report in reports] == ["hazard", "fault"]

@@ -64,6 +64,8 @@ class Api:
     habits: tuple[Habit, ...] = ()
     # Whether the API's own loss-scale wrapper counts a step that it skips.
     counts_skipped_steps: bool = False
+    # Whether its libraries also export links of a chain, which leave the sign to a later link.
+    has_links: bool = False
 
     def recognises(self, optimizer: Any) -> bool:
         """From an optimizer or from its class."""

@@ -53,5 +53,6 @@ API = Api(
     ),
     unpromised=frozenset({Capability.RATE_AS_SCHEDULE}),
     habits=(Habit.LOSS,),
+    has_links=True,
     actions=(Action.SAVE, Action.LOAD),
 )

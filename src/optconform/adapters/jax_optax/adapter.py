@@ -112,8 +112,8 @@ class OptaxAdapter(base.Adapter):
         return list(jax.device_put(typed, self._device))
 
     def _apply(self, optimizer: Any, gradients: Any, state: Any, weights: Any) -> tuple[Any, Any]:
-        def loss(others: Any) -> Any:
-            """A bowl with these gradients at these weights."""
+        def loss(others: Any, obj_fn: Any = None) -> Any:
+            """A bowl with these gradients here. A line search hands on what it does not know."""
             terms = zip(others, weights, gradients)
             return sum(((x - start + g) ** 2).sum() / 2 for x, start, g in terms)
 

@@ -1,0 +1,12 @@
+"""At its default rate of None, every step goes uphill.
+
+Found by: downhill
+In: optax.adadelta
+"""
+
+import jax.numpy as jnp
+import optax
+
+optimizer, x = optax.adadelta(), jnp.zeros(1)
+updates, _ = optimizer.update(jnp.ones(1), optimizer.init(x), x)
+print("reproduced" if updates[0] > 0 else "mended", f"({updates[0]:.3g} under a gradient of 1)")
