@@ -90,6 +90,10 @@ def test_a_namesake_whose_arguments_fit_no_rule_is_held_to_the_laws():
     assert (report.verdict, "no argument looks like" in repr(report)) == ("not judged", True)
 
 
+def test_a_step_that_rounding_can_switch_off_is_no_fault():
+    assert not optconform.check(torch.optim.LBFGS, "none", seed=2, select="repeated_ind").findings
+
+
 def test_a_law_that_could_not_have_failed_is_no_pass():
     class Still(torch.optim.Rprop):
         def step(self):

@@ -110,6 +110,15 @@ def test_an_option_that_brings_in_a_number_of_the_classes_own_makes_another_algo
     assert load_ports([Trusting], Selection())[0].rule_name == rule
 
 
+def test_a_class_that_ignores_its_rate_until_a_switch_selects_the_rule_gets_that_switch():
+    class Adafactor(torch.optim.Adafactor):
+        def __init__(self, params, lr=0.01, beta2_decay=-0.8, eps=(None, 1e-3), relative_step=True):
+            super().__init__(params, 0.01 if relative_step else lr, beta2_decay, eps)
+
+    (port,) = load_ports([Adafactor], Selection())
+    assert outcomes(port, "large_weights") == {"passed"}
+
+
 def test_a_class_that_steers_by_its_closures_loss_is_another_algorithm():
     class Steered(Torch):
         def loss_of(self, closure):

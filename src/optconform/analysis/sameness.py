@@ -134,7 +134,9 @@ class _Gauge:
     def allow(self, noise: np.ndarray) -> None:
         # An error that has come about stays, though a sample may miss it.
         so_far = np.maximum.accumulate(self._sizes(self._flat(noise)), axis=1)
-        self._allowed = np.maximum(self._allowed, NOISES * so_far)
+        # Noise that nears the step itself is chaos, in which a whole step may come or go.
+        chaos = np.where(NOISES * so_far[1] > _BLUNT * self._step, NOISES * self._step, 0)
+        self._allowed = np.maximum(np.maximum(self._allowed, chaos), NOISES * so_far)
 
     @property
     def exceeds(self) -> np.ndarray:

@@ -30,7 +30,7 @@ COPIES = (Action.COPY, Action.PICKLE)
 PLAINER_CASES = {
     Action.PARTIAL_STEP: ("missing_gradients", "missing"),
     Action.ADD_VARIABLE: ("changing_variable_lists", "missing"),
-    Action.ADD_GROUP: ("multipliers", "lr_multiplier", "groups", "rate_zero"),
+    Action.ADD_GROUP: ("multipliers", "lr_multiplier", "groups", "rate_zero", "added_group"),
     Action.SET: ("changing_rate", "assigned"),
     Action.OVERFLOW: ("loss_scaling", "loss_scale"),
     **dict.fromkeys([Action.SAVE, *LOADS], ("checkpoint_resume",)),

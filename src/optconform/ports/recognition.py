@@ -52,8 +52,8 @@ def recognise(bare: BareClass, rules: Sequence[type[Rule]]) -> Port:
         may_be_another = starts_right and rule not in named
         late = (late_error(port) or error_of_own_design(bare, port)) if may_be_another else None
         if starts_right and not late:
-            mistaken = (x for x in departing if _is_mistaken_namesake(bare, x, named))
-            return next(mistaken, port)
+            others = (x for x in departing if x.implementation.rule is not rule)
+            return next((x for x in others if _is_mistaken_namesake(bare, x, named)), port)
         departing[port] = late
     namesakes = [port for port in departing if port.implementation.rule in named]
     if namesakes:
