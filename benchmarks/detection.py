@@ -91,7 +91,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=3, help="for each correct port (default: 3)")
     seeds = parser.parse_args().seeds
-    faulty, correct = catalogue.faulty(), catalogue.correct()
+    faulty, correct = catalogue.faulty(), catalogue.correct() + catalogue.lawful()
     with multiprocessing.get_context("spawn").Pool(2, maxtasksperchild=20) as pool:
         verdicts = dict(zip((e.name for e in faulty), pool.map(judge_faulty, faulty, 4)))
         alarms = pool.starmap(judge_correct, [(e, s) for e in correct for s in range(seeds)], 1)
