@@ -30,12 +30,12 @@ _CLASSES = {
     "torchao": [(torchao.optim._AdamW, reference.AdamW)],
 }
 
-# Those that break a law, and some that keep all.
+# Those that break a law, and some that keep all. Kron is left out, for it can take 18 GB.
 _WITHOUT_RULE = {
     dadaptation: "DAdaptAdaGrad DAdaptAdam DAdaptAdan DAdaptLion",
     madgrad: "MADGRAD MirrorMADGRAD",
     pytorch_optimizer: "AdaBound AdaFactor Adan ApolloDQN CAME DAdaptAdaGrad DAdaptAdam DAdaptAdan "
-    "DAdaptLion DAdaptSGD FTRL Kron Prodigy Ranger SOAP SPlus",
+    "DAdaptLion DAdaptSGD FTRL Prodigy Ranger SOAP SPlus",
     timm.optim: "Adahessian",
 }
 
