@@ -71,7 +71,7 @@ def test_each_function_that_has_a_rule_is_identified():
     rules = {port.name for port in load_ports(["optax:*"], Selection())}
     names = "sgd rmsprop adagrad adadelta adamax nadam lion adabelief lamb adafactor"
     assert {f"{name}/{name}" for name in names.split()} <= rules
-    assert not [name for name in rules if name.startswith(("sign_sgd", "yogi", "adan"))]
+    assert {"sign_sgd", "yogi", "adan"} <= rules
 
 
 def test_a_narrow_first_moment_conforms():
@@ -102,8 +102,9 @@ def matrices_only(params):
     ],
 )
 def test_a_setting_that_the_rule_lacks_is_named(factory, arguments, named):
-    with pytest.raises(optconform.TargetError, match=f"not judged: {named} changes its steps"):
-        optconform.check(factory, arguments=arguments)
+    report = optconform.check(factory, arguments=arguments, select="downhill")
+    assert report.verdict == "not judged"
+    assert f"because {named} changes its steps" in repr(report)
 
 
 def test_a_transformation_need_not_take_a_schedule():
