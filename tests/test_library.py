@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+import optconform
 from optconform.analysis.errors import TargetError
 from optconform.ports.library import members_of
 from tests.commands import ARRAYS, ONE_CASE, ROOT
@@ -43,6 +44,14 @@ def test_exit_0_takes_something_verified_and_nothing_failed(run, tmp_path, patte
     assert result.returncode == code, result.text
     if pattern != "Z*":
         assert "Wrapper" in json.dumps(report_at(tmp_path / "r.json")["left_out"])
+
+
+def test_a_class_without_a_rule_on_which_no_chosen_case_runs_fails_nothing():
+    both, alone = (
+        optconform.check(f"{ARRAYS}:{pattern}", select="checkpoint_resume")
+        for pattern in ("[AC]*", "C*")
+    )
+    assert (both.verdict, alone.verdict) == ("conforms", "not judged")
 
 
 def test_identify_goes_on_past_a_class_that_hangs(run, tmp_path):

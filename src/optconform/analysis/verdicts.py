@@ -43,6 +43,13 @@ class PortVerdict:
     declinable: Sequence[str]
 
     @property
+    def has_a_say(self) -> bool:
+        """A library's class without a rule fails nothing if all of its cases were skipped."""
+        is_bystander = self.port.is_member and not (self.port.rule or self.port.against)
+        has_run = self.counts[Outcome.SKIPPED] < len(self.cases)
+        return not is_bystander or has_run or self.port.lacks_formula
+
+    @property
     def idle_arguments(self) -> list[str]:
         """Those that changed no step at another value."""
         reasons = (str(case.reason) for case in self.cases if case.skip is SkipKind.NO_EFFECT)
@@ -79,7 +86,7 @@ class Verdicts:
 
     @property
     def verdict(self) -> Verdict:
-        verdicts = [port.verdict for port in self.ports]
+        verdicts = [port.verdict for port in self.ports if port.has_a_say]
         weighty = {FAULT: Verdict.FAILS, NOT_JUDGED: Verdict.NOT_JUDGED}
         verdicts += [weighty[x.result] for x in self.extent.left_out or () if x.result in weighty]
         return min(verdicts, key=list(Verdict).index, default=Verdict.NOT_JUDGED)
