@@ -13,10 +13,12 @@ if TYPE_CHECKING:
     from ._api.checking import check, compare, identify
     from ._api.parametrizing import parametrize_with_checks
     from ._api.results import Report
+    from ._compare.recipes.results import RecipeComparison
     from ._compare.results import Comparison
     from .analysis.errors import TargetError
     from .analysis.findings import Finding
     from .contract.implementation import Implementation
+    from .contract.recipe import Recipe
     from .ports.identification import Identification
 
 __all__ = [
@@ -24,6 +26,8 @@ __all__ = [
     "Finding",
     "Identification",
     "Implementation",
+    "Recipe",
+    "RecipeComparison",
     "Report",
     "TargetError",
     "check",
@@ -38,6 +42,8 @@ _HOMES = {
     "Finding": ".analysis.findings",
     "Identification": ".ports.identification",
     "Implementation": ".contract.implementation",
+    "Recipe": ".contract.recipe",
+    "RecipeComparison": "._compare.recipes.results",
     "Report": "._api.results",
     "TargetError": ".analysis.errors",
     "check": "._api.checking",

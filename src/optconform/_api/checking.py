@@ -6,6 +6,7 @@ import os
 from typing import Any, Mapping
 
 from optconform._compare.comparing import compared
+from optconform._compare.recipes.results import RecipeComparison
 from optconform._compare.results import Comparison
 from optconform.analysis import verdicts
 from optconform.analysis.errors import NoRule, TargetError
@@ -16,6 +17,7 @@ from optconform.ports.selection import Selection, name_of
 from optconform.ports.targets import load, load_ports
 from optconform.reference import Rule
 from optconform.report import files
+from optconform.report.progress import progress_bar
 
 from .results import Report
 from .visiting import listed, visiting
@@ -78,7 +80,13 @@ def identify(
         return identification_of(ports[0])
 
 
-def compare(a: Any, b: Any, *, arguments: Mapping[str, Any] | None = None) -> Comparison:
-    """Say whether two classes, factories or targets take the same steps. `arguments` are `a`'s."""
-    with visiting():
-        return compared(a, b, arguments or {})
+def compare(
+    a: Any, b: Any, *, arguments: Mapping[str, Any] | None = None, steps: int | None = None
+) -> Comparison | RecipeComparison:
+    """Say whether two optimizers, or two whole recipes, take the same steps.
+
+    Each is a class, a function, a target, or an optax or Keras object. `arguments` are `a`'s, and
+    `steps` is the planned length of the run.
+    """
+    with progress_bar("Comparing") as progress, visiting():
+        return compared(a, b, arguments or {}, steps, progress)

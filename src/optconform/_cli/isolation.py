@@ -34,9 +34,10 @@ def isolated(
     *arguments: Any,
     timeout: float | None = None,
     is_shown: bool = False,
+    progress: Callable[[float], None] | None = None,
 ) -> Any:
     with contextlib.closing(Isolated(is_shown)) as process:
-        return process.call(function, *arguments, timeout=timeout)
+        return process.call(function, *arguments, timeout=timeout, progress=progress)
 
 
 class Isolated:
@@ -51,16 +52,25 @@ class Isolated:
         self._guard = contextlib.ExitStack()
         self._is_closed = False
 
-    def call(self, function: Callable[..., Any], *arguments: Any, timeout: float | None) -> Any:
+    def call(
+        self,
+        function: Callable[..., Any],
+        *arguments: Any,
+        timeout: float | None,
+        progress: Callable[[float], None] | None = None,
+    ) -> Any:
+        """The function's last argument then reaches `progress`. Each call renews the timeout."""
         if self._is_closed:
             raise KeyboardInterrupt
         if self._process is None:
             self._start()
         try:
-            self._pipe.send((function, arguments))
-            if not self._pipe.poll(timeout):
-                self._wait_out(timeout or 0)
-            answer, error = self._pipe.recv()
+            self._pipe.send((function, arguments, bool(progress)))
+            message = self._next_message(timeout)
+            while progress and isinstance(message, float):
+                progress(message)
+                message = self._next_message(timeout)
+            answer, error = message
         except (EOFError, ConnectionError):
             # The suite ends its own process when a case hangs.
             how = "crashed or hung" if self._is_shown else "crashed"
@@ -73,6 +83,11 @@ class Isolated:
         if error:
             raise error
         return answer
+
+    def _next_message(self, timeout: float | None) -> Any:
+        if not self._pipe.poll(timeout):
+            self._wait_out(timeout or 0)
+        return self._pipe.recv()
 
     def _start(self) -> None:
         context = multiprocessing.get_context("spawn")
@@ -136,7 +151,9 @@ def _serve(pipe: Any, call: _Call, is_shown: bool) -> None:
     collect_less_often()
     OBSERVERS.append(call.note)
     while True:
-        function, arguments = pipe.recv()
+        function, arguments, tells_progress = pipe.recv()
+        if tells_progress:
+            arguments += (pipe.send,)
         try:
             pipe.send((function(*arguments), None))
         except TargetError as error:

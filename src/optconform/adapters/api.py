@@ -8,9 +8,11 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import Any, Callable, ContextManager, Iterable, Mapping
 
+from ..analysis.errors import TargetError
 from ..analysis.life import Action
 from .base import Adapter
 from .capabilities import Capability, Habit, Mode, Role
+from .trainer import Trainer
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +68,8 @@ class Api:
     counts_skipped_steps: bool = False
     # Whether its libraries also export links of a chain, which leave the sign to a later link.
     has_links: bool = False
+    # What plays its recipes, named as the adapter is.
+    trainer: str | None = None
 
     def recognises(self, optimizer: Any) -> bool:
         """From an optimizer or from its class."""
@@ -112,6 +116,17 @@ class Api:
 
     @property
     def adapter_class(self) -> type[Adapter]:
-        module, name = self.adapter.split(":")
-        found: type[Adapter] = getattr(importlib.import_module(module, __package__), name)
+        found: type[Adapter] = _class_at(self.adapter)
         return found
+
+    @property
+    def trainer_class(self) -> type[Trainer]:
+        if not self.trainer:
+            raise TargetError(f"a recipe needs PyTorch, optax or Keras, and this is {self.name}")
+        found: type[Trainer] = _class_at(self.trainer)
+        return found
+
+
+def _class_at(path: str) -> Any:
+    module, name = path.split(":")
+    return getattr(importlib.import_module(module, __package__), name)

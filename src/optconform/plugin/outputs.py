@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import importlib
 import os
 import shutil
 from typing import Any, Sequence
 
-from ..analysis.errors import TargetError
 from ..analysis.verdicts import Extent, Verdicts
 from ..report import document, files
 from ..report.files import Output
 
+_PAGE = "optconform.report.page"
 _BLANK_JUNIT = (
     '<testsuites><testsuite name="optconform" tests="1" errors="1"><testcase name="verdict">'
     '<error message="not judged"/></testcase></testsuite></testsuites>'
@@ -27,13 +26,13 @@ def prepare(option: Any, targets: Sequence[str], junit: str | None) -> None:
     blank = Verdicts([], option.impl_seed, option.impl_strict, Extent(0, finished=False))
     outputs = [
         Output(option.impl_json, files.json_text(document.render(blank))),
-        Output(option.impl_html, "<!doctype html><title>optconform</title>Verdict: not judged\n"),
+        Output(option.impl_html, files.BLANK_PAGE),
         Output(option.impl_script, is_script=True),
         Output(junit, _BLANK_JUNIT),
     ]
     files.reserve(outputs, [*targets, option.impl_rule, option.impl_against])
     if option.impl_html:
-        _page()
+        files.page_module(_PAGE)
 
 
 def write(option: Any, report: Verdicts) -> list[str]:
@@ -41,7 +40,7 @@ def write(option: Any, report: Verdicts) -> list[str]:
     if option.impl_json:
         files.write_json(option.impl_json, document.render(report))
     if option.impl_html:
-        files.write_whole(option.impl_html, _page().render(report))
+        files.write_whole(option.impl_html, files.page_module(_PAGE).render(report))
     if option.impl_script:
         if report.script is None:
             return ["No script was written: no fault here fits in a short one."]
@@ -57,10 +56,3 @@ def show(terminalreporter: Any, report: Verdicts, notes: Sequence[str] = ()) -> 
     terminalreporter.write_sep("=", "optconform")
     for line in [*text.splitlines(), *notes]:
         terminalreporter.write_line(line)
-
-
-def _page() -> Any:
-    try:
-        return importlib.import_module("..report.page", __package__)
-    except ImportError as error:
-        raise TargetError("an HTML report needs: pip install jinja2 matplotlib") from error

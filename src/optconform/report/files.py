@@ -12,6 +12,7 @@ from ..analysis.errors import TargetError
 
 # Every script from `--script` has a line that starts so.
 SCRIPT_MARK = "Seen with "
+BLANK_PAGE = "<!doctype html><title>optconform</title>Verdict: not judged\n"
 _CODE = (*importlib.machinery.all_suffixes(), ".pyi", ".ipynb")
 
 
@@ -81,6 +82,13 @@ def write_whole(name: str, text: str) -> None:
     finally:
         if draft != path and draft.exists():
             draft.unlink()
+
+
+def page_module(name: str) -> Any:
+    try:
+        return importlib.import_module(name)
+    except ImportError as error:
+        raise TargetError("an HTML report needs: pip install jinja2 matplotlib") from error
 
 
 def json_text(document: Any) -> str:

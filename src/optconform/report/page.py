@@ -31,15 +31,21 @@ _DTYPES = ("float32", "float64", "float16", "bfloat16")
 
 
 def render(report: Verdicts) -> str:
+    helpers: dict[str, Any] = {"grid": _grid, "plot": _plot, "phrase": phrase, "tally": tally}
+    helpers.update(advice=advice, basis=basis, extent=extent)
+    return filled(__file__, title=report.verdict.value, report=report, marks=_MARKS, **helpers)
+
+
+def filled(module: str, **values: Any) -> str:
+    """The template that lies beside this module's file."""
     environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         finalize=_printable_lines,
     )
-    template = environment.from_string(Path(__file__).with_suffix(".html").read_text("utf-8"))
-    helpers: dict[str, Any] = {"grid": _grid, "plot": _plot, "phrase": phrase, "tally": tally}
-    helpers.update(advice=advice, basis=basis, extent=extent)
-    return template.render(report=report, marks=_MARKS, **helpers)
+    template = environment.from_string(Path(module).with_suffix(".html").read_text("utf-8"))
+    return template.render(**values)
 
 
 def _printable_lines(value: Any) -> Any:
@@ -69,7 +75,6 @@ def _cell(cases: list[CaseResult]) -> dict[str, Any] | None:
 
 
 def _plot(deviation: Deviation) -> str:
-    """A data URL, so that nothing in the picture can touch the page."""
     errors, bounds = np.array([deviation.errors, deviation.bounds], dtype=float)
     steps = deviation.first_step + np.arange(len(errors))
     positive = [x for x in (*errors, *bounds) if x > 0] or [1.0]
@@ -88,6 +93,11 @@ def _plot(deviation: Deviation) -> str:
     axes.set(yscale="log", xlabel="step", ylabel="distance from the reference")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.legend(loc="best", fontsize=8)
+    return data_url(figure)
+
+
+def data_url(figure: Figure) -> str:
+    """Nothing in such a picture can touch the page."""
     picture = io.BytesIO()
     with matplotlib.rc_context({"svg.hashsalt": "optconform"}):
         figure.savefig(picture, format="svg", metadata={"Date": None})

@@ -55,4 +55,5 @@ API = Api(
     habits=(Habit.LOSS,),
     has_links=True,
     actions=(Action.SAVE, Action.LOAD),
+    trainer=".jax_optax.trainer:OptaxTrainer",
 )

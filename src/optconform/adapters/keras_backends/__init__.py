@@ -40,7 +40,7 @@ def _on(backend: str) -> Callable[[Any], bool]:
     return recognises
 
 
-def _api(name: str, backend: str, *modes: Mode) -> Api:
+def _api(name: str, backend: str, trainer: str, *modes: Mode) -> Api:
     return Api(
         f"Keras 3 on {name}",
         KERAS,
@@ -71,11 +71,18 @@ def _api(name: str, backend: str, *modes: Mode) -> Api:
             Action.SET,
             Action.ADD_VARIABLE,
         ),
+        trainer=f".keras_backends.{trainer}",
     )
 
 
 APIS = (
     # On JAX, the wrapper for loss scaling works only without state.
-    _api("JAX", "jax", Mode("eager", _ROLES, lacks=frozenset({Capability.LOSS_SCALE})), JIT),
-    _api("PyTorch", "torch", Mode("eager", _ROLES | {Role.FASTEST})),
+    _api(
+        "JAX",
+        "jax",
+        "jax_trainer:JaxKerasTrainer",
+        Mode("eager", _ROLES, lacks=frozenset({Capability.LOSS_SCALE})),
+        JIT,
+    ),
+    _api("PyTorch", "torch", "trainer:KerasTrainer", Mode("eager", _ROLES | {Role.FASTEST})),
 )

@@ -98,4 +98,5 @@ API = Api(
         Action.ADD_GROUP,
         Action.OVERFLOW,
     ),
+    trainer=".pytorch.trainer:TorchTrainer",
 )

@@ -164,6 +164,7 @@ APIS = (
         },
         actions=(*_KERAS_ACTIONS, Action.ROLL_BACK),
         counts_skipped_steps=True,
+        trainer=".tf.trainer:Keras2Trainer",
     ),
     Api(
         "Keras 3",
@@ -179,5 +180,6 @@ APIS = (
             Capability.RATE_AS_VARIABLE: "Keras 3 takes no tensor as the rate",
         },
         actions=(*_KERAS_ACTIONS, Action.ROLL_BACK),
+        trainer=".tf.trainer:Keras3Trainer",
     ),
 )

@@ -1,0 +1,66 @@
+"""A comparison as one self-contained HTML page. Needs the `html` extra."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from optconform.analysis.model import named
+from optconform.report.page import data_url, filled
+
+from .recipes.results import RecipeComparison
+from .results import Comparison
+
+_COLOURS = {"a": "#1f5fbf", "b": "#d9480f"}
+_LEAST_GAP = 1e-8
+
+
+def render(found: Comparison | RecipeComparison) -> str:
+    if isinstance(found, Comparison):
+        text, _, verdict = str(found).rpartition("\nVerdict: ")
+        return filled(__file__, title=verdict, text=text, found=None)
+    plots = {"rates": data_url(_rates(found)), "gaps": data_url(_gaps(found))}
+    return filled(__file__, title=found.verdict, found=found, **plots)
+
+
+def _rates(found: RecipeComparison) -> Figure:
+    """One row for each set of weights that share their rates."""
+    rates = found.rates
+    alike: list[list[int]] = []
+    curves = [np.array([rates[side][x.kind] for side in _COLOURS]) for x in found.weights]
+    for i, pair in enumerate(curves):
+        same = [x for x in alike if np.allclose(curves[x[0]], pair, 0, 1e-3 * abs(pair).max())]
+        if same:
+            same[0].append(i)
+        else:
+            alike.append([i])
+    figure = Figure(figsize=(10, 2.6 * len(alike)), tight_layout=True)
+    for weights, row in zip(alike, figure.subplots(len(alike), 2, squeeze=False)):
+        for axes, scale in zip(row, ("linear", "log")):
+            for (side, colour), curve, line in zip(_COLOURS.items(), curves[weights[0]], "-:"):
+                axes.plot(rates["steps"], curve, line, color=colour, lw=2, label=side.upper())
+            axes.set(xscale=scale, xlabel="step", ylabel="effective rate")
+        row[0].set_title(
+            "every weight" if len(alike) == 1 else named(weights), fontsize=9, loc="left"
+        )
+        row[0].legend(fontsize=8)
+    return figure
+
+
+def _gaps(found: RecipeComparison) -> Figure:
+    figure = Figure(figsize=(10, 4.4), tight_layout=True)
+    grid: Any = figure.subplots(2, len(found.weights) // 2, sharex=True, sharey=True)
+    for weight, axes in zip(found.weights, grid.flat):
+        gaps = np.maximum(found.gaps["weights"][weight.kind], _LEAST_GAP)
+        axes.axhspan(_LEAST_GAP, weight.tolerance, color="#cfe8d5")
+        axes.plot(found.gaps["steps"], gaps, color="#b42318" if weight.first_step else "#4c9a62")
+        axes.set_yscale("log")
+        axes.set_title(weight.kind, fontsize=9)
+        axes.locator_params("x", nbins=3)
+    for axes in grid[-1]:
+        axes.set_xlabel("step")
+    for axes in grid[:, 0]:
+        axes.set_ylabel("difference")
+    return figure

@@ -1,0 +1,144 @@
+"""Put what differs between two recipes into their users' terms, from their steps alone."""
+
+from __future__ import annotations
+
+import collections
+from typing import Iterator, Sequence, Tuple
+
+import numpy as np
+
+from optconform.analysis.model import PARTS, lengths, named, spread
+
+from . import clipping
+from .decay import Decays
+from .rates import Rates
+from .results import Cause
+from .run import apart
+from .tape import Tape
+from .traits import SMALL, Traits
+from .whole_run import Differences
+
+# A sentence with a place for the weights, and the first step at which it shows.
+_Found = Tuple[str, int]
+
+
+class Explanation:
+    def __init__(
+        self, traits: Sequence[Traits], size: float, tape: Tape, steps: Differences
+    ) -> None:
+        (self._a, self._b), self._size, self._tape, self._steps = traits, size, tape, steps
+        self.notes: list[str] = []
+        self._is_held = not any(each.keeps_weights for each in traits)
+        self._clipping = clipping.sentence(self._a.clipping, self._b.clipping, steps.has_moved)
+        self._shared = np.flatnonzero(steps.has_moved.all(axis=0))
+        found: dict[str, list[tuple[int, int]]] = collections.defaultdict(list)
+        for weight in range(len(PARTS)):
+            for sentence, step in self._of_weight(weight):
+                found[sentence].append((weight, step))
+        self.causes = [self._cause(sentence, *zip(*each)) for sentence, each in found.items()]
+
+    def _cause(self, sentence: str, weights: Sequence[int], steps: Sequence[int]) -> Cause:
+        these, is_all = named(weights), set(weights) >= set(self._shared)
+        places = {
+            "for": "" if is_all else f" for {these}",
+            "these": "all weights" if len(weights) == len(PARTS) else these,
+            "s": "s" if len(weights) == 1 and these.startswith("the") else "",
+        }
+        return Cause.of(sentence.format(**places), min(steps), weights)
+
+    def _of_weight(self, i: int) -> list[_Found]:
+        first, (a_moves, b_moves) = int(self._steps.first[i]), self._steps.has_moved[:, i]
+        lost_a, lost_b = self._steps.lost_at
+        if lost_a != lost_b and not first:
+            return [(f"{'A' if lost_a else 'B'}'s weights become infinite or NaN", lost_a + lost_b)]
+        if a_moves != b_moves:
+            return [(f"{'B' if a_moves else 'A'} never moves {{these}}", first or 1)]
+        if not a_moves:
+            return []
+        found = list(self._of_moving_weight(i, first)) if first or self._is_held else []
+        if first and self._clipping:
+            found.append((self._clipping, first))
+        if first and not found:
+            found.append(("the steps{for} differ, for none of the usual reasons", first))
+        return found
+
+    def _of_moving_weight(self, i: int, first: int) -> Iterator[_Found]:
+        a, b = self._a, self._b
+        if self._clipping and any(x.clipping and x.clipping.is_relative for x in (a, b)):
+            # Such clipping acts on the steady gradient too, and would pass for a rate or a decay.
+            return
+        of_epsilon = float(np.nan_to_num(np.abs(a.epsilons - b.epsilons)[:, i]).max()) / self._size
+        moments = list(self._moments(i)) if first else []
+        yield from ((sentence, first) for sentence in moments)
+        turns = first and not moments and self._turn_apart(i, 4 * of_epsilon)
+        if turns:
+            yield (
+                "the optimizers{for} differ: the same gradients give steps in other directions",
+                first,
+            )
+        tolerance = max(a.rate_tolerance[i], b.rate_tolerance[i]) + of_epsilon
+        rates = Rates(self._tape, i, tolerance)
+        if rates.span and not turns and not self._hold_rate_apart(i):
+            yield rates.sentence(rates.span), rates.parts_at(rates.span) + 1
+        decay = Decays(self._tape, i, tolerance, a, b).sentence(is_same_formula=not turns)
+        if decay:
+            yield decay
+        if not turns and not moments:
+            yield from self._epsilon(i, first)
+
+    def _hold_rate_apart(self, i: int) -> bool:
+        a, b = self._a.moments[i], self._b.moments[i]
+        return bool(a and b and a.beta1 and b.beta1 and a.holds_rate != b.holds_rate)
+
+    def _moments(self, i: int) -> Iterator[str]:
+        a, b = self._a.moments[i], self._b.moments[i]
+        if not a or not b or self._a.is_linear[i] != self._b.is_linear[i]:
+            return
+        if abs(a.beta1 - b.beta1) > 1e-4:
+            name = "momentum" if self._a.is_linear[i] or not a.beta1 * b.beta1 else "beta1"
+            yield f"B's {name}{{for}} is {b.beta1:.4g} and A's {a.beta1:.4g}"
+        if abs(a.beta2 - b.beta2) > 2e-5:
+            yield f"B's beta2{{for}} is {b.beta2:.4g} and A's {a.beta2:.4g}"
+        if self._hold_rate_apart(i):
+            early, late = "AB" if a.holds_rate else "BA"
+            yield (
+                f"{early} applies the rate{{for}} before the momentum and {late} after it, "
+                f"so {early} follows a change of the rate late"
+            )
+
+    def _turn_apart(self, i: int, slack: float) -> bool:
+        a, b = (x.turning / spread(lengths(x.turning)) for x in (self._a, self._b))
+        return bool((apart(a, b)[:, i] > max(self._steps.tolerance[i], 1e-3) + slack).any())
+
+    def _epsilon(self, i: int, first: int) -> Iterator[_Found]:
+        a, b = self._a, self._b
+        gaps = np.abs(1 - b.on_small[:, i] / a.on_small[:, i])
+        shows = gaps > 10 * max(a.rate_tolerance[i], b.rate_tolerance[i])
+        if not shows.any():
+            return
+        step, ours, theirs = int(shows.argmax()) + 1, a.epsilons[:, i], b.epsilons[:, i]
+        final_a, final_b = _final(ours), _final(theirs)
+        if not np.isfinite([final_a, final_b]).all():
+            yield f"the steps{{for}} differ on gradients as small as {SMALL:g}", step
+        elif not np.isclose(final_a, final_b, 0.05, 0):
+            yield f"B's epsilon{{for}} is {final_b:.2g} and A's {final_a:.2g}", step
+        else:
+            early, late = "AB" if np.nanmax(ours) > np.nanmax(theirs) else "BA"
+            sentence = f"{early} adds epsilon before the bias correction and {late} after it"
+            if first and np.nanmax(np.abs(ours - theirs)) > self._steps.tolerance[i] * self._size:
+                yield sentence, first
+            elif not self.notes:
+                self.notes.append(
+                    f"{sentence}. That shows only on smaller gradients than the run's, and fades "
+                    f"with the correction: at {SMALL:g}, the first steps differ by up to "
+                    f"{100 * np.nanmax(gaps):.2g}%"
+                )
+
+
+def _final(epsilons: np.ndarray) -> float:
+    """Where it moves with a bias correction, 1/ε² nears its end by the same share each step."""
+    x, y, z = epsilons[np.array([1, 2, 3]) * (len(epsilons) // 3) - 1]
+    if abs(x - z) <= 1e-3 * abs(z) + 1e-14:
+        return float(z) if z > 1e-14 else 0.0
+    x, y, z = x**-2, y**-2, z**-2
+    return float((z - (z - y) ** 2 / (z - 2 * y + x)) ** -0.5)

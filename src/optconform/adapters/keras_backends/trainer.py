@@ -1,0 +1,107 @@
+"""Play a Keras optimizer on a model of Keras's own layers, one step at a time on any backend."""
+
+from __future__ import annotations
+
+import copy
+import importlib
+import pickle
+from typing import Any
+
+import numpy as np
+
+from optconform.contract.spelling import MODELS, NAMED
+
+from ...analysis.errors import TargetError
+from ...analysis.model import START
+from ..trainer import Trainer, sole_optimizer
+
+
+class KerasTrainer(Trainer):
+    @property
+    def keras(self) -> Any:
+        return importlib.import_module("keras")
+
+    def sample(self, form: str) -> Any:
+        (words, width), (*kernel, _, filters), _, (_, units), *_, (_, outputs) = self.shapes
+        layers, dtype = self.keras.layers, self.dtype
+        stack = [
+            self.keras.Input(kernel, dtype="int32", name="tokens"),
+            layers.Embedding(words, width, name="embedding", dtype=dtype),
+            layers.Conv2D(filters, kernel, data_format="channels_last", name="conv2d", dtype=dtype),
+            layers.Dense(units, name="dense", dtype=dtype),
+            layers.LayerNormalization(name="layer_normalization", dtype=dtype),
+            layers.Dense(outputs, use_bias=False, name="lm_head", dtype=dtype),
+        ]
+        self._model = model = self.keras.Sequential(stack, name="model")
+        self.weights = list(model.weights)
+        self.names = [getattr(weight, "path", weight.name) for weight in self.weights]
+        model.set_weights(self.split(self.native(START)))
+        named = list(zip(self.names, self.weights))
+        return model if form in MODELS else named if form in NAMED else list(self.weights)
+
+    def restart(self) -> None:
+        self.build_optimizer()
+
+    def build_optimizer(self) -> None:
+        model = self.sample(MODELS[0])
+        self.optimizer = sole_optimizer(self.make(self.sample), "one optimizer")
+        if self._model is model:
+            # It was made without the model, so it may be its user's own, or the last run's.
+            self.optimizer = _twin_of(self.optimizer)
+        trainable = set(map(id, self._model.trainable_weights))
+        self.trained = [i for i, weight in enumerate(self.weights) if id(weight) in trainable]
+        if not _is_built(self.optimizer):
+            self.optimizer.build(self.of_trained(self.weights))
+        self.is_scheduled = _holds(self.optimizer, self.keras.optimizers.schedules)
+
+    def of_trained(self, for_each_weight: list[Any]) -> list[Any]:
+        return [for_each_weight[i] for i in self.trained]
+
+    def scaled(self, gradients: list[Any]) -> list[Any]:
+        """An optimizer that scales the loss expects gradients that are still scaled."""
+        scale = self.keras.ops.cast(self.optimizer.scale_loss(1.0), self.dtype)
+        return [scale * gradient for gradient in self.of_trained(gradients)]
+
+    def steps(self, weights: np.ndarray, gradients: np.ndarray, holds: bool) -> Any:
+        after: list[np.ndarray] = []
+        for row in gradients:
+            if holds or not after:
+                self._model.set_weights(self.split(weights))
+            given = self.scaled(self.split(self.keras.ops.convert_to_tensor(row, self.dtype)))
+            self.optimizer.apply(given, self.of_trained(self.weights))
+            after.append(np.concatenate([weight.numpy().ravel() for weight in self.weights]))
+        return after
+
+    def save(self) -> bytes:
+        return pickle.dumps([variable.numpy() for variable in self.optimizer.variables])
+
+    def restore(self, saved: bytes) -> None:
+        for variable, value in zip(self.optimizer.variables, pickle.loads(saved)):
+            variable.assign(value)
+
+
+def _is_built(optimizer: Any) -> bool:
+    return bool(vars(optimizer).get("built") or vars(optimizer).get("_built"))
+
+
+def _twin_of(optimizer: Any) -> Any:
+    """Keras's own copy goes through the config, which leaves out the exclusions from decay."""
+    if _is_built(optimizer):
+        raise TargetError("the optimizer is already built for other weights; pass a new one")
+    nested = _with_inner(optimizer)
+    twins = {id(each): object.__new__(type(each)) for each in nested}
+    # TensorFlow's default strategy is one of a kind, and refuses to be copied.
+    shared = {id(x): x for each in nested for x in vars(each).values() if hasattr(x, "extended")}
+    for each in nested:
+        vars(twins[id(each)]).update(copy.deepcopy(vars(each), {**twins, **shared}))
+    return twins[id(optimizer)]
+
+
+def _with_inner(optimizer: Any) -> list[Any]:
+    inner = [x for x in vars(optimizer).values() if hasattr(x, "apply_gradients")]
+    return [optimizer, *(each for wrapped in inner for each in _with_inner(wrapped))]
+
+
+def _holds(optimizer: Any, schedules: Any) -> bool:
+    held = [x for each in _with_inner(optimizer) for x in vars(each).values()]
+    return any(isinstance(x, schedules.LearningRateSchedule) for x in held)
