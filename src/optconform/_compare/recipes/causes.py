@@ -26,7 +26,8 @@ class Explanation:
     def __init__(
         self, traits: Sequence[Traits], size: float, tape: Tape, steps: Differences
     ) -> None:
-        (self._a, self._b), self._size, self._tape, self._steps = traits, size, tape, steps
+        self._traits, self._size, self._tape, self._steps = traits, size, tape, steps
+        self._a, self._b = traits
         self.notes: list[str] = []
         self._is_held = not any(each.keeps_weights for each in traits)
         self._clipping = clipping.sentence(self._a.clipping, self._b.clipping, steps.has_moved)
@@ -67,24 +68,28 @@ class Explanation:
         if self._clipping and any(x.clipping and x.clipping.is_relative for x in (a, b)):
             # Such clipping acts on the steady gradient too, and would pass for a rate or a decay.
             return
+        if first and a.period != b.period:
+            yield f"B moves the weights {_how_often(b.period)} and A {_how_often(a.period)}", first
+            return
         of_epsilon = float(np.nan_to_num(np.abs(a.epsilons - b.epsilons)[:, i]).max()) / self._size
         moments = list(self._moments(i)) if first else []
         yield from ((sentence, first) for sentence in moments)
         turns = first and not moments and self._turn_apart(i, 4 * of_epsilon)
         if turns:
-            yield (
-                "the optimizers{for} differ: the same gradients give steps in other directions",
-                first,
-            )
-        tolerance = max(a.rate_tolerance[i], b.rate_tolerance[i]) + of_epsilon
-        rates = Rates(self._tape, i, tolerance)
-        if rates.span and not turns and not self._hold_rate_apart(i):
-            yield rates.sentence(rates.span), rates.parts_at(rates.span) + 1
+            yield "the optimizers{for} differ: the same gradients give other directions", first
+        tolerance = self._noise(i) + of_epsilon
+        if first and not turns and not self._hold_rate_apart(i):
+            rates = Rates(self._tape, i, tolerance)
+            if rates.span:
+                yield rates.sentence(rates.span), rates.parts_at(rates.span) + 1
         decay = Decays(self._tape, i, tolerance, a, b).sentence(is_same_formula=not turns)
         if decay:
             yield decay
         if not turns and not moments:
             yield from self._epsilon(i, first)
+
+    def _noise(self, i: int) -> float:
+        return float(max(max(x.rate_tolerance[i], x.length_tolerance[i]) for x in self._traits))
 
     def _hold_rate_apart(self, i: int) -> bool:
         a, b = self._a.moments[i], self._b.moments[i]
@@ -99,6 +104,9 @@ class Explanation:
             yield f"B's {name}{{for}} is {b.beta1:.4g} and A's {a.beta1:.4g}"
         if abs(a.beta2 - b.beta2) > 2e-5:
             yield f"B's beta2{{for}} is {b.beta2:.4g} and A's {a.beta2:.4g}"
+        if a.is_nesterov != b.is_nesterov and a.beta1 and b.beta1:
+            does, does_not = "AB" if a.is_nesterov else "BA"
+            yield f"{does}'s momentum{{for}} is Nesterov's, and {does_not}'s is not"
         if self._hold_rate_apart(i):
             early, late = "AB" if a.holds_rate else "BA"
             yield (
@@ -113,7 +121,7 @@ class Explanation:
     def _epsilon(self, i: int, first: int) -> Iterator[_Found]:
         a, b = self._a, self._b
         gaps = np.abs(1 - b.on_small[:, i] / a.on_small[:, i])
-        shows = gaps > 10 * max(a.rate_tolerance[i], b.rate_tolerance[i])
+        shows = gaps > 10 * self._noise(i)
         if not shows.any():
             return
         step, ours, theirs = int(shows.argmax()) + 1, a.epsilons[:, i], b.epsilons[:, i]
@@ -133,6 +141,10 @@ class Explanation:
                     f"with the correction: at {SMALL:g}, the first steps differ by up to "
                     f"{100 * np.nanmax(gaps):.2g}%"
                 )
+
+
+def _how_often(period: int) -> str:
+    return "at each step" if period == 1 else f"once in {period} steps"
 
 
 def _final(epsilons: np.ndarray) -> float:

@@ -36,46 +36,73 @@ class Clipping(NamedTuple):
         return float(self.limit / measure(np.ones((1, SIZE))).max())
 
 
-class _Ladder:
-    """Rising gradients: many optimizers ignore their scale, and see only a change of it."""
+class _Trial(NamedTuple):
+    """Gradients of changing norms: many optimizers ignore a scale, and see only its changes."""
 
-    def __init__(self, run: Run, steps: int, allowed: np.ndarray, weights: np.ndarray) -> None:
-        self._run, self._allowed = run, allowed
-        heights = np.geomspace(_LOWEST, 200 * _HIGHEST, steps)[:, None]
-        self._gradients = directions(0, steps) * heights * spread(weights)
-        self.steps = {scale: run.probe(self._gradients, scale * START).bare for scale in (1, 4)}
+    run: Run
+    allowed: np.ndarray
+    norms: np.ndarray
+    # Which weights get a gradient.
+    weights: np.ndarray
 
-    def takes(self, steps: np.ndarray, scale: int = 1) -> bool:
-        return bool((apart(steps, self.steps[scale]) <= self._allowed).all())
+    @property
+    def gradients(self) -> np.ndarray:
+        return np.asarray(directions(0, len(self.norms), self.weights) * self.norms[:, None])
 
-    def is_blind(self, what: str, limit: float, scale: int = 1) -> bool:
-        clipped = self._gradients * np.minimum(1, limit / _MEASURES[what](self._gradients))
-        return self.takes(self._run.probe(clipped, scale * START).bare, scale)
+    def blindness(self, scale: int = 1) -> Callable[[np.ndarray], bool]:
+        """A test of whether other gradients give the same steps."""
+        plain = self.run.probe(self.gradients, scale * START).bare
+
+        def is_blind(gradients: np.ndarray) -> bool:
+            steps = self.run.probe(gradients, scale * START).bare
+            return bool((apart(steps, plain) <= self.allowed)[:, self.weights].all())
+
+        return is_blind
+
+    def clips(self, what: str, limit: float, scale: int = 1) -> bool:
+        """Whether it clips in this way, at this limit or below."""
+        return self.blindness(scale)(_clipped(self.gradients, what, limit))
+
+    def ignores(self, others: np.ndarray) -> bool:
+        return self.blindness()(self.gradients + 200 * _HIGHEST * spread(others))
 
     def limit(self, what: str) -> float:
-        low, high = _LOWEST, _HIGHEST
-        while high > 1.0005 * low:
+        rough = self._bisected(what, _LOWEST, _HIGHEST, 1.2)
+        # An optimizer that keeps only signs shows its limit best on gradients that lie around it.
+        usual = rough / _MEASURES[what](self.gradients / self.norms[:, None]).mean()
+        near = self._replace(
+            norms=usual * np.resize([0.1, 4, 0.2, 0.5, 0.3, 2, 0.7], len(self.norms))
+        )
+        return near._bisected(what, rough / 1.2, 2 * rough, 1.0005)
+
+    def _bisected(self, what: str, low: float, high: float, precision: float) -> float:
+        is_blind, gradients = self.blindness(), self.gradients
+        while high > precision * low:
             middle = (low * high) ** 0.5
-            low, high = (low, middle) if self.is_blind(what, middle) else (middle, high)
+            is_above = is_blind(_clipped(gradients, what, middle))
+            low, high = (low, middle) if is_above else (middle, high)
         return high
 
 
+def _clipped(gradients: np.ndarray, what: str, limit: float) -> np.ndarray:
+    return np.asarray(gradients * np.minimum(1, limit / _MEASURES[what](gradients)))
+
+
 def clipping_of(run: Run, steps: int, allowed: np.ndarray) -> Clipping | None:
-    whole = _Ladder(run, steps, allowed, np.ones(len(PARTS)))
-    moved = lengths(whole.steps[1]).any(axis=0)
-    ladder = whole if moved.all() else _Ladder(run, steps, allowed, moved)
-    what = next((what for what in _MEASURES if ladder.is_blind(what, _HIGHEST)), None)
-    if not what or ladder.is_blind(what, _LOWEST):
+    moved = lengths(run.probe(directions(0, steps)).bare).any(axis=0)
+    trial = _Trial(run, allowed, np.geomspace(_LOWEST, 200 * _HIGHEST, steps), moved)
+    what = moved.any() and next((x for x in _MEASURES if trial.clips(x, _HIGHEST)), None)
+    if not what or trial.clips(what, _LOWEST):
         return None
-    limit = ladder.limit(what)
-    if not ladder.is_blind(what, 1.5 * limit, scale=4):
+    limit = trial.limit(what)
+    if not trial.clips(what, 1.5 * limit, scale=4):
         return Clipping(what, limit, is_relative=True)
     if what == GLOBAL:
-        # Only a global limit is the same when one weight has all of the gradient.
-        single = _Ladder(run, steps, allowed, np.arange(len(PARTS)) == moved.argmax())
-        if single.is_blind(what, limit / 1.05) and not single.is_blind(what, _LOWEST):
+        first, *others = np.eye(len(PARTS), dtype=bool)[moved]
+        single = trial._replace(weights=first)
+        if not single.clips(what, _LOWEST) and any(map(single.ignores, others)):
             return Clipping(_GROUPS, single.limit(what))
-    return Clipping(what, limit, counts_frozen=not ladder.takes(whole.steps[1]))
+    return Clipping(what, limit, counts_frozen=not moved.all() and not trial.ignores(~moved))
 
 
 def sentence(a: Clipping | None, b: Clipping | None, moved: np.ndarray) -> str | None:
@@ -102,7 +129,6 @@ def _counted(in_a: np.ndarray, in_b: np.ndarray, what: str) -> str | None:
 def _how(clipping: Clipping, is_brief: bool = False) -> str:
     if clipping.is_relative:
         return "in proportion to the weights"
-    # An optimizer that keeps only signs shows its limit less sharply.
     rough, fine = (float(f"{clipping.limit:.{digits}g}") for digits in (1, 3))
-    limit = rough if abs(rough / clipping.limit - 1) < 0.008 else fine
+    limit = rough if abs(rough / clipping.limit - 1) < 0.012 else fine
     return f"at {limit:g}" if is_brief else f"{clipping.what} at {limit:g}"

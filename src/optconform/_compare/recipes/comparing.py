@@ -45,11 +45,10 @@ def compared(a: Source, b: Source, planned: int | None, progress: Progress) -> R
             each.measure(size)
         holds = not any(each.keeps_weights for each in traits)
         record_rates(list(zip(runs, traits)), size, holds, steps, tape, tick)
-        tolerance = np.maximum(*(each.tolerance for each in traits))
         resuming = [Resuming(runs[i], i, traits[i].tolerance, tape) for i in (0, 1)]
-        found = compare_steps(resuming, tolerance, tape, tick)
+        found = compare_steps(resuming, traits, tape, tick)
         if not found.has_moved.any() and not any(found.lost_at):
-            raise TargetError(f"neither recipe moves a weight in {steps:,} steps")
+            raise TargetError(f"neither recipe has moved a weight by step {steps:,}")
         explanation = Explanation(traits, size, tape, found)
         return RecipeComparison(
             str(a),
@@ -95,6 +94,7 @@ def _weights(runs: Sequence[Run], found: Differences) -> Iterator[WeightSteps]:
             int(found.count[i]),
             float(found.curves[:, i].max()),
             float(found.tolerance[i]),
+            float(found.length_tolerance[i]),
             bool(found.has_moved[:, i].any()),
         )
 

@@ -58,9 +58,9 @@ class Decays:
             return None
         factors = self._peaks / self._peak_rates
         follows = [self._follows_rate(side, factors[side]) for side in (0, 1)]
-        if all(follows):
+        if all(follows) and all(each.moves_evenly[self._weight] for each in self._traits):
             return _amounts(*factors), first + 1
-        if is_multiple(factors[1] / factors[0]):
+        if all(follows) or is_multiple(factors[1] / factors[0]):
             return f"B's weight decay{{for}} is {factors[1] / factors[0]:.3g} times A's", first + 1
         if any(follows):
             does, does_not = "AB" if follows[0] else "BA"

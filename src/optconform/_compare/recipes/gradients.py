@@ -8,13 +8,16 @@ from optconform.analysis.model import PARTS, SIGNS, SIZE, spread
 
 LEAST_NORM, MOST_NORM = 0.01, 1e4
 _GOLDEN = (5**0.5 - 1) / 2
+_ALL = np.ones(len(PARTS), bool)
 
 
-def directions(first: int, count: int) -> np.ndarray:
+def directions(first: int, count: int, weights: np.ndarray = _ALL) -> np.ndarray:
     """Of norm 1, with each weight's share changing, and no element so small that epsilon rules."""
     random = np.random.RandomState(first)
     drawn = random.uniform(-1, 1, (count, SIZE))
-    drawn = (drawn + np.sign(drawn) / 2) * spread(random.uniform(1, 2, (count, len(PARTS))))
+    drawn = (drawn + np.sign(drawn) / 2) * spread(
+        weights * random.uniform(1, 2, (count, len(PARTS)))
+    )
     return np.asarray(drawn / np.linalg.norm(drawn, axis=1, keepdims=True))
 
 

@@ -19,9 +19,9 @@ class Curve:
         self._tape, self.at = tape, tape.series(RATE, side, weight)
         self.peak = float(tape.peaks[RATE, side, weight])
         self.start, self.end = self.at(np.array([0, tape.steps - 1]))
-        self.peak_step = (
-            tape.first(lambda t: np.abs(self.at(t)) >= self.peak * (1 - tolerance / 2)) or 0
-        )
+        self.first_move = tape.first(lambda t: self.at(t) != 0) or 0
+        top = self.peak * (1 - tolerance / 2)
+        self.peak_step = tape.first(lambda t: np.abs(self.at(t)) >= top) or 0
         self.low = min(self.at(block).min() for block in tape.blocks(self.peak_step))
         bottom = self.low + SCHEDULE_ROUNDING * self.peak / 4
         self.low_step = tape.first(lambda t: self.at(t) <= bottom, self.peak_step) or 0
@@ -60,7 +60,7 @@ class Rates:
         """It holds `{for}` where the weights are to be named."""
         if span.total <= 3:
             return self._lag(span) or self._blip(span)
-        marks = "; ".join(self._landmarks())
+        marks = "; ".join(self._landmarks()) or self._widest_gap()
         return (
             self._factor()
             or self._lag(span)
@@ -68,10 +68,22 @@ class Rates:
         )
 
     def _blip(self, span: Span) -> str:
-        a, b = (curve.at(np.array(span.first)) for curve in (self._a, self._b))
         others = "alone" if span.total == 1 else f"and {span.total - 1} more"
-        when = f"at step {span.first + 1:,} {others}"
-        return f"the rates{{for}} differ {when}: B's is {b:.3g} and A's {a:.3g}"
+        return (
+            f"the rates{{for}} differ at step {span.first + 1:,} {others}: {self._at(span.first)}"
+        )
+
+    def _widest_gap(self) -> str:
+        def widest(steps: np.ndarray) -> int:
+            return int(steps[np.abs(self._a.at(steps) - self._b.at(steps)).argmax()])
+
+        step = widest(np.array(list(map(widest, self._tape.blocks()))))
+        return f"at step {step + 1:,} {self._at(step)}"
+
+    def _at(self, step: int) -> str:
+        a, b = (float(curve.at(np.array(step))) for curve in (self._a, self._b))
+        digits = 3 if abs(a - b) > 0.01 * abs(a) else 5
+        return f"B's is {b:.{digits}g} and A's {a:.{digits}g}"
 
     def _factor(self) -> str | None:
         factor = self._b.peak / (self._a.peak or np.nan)
@@ -138,10 +150,12 @@ class Rates:
 
     def _landmarks(self) -> Iterator[str]:
         a, b = self._a, self._b
-        if abs(a.peak - b.peak) > 0.01 * a.peak:
+        if abs(a.peak - b.peak) > max(0.004, self._tolerance) * a.peak:
             yield f"B's rate peaks at {b.peak:.3g} and A's at {a.peak:.3g}"
         warm_a, warm_b = a.peak_step + 1, b.peak_step + 1
-        if bool(a.peak_step) != bool(b.peak_step):
+        if abs(a.first_move - b.first_move) > 2:
+            yield f"B's rate is zero for {b.first_move:,} steps and A's for {a.first_move:,}"
+        elif bool(a.peak_step) != bool(b.peak_step):
             warm, cold = "AB" if a.peak_step else "BA"
             yield f"{warm} warms up until step {max(warm_a, warm_b):,}, and {cold} does not"
         elif a.peak_step != b.peak_step:
@@ -156,7 +170,7 @@ class Rates:
         if falls and abs(a.low_step - b.low_step) > 0.002 * self._tape.steps:
             steps = (f"{float(f'{curve.low_step + 1:.3g}'):,.0f}" for curve in (b, a))
             yield "B's rate reaches its lowest near step {} and A's near step {}".format(*steps)
-        if not np.isclose(ends[0], ends[1], 0.01, 1e-4):
+        if not np.isclose(ends[0], ends[1], 0.01, 2e-3):
             yield "B's rate ends at {} of its peak and A's at {}".format(*map(_percent, ends))
 
 

@@ -44,6 +44,7 @@ class WeightSteps:
     differing_steps: int
     largest: float
     tolerance: float
+    length_tolerance: float
     moves: bool
 
     @property
@@ -53,8 +54,8 @@ class WeightSteps:
             return f"{count}, from step {self.first_step:,}, by up to {100 * self.largest:.3g}%"
         if not self.moves:
             return "neither moves it"
-        is_noisy = self.tolerance > SAME
-        return "the same" + is_noisy * f", within {100 * self.tolerance:.2g}% of rounding noise"
+        noise = f"{100 * self.tolerance:.2g}%, and {100 * self.length_tolerance:.2g}% in length"
+        return f"the same, within its noise of {noise}" if self.tolerance > SAME else "the same"
 
 
 @dataclass(frozen=True, repr=False)

@@ -19,6 +19,7 @@ _STEPS = 48
 _NUDGE = 1e-3
 # The worst of a million steps lies within about three times the usual noise.
 _NOISES = 6
+_EVEN = lengths(1.0 * IS_ZERO)
 
 
 class Moments(NamedTuple):
@@ -29,6 +30,10 @@ class Moments(NamedTuple):
     carried: float
     holds_rate: bool = False
 
+    @property
+    def is_nesterov(self) -> bool:
+        return bool(self.beta1 and np.isclose(self.carried, self.beta1**2 / (1 + self.beta1), 1e-3))
+
 
 class Traits:
     """No run here is longer than the planned one, past whose end a scheduler may raise."""
@@ -37,6 +42,8 @@ class Traits:
         self._run, self.steps = run, min(steps, _STEPS)
         changing = gradients.changing(0, self.steps)
         self.tolerance = self._tolerance(changing, lambda moves: moves.bare, lengths)
+        # Noise turns a step far more than it stretches it.
+        self.length_tolerance = self._tolerance(changing, lambda x: lengths(x.bare), np.abs)
         self.clipping = clipping_of(run, self.steps, self.tolerance)
 
     def measure(self, size: float) -> None:
@@ -44,6 +51,8 @@ class Traits:
         run, steady = self._run, gradients.steady(size, self.steps)
         self._size, held = size, run.probe(steady)
         self.rate_tolerance = self._tolerance(steady, lambda moves: moves.pace, np.abs)
+        # Only then is the effective rate the one that its user gave.
+        self.moves_evenly = _typical(lengths(held.bare) / np.abs(held.pace)) < 1.001 * _EVEN
         run.restart()
         # An optimizer with its own copy of the weights pays no heed to their being put back.
         self.keeps_weights = bool((apart(run.advance(steady[:8]).bare, held.bare[:8]) > 0.3).any())
@@ -61,6 +70,9 @@ class Traits:
         ) & ~self.is_linear
         self.epsilons = np.where(fits, epsilons, np.nan)
         self.turning = run.probe(10 * size * gradients.directions(0, self.steps)).bare
+        # With accumulation, only one step in so many moves the weights.
+        moving = np.flatnonzero(self.turning.any(axis=1)) + 1
+        self.period = int(np.gcd.reduce(moving)) if len(moving) > 1 else 1
         once, twice = (lengths(run.probe(0 * steady, k * START).steps).sum(0) for k in (1, 2))
         self.shrinks = once > 0
         # An adaptive optimizer divides a decay in the gradient by its own size.
@@ -122,8 +134,9 @@ class Traits:
         """How far each of these steps, counted from 0, moves a weight at a rate of 1."""
         gains = np.ones((len(steps), len(PARTS)))
         for i in np.flatnonzero(self.is_linear):
-            beta, _, carried, _ = self.moments[i] or Moments(0, 1, 0)
-            gains[:, i] = self._size * (1 + carried * (1 - beta**steps) / (1 - beta))
+            moments = self.moments[i] or Moments(0, 1, 0)
+            beta, first = moments.beta1, self._size * (1 + moments.beta1 * moments.is_nesterov)
+            gains[:, i] = first * (1 + moments.carried * (1 - beta**steps) / (1 - beta))
         return gains
 
     def _coupled_decays(self) -> np.ndarray:

@@ -52,8 +52,10 @@ def record_rates(
 class Differences:
     """How the steps of each weight differed so far."""
 
-    def __init__(self, steps: int, tolerance: np.ndarray) -> None:
-        self._planned, self.tolerance, self.steps = steps, tolerance, 0
+    def __init__(self, steps: int, traits: Sequence[Traits]) -> None:
+        self._planned, self.steps = steps, 0
+        self.tolerance = np.maximum(*(each.tolerance for each in traits))
+        self.length_tolerance = np.maximum(*(each.length_tolerance for each in traits))
         # Counted from 1, and 0 where there is none.
         self.first = np.zeros(len(PARTS), int)
         self.count = np.zeros(len(PARTS), int)
@@ -64,11 +66,13 @@ class Differences:
 
     def add(self, moves: Sequence[Moves], shares: np.ndarray) -> None:
         steps, differs = self.steps + np.arange(len(shares)), shares > self.tolerance
+        a, b = (lengths(each.steps) for each in moves)
+        differs |= np.minimum(shares, np.abs(a - b) / np.maximum(a, b)) > self.length_tolerance
         is_new = (self.first == 0) & differs.any(axis=0)
         self.first[is_new] = steps[differs.argmax(axis=0)][is_new] + 1
         self.count += differs.sum(axis=0)
         np.maximum.at(self.curves, steps * len(self.curves) // self._planned, shares)
-        self.has_moved |= [lengths(each.steps).any(axis=0) for each in moves]
+        self.has_moved |= [a.any(axis=0), b.any(axis=0)]
         self.steps += len(shares)
 
     @property
@@ -78,9 +82,9 @@ class Differences:
 
 
 def compare_steps(
-    resuming: Sequence[Resuming], tolerance: np.ndarray, tape: Tape, tick: Tick
+    resuming: Sequence[Resuming], traits: Sequence[Traits], tape: Tape, tick: Tick
 ) -> Differences:
-    found, stops = Differences(tape.steps, tolerance), resuming[0].stops
+    found, stops = Differences(tape.steps, traits), resuming[0].stops
     for each in resuming:
         each.run.restart()
     for first, count in _stretches(tape.steps, stops):
