@@ -146,7 +146,8 @@ class Rates:
             return span.first
         steps = np.array([peak, (peak + span.first + 1) // 2, span.first])
         at_peak, halfway, gap = self._b.at(steps) - self._a.at(steps)
-        return peak if 0.1 < (halfway - at_peak) / (gap - at_peak) < 0.9 else span.first
+        is_gradual = 0.1 < (halfway - at_peak) / (gap - at_peak) < 0.9
+        return peak if is_gradual or 0 < peak == span.first - 1 else span.first
 
     def _landmarks(self) -> Iterator[str]:
         a, b = self._a, self._b
@@ -164,7 +165,7 @@ class Rates:
             [x / (c.peak or 1) for x, c in zip(xs, (b, a))]
             for xs in ((b.start, a.start), (b.end, a.end))
         )
-        if a.peak_step and b.peak_step and not np.isclose(starts[0], starts[1], 0.01, 1e-6):
+        if a.peak_step and b.peak_step and not np.isclose(starts[0], starts[1], 0.01, 1e-4):
             yield "B's rate starts at {} of its peak and A's at {}".format(*map(_percent, starts))
         falls = all(curve.low < 0.99 * curve.peak for curve in (a, b))
         if falls and abs(a.low_step - b.low_step) > 0.002 * self._tape.steps:
@@ -175,4 +176,4 @@ class Rates:
 
 
 def _percent(share: float) -> str:
-    return f"{round(100 * share, 3) + 0:.3g}%"
+    return f"{round(100 * share, 2) + 0:.3g}%"

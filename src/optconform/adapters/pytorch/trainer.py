@@ -13,7 +13,7 @@ from torch import nn
 from optconform.contract.spelling import MODELS, NAMED, required_by
 
 from ...analysis.errors import TargetError
-from ...analysis.model import START
+from ...analysis.model import SIZE, START
 from ..trainer import Trainer
 from . import stepping
 
@@ -34,15 +34,16 @@ class TorchTrainer(Trainer):
         model = nn.Sequential(layers).to(getattr(torch, self.dtype))
         named = list(model.named_parameters())
         self.names, self._weights = [name for name, _ in named], list(model.parameters())
-        self._write(self._tensors(self.native(START)))
+        self._flat = np.empty(SIZE, self.dtype)
+        self._gather()
+        self._flat[:] = self.native(START)
         return model if form in MODELS else named if form in NAMED else list(self._weights)
 
-    def _tensors(self, native: np.ndarray) -> list[Any]:
-        return [torch.tensor(x) for x in self.split(native)]
-
-    def _write(self, values: list[Any]) -> None:
-        for weight, x in zip(self._weights, values):
-            weight.data.copy_(x)
+    def _gather(self) -> None:
+        """Move the weights into one array, which is far quicker to read and write than they are."""
+        for weight, place in zip(self._weights, self.split(self._flat)):
+            weight.data = torch.from_numpy(place).copy_(weight.detach())
+        self._addresses = [weight.data_ptr() for weight in self._weights]
 
     def restart(self) -> None:
         self._weights = []
@@ -63,10 +64,10 @@ class TorchTrainer(Trainer):
                 optimizer.train()
 
     def steps(self, weights: np.ndarray, gradients: np.ndarray, holds: bool) -> Any:
-        start, after = self._tensors(weights), np.empty_like(gradients)
-        self._write(start)
+        self._gather()
+        self._flat[:], after = weights, np.empty_like(gradients)
         with stepping.compiling(False):
-            for row, given in zip(torch.from_numpy(after), zip(*self._tensors(gradients))):
+            for row, given in zip(after, zip(*map(torch.tensor, self.split(gradients)))):
                 for weight, gradient in zip(self._weights, given):
                     weight.grad = gradient if weight.requires_grad else None
                 for call in self._calls:
@@ -74,9 +75,12 @@ class TorchTrainer(Trainer):
                 self._done += 1
                 for call in self._after:
                     call(self._done)
-                torch.cat([weight.data.flatten() for weight in self._weights], out=row)
+                # An optimizer may give a weight new memory.
+                if self._addresses != [weight.data_ptr() for weight in self._weights]:
+                    self._gather()
+                row[:] = self._flat
                 if holds:
-                    self._write(start)
+                    self._flat[:] = weights
         return after
 
     def _keepers(self) -> list[Any]:

@@ -1,0 +1,58 @@
+"""Recipes that are moved out of PyTorch. tox's `moves` environment runs this."""
+
+from functools import partial
+
+import pytest
+import torch
+
+import optconform
+from benchmarks import moves
+from tests.commands import ROOT
+from tests.ports.recipes import STEPS, TWINS, in_keras, in_optax, in_torch, sentences
+
+optax = pytest.importorskip("optax")
+jax = pytest.importorskip("jax")
+each_framework = pytest.mark.parametrize("moved", [in_optax, in_keras])
+
+
+@each_framework
+def test_the_right_twin_is_the_same(moved):
+    assert optconform.compare(in_torch, moved, steps=STEPS).same
+
+
+@each_framework
+@pytest.mark.parametrize(("mistake", "sentence"), TWINS, ids=str)
+def test_each_wrong_twin_gets_its_own_sentence(moved, mistake, sentence):
+    (found,) = sentences(in_torch, partial(moved, **mistake))
+    assert found.startswith(sentence)
+
+
+@pytest.mark.parametrize("make", [optax.adam, optax.inject_hyperparams(optax.adam)])
+def test_an_object_with_a_schedule_needs_the_planned_length(make):
+    late_drop = make(optax.piecewise_constant_schedule(1e-3, {5000: 0.1}))
+    assert optconform.compare(optax.adam(1e-3), late_drop).same is None
+
+
+def test_muon_for_matrices_goes_with_adamw_for_the_rest():
+    def in_pytorch(model):
+        others = [x for x in model.parameters() if x is not model.linear.weight]
+        return torch.optim.Muon([model.linear.weight], 0.02), torch.optim.AdamW(others)
+
+    def in_jax(params, hidden=("dense",)):
+        def label(path, weight):
+            return "muon" if path[0].key in hidden and weight.ndim == 2 else "adamw"
+
+        parts = {
+            "muon": optax.contrib.muon(0.02, weight_decay=0.1),
+            "adamw": optax.adamw(1e-3, weight_decay=0.01),
+        }
+        return optax.multi_transform(parts, jax.tree.map_with_path(label, params))
+
+    assert optconform.compare(in_pytorch, in_jax, steps=STEPS).same
+    (found,) = sentences(in_pytorch, partial(in_jax, hidden=("dense", "lm_head")))
+    assert found.startswith("the optimizers for the head differ")
+
+
+def test_the_known_answers_are_those_of_real_runs():
+    pytest.importorskip("transformers")
+    assert moves.answers() in (ROOT / "docs" / "comparing.md").read_text("utf-8")
