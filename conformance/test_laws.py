@@ -26,21 +26,16 @@ from optconform.harness import (
 )
 
 LAW: dict[str, Any] = {"basis": Basis.LAW_WITHOUT_RULE, "paths": [Path.DENSE]}
-# Factored, low-rank and packed state starts only at some rank or size.
-WEIGHTS = {
-    "small": [(8, 4), (7,), (4, 8), (6, 4, 3, 3), (4, 3, 5), (1,), (9, 1)],
-    "large": [(264, 256), (130,)],
-}
 
 
 def _negated(trial: Trial) -> Trial:
     return trial.with_gradients(lambda _, __, g: -g)
 
 
-@check("equal runs with equal seeds differ", modes=MAIN_MODES, weights=list(WEIGHTS), **LAW)
+@check("equal runs with equal seeds differ", modes=MAIN_MODES, weights=list(laws.WEIGHTS), **LAW)
 def test_equal_seeds(case: Case, weights: str) -> None:
     """A run can be repeated bit for bit, once the frameworks' generators are seeded."""
-    laws.assert_repeats(case, case.inputs.trial(WEIGHTS[weights], laws.steps(case, 12)))
+    laws.assert_repeats(case, case.inputs.trial(laws.WEIGHTS[weights], laws.steps(case, 12)))
 
 
 @check("the steps go uphill", **LAW)
@@ -115,7 +110,9 @@ def test_maximize(case: Case) -> None:
 )
 def test_fast_paths(case: Case) -> None:
     """Every mode takes the steps of the usual one, at each setting."""
-    trial = case.inputs.trial(WEIGHTS["small"] if not case.setting else (), laws.steps(case, 12))
+    trial = case.inputs.trial(
+        laws.WEIGHTS["small"] if not case.setting else (), laws.steps(case, 12)
+    )
     case.assert_followed(case.start(trial).finish(), laws.twin(case, mode=case.port.api.usual_mode))
 
 
@@ -123,7 +120,7 @@ def test_fast_paths(case: Case) -> None:
 def test_arguments_have_an_effect(case: Case) -> None:
     """Another value changes the steps. One that does not is listed: most need a second option."""
     assert case.setting
-    trial = case.inputs.trial(WEIGHTS["small"][:4], laws.steps(case, 12))
+    trial = case.inputs.trial(laws.WEIGHTS["small"][:4], laws.steps(case, 12))
     with laws.may_refuse():
         usual = case.start(replace(trial, settings=case.port.settings)).finish()
         laws.require_effect(case, case.start(trial).finish(), usual, case.setting.field)
@@ -143,13 +140,13 @@ def test_evaluation(case: Case) -> None:
 @check(
     "a run that is resumed at another step departs from the unbroken one",
     modes=[Role.LIVE],
-    weights=list(WEIGHTS),
+    weights=list(laws.WEIGHTS),
     **LAW,
 )
 def test_resume_at_each_step(case: Case, weights: str) -> None:
     """A run may be cut at any step, on weights of each rank and size."""
     case.builds_on("checkpoint_resume")
-    trial = case.inputs.trial(WEIGHTS[weights], laws.steps(case, 13))
+    trial = case.inputs.trial(laws.WEIGHTS[weights], laws.steps(case, 13))
     life.assert_resumes(case, trial, range(len(trial.steps) - 2))
 
 

@@ -6,10 +6,13 @@ from optconform.harness import (
     EVERY_MODE,
     FLOATS,
     TWO_SHAPES,
+    Basis,
     Capability,
     Case,
+    Path,
     Role,
     check,
+    laws,
 )
 
 
@@ -29,6 +32,34 @@ def _assert_runs_on(case: Case, device: Capability) -> None:
 def test_on_gpu(case: Case) -> None:
     """Variables and slots are on the GPU, and follow the rule there."""
     _assert_runs_on(case, Capability.GPU)
+
+
+@check(
+    "the update does not stay on the device",
+    paths=[Path.DENSE],
+    modes=EVERY_MODE,
+    needs=[Capability.DEVICE],
+    basis=Basis.LAW,
+)
+def test_stays_on_the_device(case: Case) -> None:
+    """With `--device`, the weights and the slots are still there after some steps."""
+    trial = case.inputs.trial(TWO_SHAPES, case.few_steps)
+    misplaced = case.start(trial, device=Capability.DEVICE).advance(2).adapter.misplaced()
+    case.require(not misplaced, "; ".join(misplaced))
+
+
+@check(
+    "it takes other steps on the device than on a CPU",
+    paths=[Path.DENSE],
+    modes=[Role.DISTINCT],
+    needs=[Capability.DEVICE],
+    basis=Basis.LAW_WITHOUT_RULE,
+    weights=list(laws.WEIGHTS),
+)
+def test_steps_as_on_a_cpu(case: Case, weights: str) -> None:
+    """With `--device`, each mode takes the steps that the same port takes on a CPU."""
+    trial = case.inputs.trial(laws.WEIGHTS[weights], laws.steps(case, 12))
+    case.assert_followed(case.start(trial).finish(), laws.on_the_cpu)
 
 
 @check("the update goes wrong on a second device", modes=EVERY_MODE, needs=[Capability.SECOND_CPU])

@@ -120,6 +120,7 @@ class Bounded(NDArrayOperatorsMixin):
             raise NoBound(f"np.{ufunc.__name__} used this way")
         if ufunc is np.matmul:
             (a, da), (b, db) = map(spread, operands)
+            da, db = (dx + self.precision.error_as_factor(x) for x, dx in ((a, da), (b, db)))
             product = reductions.matrix_product(a, b, da, db, self.precision.elements)
             return Bounded(*product, self.precision)
         ufunc = _LOGICAL.get(ufunc, ufunc)

@@ -51,6 +51,8 @@ FORMATS = {
     "float32": Format(24, -126, 127, flushes_to_zero=True),
     "float64": Format(53, -1022, 1023, flushes_to_zero=True),
 }
+# TF32, in which NVIDIA's cards take the factors of a float32 matrix product.
+TENSOR_FLOAT = Format(11, -126, 127, flushes_to_zero=True)
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,12 @@ class Precision:
     hides_weight: bool = False
     # It rounds gradients to this format, or else takes them bit for bit.
     gradients: Format | None = None
+    # Its device may cut the factors of a matrix product to this format.
+    products: Format | None = None
+
+    def error_as_factor(self, values: np.ndarray) -> np.ndarray | float:
+        """Some devices cut the digits off, which can lose twice as much as rounding does."""
+        return 2 * self.products.error(values) if self.products else 0.0
 
     @property
     def fewest_digits(self) -> float:

@@ -29,6 +29,7 @@ def sampled(function: Callable[..., Value], *operands: Value, dtype: str | None 
     if precision is None:
         return function(*operands)
     formats = [precision.elements, *([FORMATS[dtype]] if dtype else [])]
+    formats += filter(None, [precision.products])
     noise = _Noise(min(formats, key=lambda format: format.digits), precision.scalars)
     value = function(*(spread(x)[0] for x in operands))
     starts = [noise.around(*spread(x)) for x in operands]

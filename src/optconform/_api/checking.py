@@ -12,7 +12,9 @@ from optconform.analysis import verdicts
 from optconform.analysis.errors import NoRule, TargetError
 from optconform.harness.plan import Plan
 from optconform.harness.run import Run
+from optconform.ports.hardware import Hardware
 from optconform.ports.identification import Identification, identification_of, without_rule
+from optconform.ports.ranks import release
 from optconform.ports.selection import Selection, name_of
 from optconform.ports.targets import load, load_ports
 from optconform.reference import Rule
@@ -31,6 +33,8 @@ def check(
     arguments: Mapping[str, Any] | None = None,
     variants: Mapping[str, Any] | None = None,
     unsupported: Mapping[str, str] | None = None,
+    device: Any = None,
+    ranks: int | None = None,
     strict: bool = False,
     seed: int = 0,
     select: str = "",
@@ -41,7 +45,8 @@ def check(
     The options are those of `optconform check`. `select` keeps the cases whose names contain each
     of its words. Raises `TargetError` if there is nothing to judge.
     """
-    selection = Selection(rule, arguments or {}, variants or {}, unsupported or {}, against=against)
+    given = rule, arguments or {}, variants or {}, unsupported or {}
+    selection = Selection(*given, against=against, hardware=Hardware(device, ranks))
     file = os.fspath(script) if script else None
     sources = [each for each in (*listed(optimizer), rule, against) if isinstance(each, str)]
     files.reserve([files.Output(file, is_script=True)], sources)
@@ -49,7 +54,10 @@ def check(
         ports, left_out = load(listed(optimizer), selection)
         run = Run(ports, _how_to_repeat, seed, with_script=bool(file))
     plans = [plan for plan in run.plans if all(word in plan.name for word in select.split())]
-    results = list(map(visiting()(run.judge), plans))
+    try:
+        results = list(map(visiting()(run.judge), plans))
+    finally:
+        release()
     extent = verdicts.Extent(len(run.plans), True, [f"select={select!r}"] * bool(select), left_out)
     report = verdicts.Verdicts.of(results, seed, strict, extent)
     if file and report.script:
@@ -66,11 +74,13 @@ def identify(
     rule: str | type[Rule] | None = None,
     *,
     arguments: Mapping[str, Any] | None = None,
+    device: Any = None,
 ) -> Identification:
     """Say which rule and variants one optimizer implements. The result's `rule` may be None."""
+    selection = Selection(rule, arguments or {}, needs_rule=True, hardware=Hardware(device))
     with visiting():
         try:
-            ports = load_ports([optimizer], Selection(rule, arguments or {}, needs_rule=True))
+            ports = load_ports([optimizer], selection)
         except NoRule as error:
             return without_rule(name_of(optimizer), str(error))
         if len(ports) != 1:

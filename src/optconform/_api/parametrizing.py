@@ -13,6 +13,8 @@ from optconform.harness.run import Run
 from optconform.plugin import transport
 from optconform.plugin.endings import conclude
 from optconform.plugin.summary import Terms
+from optconform.ports.hardware import Hardware
+from optconform.ports.port import Port
 from optconform.ports.selection import Selection, name_of
 from optconform.ports.targets import load, name_apart
 from optconform.reference import Rule
@@ -72,6 +74,23 @@ class _Unjudged:
         return f"not_judged-{self._name}"
 
 
+class _Unsharded(_Unjudged):
+    """It fails unless one of the port's sharded cases can run."""
+
+    def __init__(self, port: Port, run: Run) -> None:
+        super().__init__(port.name, f"{port.name} is not judged, because no sharded case ran")
+        self._port, self._run = port, run
+
+    def run(self) -> None:
+        plans = (plan for plan in self._run.plans if plan.port is self._port)
+        sharded = (plan for plan in plans if self._run.unfinished(plan).is_sharded)
+        if all(visiting()(self._run.judge)(plan).skip for plan in sharded):
+            super().run()
+
+    def __repr__(self) -> str:
+        return f"takes_shards-{self._name}"
+
+
 def parametrize_with_checks(
     optimizers: Sequence[Any],
     rule: str | type[Rule] | None = None,
@@ -80,6 +99,8 @@ def parametrize_with_checks(
     arguments: Mapping[str, Any] | None = None,
     variants: Mapping[str, Any] | None = None,
     unsupported: Mapping[str, str] | None = None,
+    device: Any = None,
+    ranks: int | None = None,
     strict: bool = False,
     seed: int = 0,
 ) -> pytest.MarkDecorator:
@@ -87,7 +108,8 @@ def parametrize_with_checks(
 
     The optimizers and the options are as for `check`.
     """
-    selection = Selection(rule, arguments or {}, variants or {}, unsupported or {}, against=against)
+    given = rule, arguments or {}, variants or {}, unsupported or {}
+    selection = Selection(*given, against=against, hardware=Hardware(device, ranks))
     ports = []
     unjudged: list[_Unjudged] = []
     with visiting():
@@ -105,6 +127,8 @@ def parametrize_with_checks(
         for port in (port for port in ports if port.summary.lacks_formula):
             unjudged.append(_Unjudged(port.name, f"{port.name} {basis(port.summary)}"))
         run = Run(ports, lambda plan: f"pytest -k '{_id_of(plan)}'", seed)
+        # Skipped items fail nothing, so a port that takes no shards needs one that does.
+        unjudged += [_Unsharded(port, run) for port in ports if ranks]
     if not run.plans and not unjudged:
         raise TargetError("parametrize_with_checks was given no optimizer")
     terms = Terms(tuple(port.name for port in ports), len(run.plans), seed, strict)

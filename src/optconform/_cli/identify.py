@@ -9,6 +9,7 @@ from typing import Any
 from optconform.analysis.errors import Crash
 from optconform.analysis.results import FAULT, NOT_JUDGED, LeftOut
 from optconform.plugin.options import add_options
+from optconform.ports.hardware import Hardware
 from optconform.ports.identification import Identification, identification_of
 from optconform.ports.library import is_pattern
 from optconform.ports.registry import with_colon
@@ -25,12 +26,13 @@ from .survey import survey
 def add_commands(commands: Any) -> None:
     parser = commands.add_parser("identify", help="say which rule and variants a port implements")
     parser.add_argument("target", **TARGET)
-    add_options(parser.add_argument, "", "rule", "arg", "timeout")
+    add_options(parser.add_argument, "", "rule", "arg", "device", "timeout")
     parser.set_defaults(run=run, impl_timeout=120.0)
 
 
 def run(options: argparse.Namespace) -> int:
-    selection = Selection(options.impl_rule, options.impl_arg, needs_rule=True)
+    hardware = Hardware(options.impl_device)
+    selection = Selection(options.impl_rule, options.impl_arg, needs_rule=True, hardware=hardware)
     timeout = options.impl_timeout
     target = with_colon(options.target)
     if is_pattern(target):

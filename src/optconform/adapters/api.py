@@ -12,7 +12,15 @@ from ..analysis.errors import TargetError
 from ..analysis.life import Action
 from .base import Adapter
 from .capabilities import Capability, Habit, Mode, Role
+from .shards import Team
 from .trainer import Trainer
+
+_CHOOSING_A_DEVICE = {
+    Capability.GPU,
+    Capability.SECOND_CPU,
+    Capability.MIRRORED,
+    Capability.GRAPH_OPS,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,9 +39,9 @@ class Framework:
     # A scope for ports that cannot be constructed outside a graph.
     graph_scope: Callable[[], ContextManager[Any]] = contextlib.nullcontext
     # From what a port's `build` returned to an optimizer, where that takes the weights.
-    complete: Callable[..., Any] = lambda built: built
-    # Seeds its generator. If that `lasts` and takes long, it is done only for a random port.
-    seed: Callable[[int], Any] = lambda seed: None
+    complete: Callable[..., Any] = lambda built, **_: built
+    # Seeds a device's generator. If that `lasts` and takes long, it is done only for a random port.
+    seed: Callable[[int, str | None], Any] = lambda seed, device: None
     seed_lasts: bool = False
     # Matches the files whose frames only clutter a port's traceback.
     internals: str | None = None
@@ -70,6 +78,9 @@ class Api:
     has_links: bool = False
     # What plays its recipes, named as the adapter is.
     trainer: str | None = None
+    # What runs its ranks, and the cases that those add.
+    team: str | None = None
+    on_ranks: frozenset[Capability] = frozenset()
 
     def recognises(self, optimizer: Any) -> bool:
         """From an optimizer or from its class."""
@@ -108,6 +119,13 @@ class Api:
         ]
         return replace(self, modes=tuple(modes))
 
+    def on_hardware(self, has_device: bool, has_ranks: bool) -> Api:
+        """A run on a chosen device has no cases that choose their own."""
+        has = self.has | self.on_ranks if has_ranks else self.has
+        if has_device:
+            has = has - _CHOOSING_A_DEVICE | {Capability.DEVICE}
+        return self if has == self.has else replace(self, has=has)
+
     def knows(self, mode: Mode, needs: Iterable[Capability]) -> bool:
         """Whether a case with these needs means anything in this API and mode."""
         return all(
@@ -117,6 +135,11 @@ class Api:
     @property
     def adapter_class(self) -> type[Adapter]:
         found: type[Adapter] = _class_at(self.adapter)
+        return found
+
+    @property
+    def team_class(self) -> type[Team]:
+        found: type[Team] = _class_at(str(self.team))
         return found
 
     @property

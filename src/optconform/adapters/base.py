@@ -11,7 +11,9 @@ from typing import AbstractSet, Any, Callable, Collection, Mapping, Sequence
 
 import numpy as np
 
+from ..analysis.errors import NotRun, SkipKind
 from ..analysis.life import Group
+from ..analysis.shards import Sharding
 from ..analysis.trial import Gradient, Trial
 from .capabilities import Capability, Habit, Layout, Mode
 
@@ -31,8 +33,11 @@ class Setup:
     index: str = "int32"
     # The form in which the rate is given, if not as a number.
     rate: Capability | None = None
-    # GPU, or SECOND_CPU for every other variable.
+    # Strictly on a GPU, on the DEVICE that `place` names, or on a SECOND_CPU for every other one.
     device: Capability | None = None
+    # The device as its user named it. A port fills in its own.
+    place: str | None = None
+    sharding: Sharding | None = None
     # The variables ask for a GPU, and run on the CPU in its place.
     as_for_gpu: bool = False
     # All that the optimizer or its gradients go through, such as COMPILE and LOSS_SCALE.
@@ -126,6 +131,21 @@ class Adapter(ABC):
     @abstractmethod
     def run_call(self) -> tuple[str, list[str]] | None:
         """That class's name, and its further arguments for this setup, if it can be told."""
+
+    @classmethod
+    def locate(cls, name: str) -> str:
+        """Where an array really lies that is put on this device. Raises `NotRun` if nowhere."""
+        raise NotRun(SkipKind.NO_HARDWARE, f"plain arrays lie on the CPU, and not on {name}")
+
+    @classmethod
+    def accelerator(cls) -> str | None:
+        """What `--device` calls the one that the framework sees on this machine."""
+        return None
+
+    @classmethod
+    def placing(cls, name: str) -> list[str]:
+        """Lines that make a script use this device, where it would not by itself."""
+        return []
 
     def close(self) -> None:  # noqa: B027
         """Release what garbage collection would not."""
@@ -242,6 +262,16 @@ def tabulate_schedules(trial: Trial, look_up: Callable[[Any, Any], Any]) -> dict
     }
 
 
+def device_name(setup: Setup) -> str | None:
+    return "gpu" if setup.device is Capability.GPU else setup.place
+
+
+def parts_of_device(name: str) -> tuple[str, int]:
+    """From any framework's spelling, such as cuda, gpu:1 or /device:GPU:0."""
+    kind, index = re.findall(r"^(?:/?device:|/)?(.*?)(?::(\d+))?$", name, re.DOTALL)[0]
+    return "gpu" if kind == "cuda" else kind, int(index or 0)
+
+
 def first_rate(trial: Trial) -> float:
     rate = trial.settings.learning_rate
     return float(rate(0) if callable(rate) else rate)
@@ -260,5 +290,5 @@ def class_of(name: str, methods: Mapping[str, str], wanted: Collection[str]) -> 
 
 def is_plain(setup: Setup, **allowed: Any) -> bool:
     """Whether a script needs no words for it. Where an API has no groups, they change nothing."""
-    usual = Setup(setup.mode, groups=setup.groups, **allowed)
+    usual = Setup(setup.mode, groups=setup.groups, place=setup.place, **allowed)
     return setup in (usual, replace(usual, rate=Capability.RATE_ASSIGNED))

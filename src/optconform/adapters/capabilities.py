@@ -58,6 +58,13 @@ class Capability(enum.Enum):
 
     GPU = "gpu"
     SECOND_CPU = "second_cpu"
+    # A port has the next one only with `--device`, and the rest only with `--ranks`.
+    DEVICE = "device"
+    SHARDS = "shards"
+    REPLICAS = "replicas"
+    SHARDED_MODEL = "sharded_model"
+    # Each rank is a process with its own optimizer and generators.
+    PROCESSES = "processes"
 
     def __str__(self) -> str:
         return self.value

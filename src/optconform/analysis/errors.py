@@ -25,6 +25,10 @@ class CannotRun(TargetError):
     """The target can be built, but takes no step in any of the ways that the suite knows."""
 
 
+class NoDevice(TargetError):
+    """The device that its user named is not there, or it needs one and none was named."""
+
+
 class Crash(TargetError):
     """The port's process died or hung once the port was built, which is a fault."""
 
@@ -38,6 +42,7 @@ class SkipKind(enum.Enum):
 
     FRAMEWORK = "the framework cannot"
     NO_HARDWARE = "no hardware"
+    OTHER_DEVICE = "it does not run on a CPU"
     NOT_OFFERED = "not offered"
     DECLINED = "declined"
     SUITE = "the suite cannot"

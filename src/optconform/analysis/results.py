@@ -12,6 +12,7 @@ from .comparison import Mismatch
 from .errors import (
     CannotRun,
     Crash,
+    NoDevice,
     NoRule,
     NotModelled,
     NotRun,
@@ -58,6 +59,10 @@ class PortSummary:
     formula: LeftOut | None = None
     # It is one of a library's classes, few of which can be expected to have a rule.
     is_member: bool = False
+    # Where its weights really were, if not on the CPU; or else the accelerator that was left out.
+    device: str | None = None
+    idle_device: str | None = None
+    ranks: int | None = None
 
     @property
     def label(self) -> str:
@@ -76,6 +81,7 @@ _RESULTS = {
     NoRule: NO_RULE,
     CannotRun: CANNOT_RUN,
     NotModelled: NOT_JUDGED,
+    NoDevice: NOT_JUDGED,
     TooSlow: NOT_JUDGED,
     Crash: FAULT,
 }
@@ -182,6 +188,7 @@ class CaseResult:
     own_axes: Sequence[str] = ()
     # Its check is of the plain update, on which all the others build.
     is_basic: bool = False
+    is_sharded: bool = False
     # Reports list cases by this.
     order: tuple[Any, ...] = ()
     reproduce: str = ""

@@ -50,6 +50,11 @@ class PortVerdict:
         return not is_bystander or has_run or self.port.lacks_formula
 
     @property
+    def lacks_shards(self) -> bool:
+        """Whether ranks were asked for, and no sharded case ran."""
+        return _lacks_shards(self.cases)
+
+    @property
     def idle_arguments(self) -> list[str]:
         """Those that changed no step at another value."""
         reasons = (str(case.reason) for case in self.cases if case.skip is SkipKind.NO_EFFECT)
@@ -125,6 +130,7 @@ def _port_verdict(results: Sequence[CaseResult], strict: bool, finished: bool) -
         counts[Outcome.ERROR]
         or not (counts[Outcome.PASSED] and finished)
         or _lacks_formula(results)
+        or _lacks_shards(results)
     ):
         verdict = Verdict.NOT_JUDGED
     elif not (port.rule or port.against):
@@ -144,6 +150,11 @@ def _port_verdict(results: Sequence[CaseResult], strict: bool, finished: bool) -
         results,
         _declinable(results),
     )
+
+
+def _lacks_shards(results: Sequence[CaseResult]) -> bool:
+    has_run = any(result.is_sharded and not result.skip for result in results)
+    return bool(results[0].port.ranks) and not has_run
 
 
 def _lacks_formula(results: Sequence[CaseResult]) -> bool:

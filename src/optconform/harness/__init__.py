@@ -11,9 +11,10 @@ from ..analysis.errors import Departure
 from ..analysis.inputs import TWO_SHAPES
 from ..analysis.life import STEP, Action, Event, Group, other_values
 from ..analysis.rules import is_elementwise, takes
+from ..analysis.shards import Engine
 from ..analysis.trial import UNLISTED, Path, Recording, Trial, with_numbers, zeros_like
 from ..ports.training import Training
-from . import clocks, crossing, laws, life, other_port
+from . import clocks, crossing, laws, life, other_port, shards
 from .case import NARROW_FLOAT64, Case
 from .declaration import (
     BASIC_HEADLINES,
@@ -42,6 +43,7 @@ __all__ = [
     "Capability",
     "Case",
     "Departure",
+    "Engine",
     "Event",
     "Group",
     "Habit",
@@ -64,6 +66,7 @@ __all__ = [
     "other_port",
     "other_values",
     "settings",
+    "shards",
     "takes",
     "with_numbers",
     "with_values",

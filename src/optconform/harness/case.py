@@ -43,8 +43,8 @@ class Case:
         self.plan, self.port, self.setting = plan, plan.port, plan.setting
         self.path, self.dtype, self.mode = plan.path, plan.dtype, plan.mode
         changed = {plan.setting.field: plan.setting.value} if plan.setting else {}
-        seed = f"{plan.seed} {plan.check.name} {' '.join(plan.own_axes)}"
-        self.inputs = inputs_for(plan.port, plan.dtype, plan.path, seed, **changed)
+        self.seed = f"{plan.seed} {plan.check.name} {' '.join(plan.own_axes)}"
+        self.inputs = inputs_for(plan.port, plan.dtype, plan.path, self.seed, **changed)
         self.started: list[tuple[Trial, Setup]] = []
         # It ends in this if nothing else goes wrong.
         self.hazard: Told | None = None

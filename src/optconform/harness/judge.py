@@ -17,7 +17,8 @@ from ..analysis.sameness import Apart
 from ..analysis.trial import is_missing
 from ..ports import blame, unmodelled
 from ..ports.probing import claim_of, runs_in
-from ..ports.refusals import refusal
+from ..ports.ranks import RankFailed
+from ..ports.refusals import refusal, refusal_of_the_cpu
 from . import controls, crossing
 from .case import Case
 from .declaration import all_checks
@@ -34,7 +35,7 @@ def judge(plan: Plan, with_script: bool = False) -> CaseResult:
         # Some inputs are meant to draw warnings, such as a missing gradient.
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            result = result.ended(plan.conditions.obstacle or _run(plan, with_script))
+            result = result.ended(_obstacle(plan) or _run(plan, with_script))
     except Exception as error:
         frames = None if isinstance(error, BlindCase) else traceback.format_exc()
         headline = "the suite could not judge this case"
@@ -46,6 +47,10 @@ def judge(plan: Plan, with_script: bool = False) -> CaseResult:
         detail = f"it is declared as a known failure ({known}); remove or narrow that entry"
         result = result.ended(Problem("a known failure passes", detail))
     return result.with_variants(claim_of(port).variants) if port.rule_name else result
+
+
+def _obstacle(plan: Plan) -> NotRun | None:
+    return plan.conditions.obstacle or refusal_of_the_cpu(plan.port)
 
 
 def _run(plan: Plan, with_script: bool) -> Problem | NotRun | None:
@@ -65,15 +70,20 @@ def _run(plan: Plan, with_script: bool) -> Problem | NotRun | None:
 
 def _as_told(told: Told) -> Problem:
     error = told.error
-    problem = (
-        blame.problem_of(error) if isinstance(error, PortError) else Problem.of(error, "", None)
-    )
+    if isinstance(error, RankFailed):
+        problem = error.problem
+    elif isinstance(error, PortError):
+        problem = blame.problem_of(error)
+    else:
+        problem = Problem.of(error, "", None)
     return replace(problem, headline=told.headline, trigger=told.trigger, remedy=told.remedy)
 
 
 def _ending(case: Case, error: Violation | PortError, with_script: bool) -> Problem | NotRun:
+    if isinstance(error, RankFailed):
+        return error.problem
     if isinstance(error, Told):
-        if error.remedy:
+        if error.remedy or case.plan.is_on_ranks:
             return _as_told(error)
         skip = _unmodelled(case, error.error) or _excuse(case, error.error)
         return skip or _with_script(case, error.error, _as_told(error), with_script)
@@ -86,7 +96,7 @@ def _ending(case: Case, error: Violation | PortError, with_script: bool) -> Prob
     if skip:
         return skip
     problem = _fault(case, error)
-    if case.plan.check.combinations:
+    if case.plan.check.combinations and not case.plan.is_on_ranks:
         least = crossing.least_that_fails(case.plan, _fails)
         if least.own_axes:
             headline = f"{crossing.in_words(least)}: {problem.headline}"

@@ -12,15 +12,23 @@ import numpy as np
 
 from ..adapters.base import Setup
 from ..adapters.calls import PortError
-from ..analysis.errors import NotRun, SkipKind, Violation
+from ..analysis.errors import BlindCase, NotRun, SkipKind, Violation
+from ..analysis.oracles import ByTwin
 from ..analysis.sameness import Apart
 from ..analysis.trial import Recording, Trial
 from ..ports.blame import one_line
+from ..ports.port import Port
 from ..ports.training import Training
 from .case import Case
 from .endings import Told
 from .playing import evaluating
 from .twins import Plainly
+
+# Factored, low-rank and packed state starts only at some rank or size.
+WEIGHTS = {
+    "small": [(8, 4), (7,), (4, 8), (6, 4, 3, 3), (4, 3, 5), (1,), (9, 1)],
+    "large": [(264, 256), (130,)],
+}
 
 
 class Untrue(Violation):
@@ -41,6 +49,13 @@ def twin(case: Case, change: Callable[[Trial], Trial] = lambda x: x, **options: 
     return lambda port, trial: port.record(change(trial), replace(Setup(case.mode), **options))
 
 
+def on_the_cpu(port: Port, trial: Trial) -> Recording:
+    try:
+        return port.record(trial, Setup(port.api.usual_mode, place="cpu"))
+    except PortError as raised:
+        raise NotRun(SkipKind.NOT_OFFERED, f"a CPU ({one_line(raised.error)})") from raised
+
+
 def assert_equal(case: Case, recording: Recording, other: Plainly | None = None) -> None:
     case.twins.require_law(recording, other, is_exact=True)
 
@@ -48,6 +63,10 @@ def assert_equal(case: Case, recording: Recording, other: Plainly | None = None)
 def assert_repeats(case: Case, trial: Trial) -> None:
     first, second = (case.start(trial).finish() for _ in range(2))
     require_sound(first)
+    if case.port.hardware.device:
+        # An accelerator may add in any order. Noise that is too loud for that proves nothing.
+        with contextlib.suppress(Apart, BlindCase):
+            return ByTwin(lambda x: case.twins.plainly(case.port, x)).require(first)
     for i in range(len(trial.weights)):
         for step in np.flatnonzero(
             (first.moves(i) != second.moves(i)).reshape(len(trial.steps), -1).any(1)

@@ -35,6 +35,10 @@ class Plan:
         return bool(self.port.rule_name) and not self.is_by_twin
 
     @property
+    def is_on_ranks(self) -> bool:
+        return bool(self.port.api.on_ranks & set(self.check.needs))
+
+    @property
     def own_axes(self) -> list[str]:
         values = (self.setting, *self.port.options, *self.extras.values())
         return [str(value) for value in values if value]
@@ -67,7 +71,8 @@ class Plan:
 
     def unfinished(self) -> CaseResult:
         place = self.axes, self.path, self.dtype, self.mode.name, self.own_axes
-        return CaseResult(self.port.summary, self.check.name, self.id, *place, self.check.is_basic)
+        kind = self.check.is_basic, Capability.SHARDS in self.check.needs
+        return CaseResult(self.port.summary, self.check.name, self.id, *place, *kind)
 
     def relatives(self) -> Iterator[Plan]:
         """The same case in each other mode, and with each other option or none."""

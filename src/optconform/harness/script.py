@@ -100,6 +100,9 @@ def _render(
     if call is None:
         return None
     framework, train = port.api.adapter_class.script(call[1], dtype, setup)
+    framework += (
+        port.api.adapter_class.placing(port.hardware.device) if port.hardware.device else []
+    )
     count = error.at.step + 1 if isinstance(error, Mismatch) else len(recording.before) + 1
     weights = [*recording.before, recording.next_start()][:count]
     body = ["# Each step sets the weights, then applies one gradient to each."]

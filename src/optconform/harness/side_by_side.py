@@ -130,7 +130,10 @@ class _Teller:
             own = [call for call in self._calls if call.training.port.api is api]
             setups = [call.training.setup for call in own]
             imports, source = api.adapter_class.runs({call.name for call in own}, setups)
-            self._imports += imports
+            places = filter(None, (setup.place for setup in setups))
+            self._imports += imports + [
+                x for name in places for x in api.adapter_class.placing(name)
+            ]
             classes.append(source)
         parts = ["\n".join(dict.fromkeys(self._imports)) + "\n", inputs, *classes, "\n".join(body)]
         return "\n\n".join(parts) + "\n"

@@ -35,6 +35,7 @@ _CHANGING_RATES = (
 )
 # A random port is blamed only for being off by this share of its steps.
 _GROSS = 0.5
+_REPEATS = 4
 
 
 class Twins:
@@ -90,19 +91,27 @@ class Twins:
             try:
                 ByTwin(play, is_exact, self._other_code_of(recording)).require(recording, variables)
             except Apart as apart:
-                if not play(recording.trial).is_like(apart.twin, exactly=True):
+                if is_exact and self.sums_in_any_order(play, apart.twin):
+                    return ByTwin(play).require(recording, variables)
+                if not play(recording.trial).is_like(apart.twin, not self._port.hardware.device):
                     raise NotRun(SkipKind.OTHER_FAULT, "equal runs differ") from apart
                 # A traced function has its own stream of random numbers, which no seed rewinds.
                 if not is_exact or Role.UNTRACED not in self._plan.mode.roles:
                     self._require_no_chance(apart, self._port, [play])
                 raise
 
+    def sums_in_any_order(self, play: Play, first: Recording) -> bool:
+        """Equal runs on an accelerator may round differently, and then only its noise can judge."""
+        again = (play(first.trial) for _ in range(_REPEATS if self._port.hardware.device else 0))
+        return not all(first.is_like(other, exactly=True) for other in again)
+
     def _other_code_of(self, recording: Recording) -> Play | None:
         """A compiled or fused step has noise that its twin lacks, as from float32 scalars."""
         port, setup = self._port, recording.source and recording.source.setup
-        if not setup or (
-            Capability.COMPILE not in setup.through and setup.mode is port.api.usual_mode
-        ):
+        if not setup:
+            return None
+        is_usual = Capability.COMPILE not in setup.through and setup.mode is port.api.usual_mode
+        if is_usual and not port.hardware.device:
             return None
 
         def play(trial: Trial) -> Recording:

@@ -44,14 +44,14 @@ class Worker:
         self._error = None
         collect_less_often()
         self._no_exit = contextlib.nullcontext if hasattr(config, "workerinput") else _exit_raises
-        selection, targets = Selection.of(option), option.impl or ["fused"]
+        targets = option.impl or ["fused"]
         known = [LeftOut(*fields) for fields in json.loads(option.impl_left_out)]
         self.left_out = None
         # A library takes as long to load as it has classes.
         patience = None if any(map(is_pattern, targets)) else option.impl_timeout
         try:
             with _watchdog(patience and patience + _SECONDS_TO_IMPORT), self._no_exit():
-                ports, self.left_out = load(targets, selection, known)
+                ports, self.left_out = load(targets, Selection.of(option), known)
             more = option.impl_seed, option.impl_require_gpu, bool(option.impl_script)
             self._run = Run(ports, self._command, *more)
         except TargetError as error:
@@ -116,16 +116,7 @@ class Worker:
             report.optconform_all_cases = len(self._run.plans)
 
     def _command(self, plan: Plan) -> str:
-        names = (
-            "rule",
-            "against",
-            "arg",
-            "variant",
-            "unsupported",
-            "strict",
-            "seed",
-            "require-gpu",
-        )
+        names = [x for x in options.OPTIONS if x not in ("timeout", "json", "html", "script")]
         words = ["optconform", "check", plan.port.target, *options.spell(self._options, "", *names)]
         return " ".join(map(shlex.quote, [*words, "-k", f"test_{plan.check.name}[{plan.id}]"]))
 

@@ -19,8 +19,9 @@ from optconform.reference.settings import Settings
 from ..adapters import APIS
 from ..adapters.api import Api
 from ..adapters.calls import CONSTRUCTING, PortError, calling
-from ..analysis.errors import TargetError
+from ..analysis.errors import NoDevice, TargetError
 from .blame import ADVICE, explain
+from .hardware import Hardware
 
 # What the method that takes a step is called, in one API or another.
 _STEP_METHODS = (
@@ -46,19 +47,20 @@ class Call:
 class Builder:
     """Builds one optimizer at once, to learn its API, its class and what `build` reads of `h`."""
 
-    def __init__(self, implementation: Implementation, h: Settings, name: str) -> None:
-        self._build = implementation.build
+    def __init__(
+        self, implementation: Implementation, h: Settings, name: str, hardware: Hardware
+    ) -> None:
+        self._build, self._device = implementation.build, hardware.device
         self.constructor = self._build if isinstance(self._build, Constructor) else None
         self.reads: set[str] = set()
         try:
             with calling(CONSTRUCTING):
                 optimizer = self._example(_watched(h, self.reads))
         except PortError as raised:
-            advice = (
-                ADVICE if self.constructor and not isinstance(raised.error, ImportError) else ""
-            )
+            is_bare = self.constructor and not isinstance(raised.error, ImportError)
+            advice = hardware.advice(raised, ADVICE if is_bare else "")
             text = explain(f"{name} cannot be constructed", raised.error, advice)
-            raise TargetError(text) from raised
+            raise (NoDevice if hardware.wanted_by(raised) else TargetError)(text) from raised
         self._class: Any = type(optimizer)
         self.api = require_api(optimizer, name)
         # A function, or a mere tuple of functions, has no constructor to speak of.
@@ -84,7 +86,7 @@ class Builder:
                 built = self._build(h)
         for framework in _prepare_frameworks():
             if not api_of(built):
-                built = framework.complete(built)
+                built = framework.complete(built, device=self._device)
         return built
 
     def build(self, h: Settings, arguments: Mapping[str, Any], *parameters: Any) -> Any:

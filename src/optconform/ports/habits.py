@@ -10,7 +10,7 @@ from typing import Any, Sequence
 from ..adapters.base import Setup
 from ..adapters.calls import PortError
 from ..adapters.capabilities import Capability, Habit, Role
-from ..analysis.errors import CannotRun, NotRun, Violation
+from ..analysis.errors import CannotRun, NoDevice, NotRun, Violation
 from ..analysis.inputs import TWO_SHAPES, Inputs
 from ..analysis.life import Group
 from ..analysis.trial import Path, Trial
@@ -65,10 +65,10 @@ def _find_habit(port: Port) -> list[Shape]:
             if not errors[-1]:
                 return list(shapes)
     first = errors[0]
-    reason = one_line(first.error) if isinstance(first, PortError) else str(first)
-    raise CannotRun(
-        f"{port.label} cannot be run: its first step raises {reason.rstrip('.')}. {ADVICE}."
-    )
+    if not isinstance(first, PortError):
+        raise CannotRun(f"{port.label} cannot be run: {first}. {ADVICE}.")
+    kind = NoDevice if port.hardware.wanted_by(first) else CannotRun
+    raise kind(f"{port.label} cannot be run: {port.hardware.refusal(first)}.")
 
 
 def require_moving(port: Port) -> None:

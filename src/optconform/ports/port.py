@@ -21,11 +21,13 @@ from ..adapters.api import Api
 from ..adapters.base import Setup
 from ..adapters.capabilities import Capability, Habit, Mode, Role
 from ..analysis import settings
+from ..analysis.errors import NoDevice, NotRun
 from ..analysis.results import LeftOut, PortSummary
 from ..analysis.rules import probe_rule
 from ..analysis.trial import Recording, Trial
 from .builder import Builder
 from .folders import folder_of
+from .hardware import ONE_CPU, Hardware
 from .options import Offer
 from .registry import version_of
 from .training import BIRTH, Journal, Training
@@ -35,15 +37,27 @@ class Port:
     """A port `is_bare` if the suite, and not its author, has matched its class's arguments."""
 
     def __init__(
-        self, implementation: Implementation, label: str, target: str = "", is_bare: bool = False
+        self,
+        implementation: Implementation,
+        label: str,
+        target: str = "",
+        is_bare: bool = False,
+        hardware: Hardware = ONE_CPU,
     ) -> None:
         self.implementation, self.label, self.target = implementation, label, target
         self._is_bare, self._folder = is_bare, folder_of(target)
         self._with_options: dict[tuple[Option, ...], Port] = {(): self}
         self.rule_name = implementation.rule.__name__.lower() if implementation.rule else None
         usual = probe_rule(implementation.rule or getattr(implementation.build, "rule", Settings))
-        self.builder = Builder(implementation, usual, self.name)
-        self.api = _without_declined_lead(self.builder.api, implementation.unsupported)
+        self.hardware = hardware
+        try:
+            self.builder = Builder(implementation, usual, self.name, hardware)
+            api = self.builder.api.on_hardware(bool(hardware.device), bool(hardware.ranks))
+            self._device = hardware.device and api.adapter_class.locate(hardware.device)
+        except NotRun as missing:
+            raise NoDevice(str(missing).partition(": ")[2]) from missing
+        self._idle_device = None if hardware.device else api.adapter_class.accelerator()
+        self.api = _without_declined_lead(api, implementation.unsupported)
         self.offer = Offer(self.builder, type(usual))
         self.not_offered = list(self.offer.absent)
         # What most checks build it with.
@@ -108,7 +122,16 @@ class Port:
             self.against.label if self.against else None,
             self.formula,
             self.is_member,
+            self._device,
+            self._idle_device,
+            self.hardware.ranks,
         )
+
+    def for_another_process(self) -> Port:
+        """A copy that can be pickled, and can only be started."""
+        port = copy.copy(self)
+        port.known, port.against, port._folder, port._with_options = {}, None, None, {}
+        return port
 
     def is_chosen_by_arguments(self, mode: Mode) -> bool:
         return mode is not self.api.usual_mode and any(mode.arguments.values())
@@ -131,12 +154,14 @@ class Port:
             random.seed(number)
             np.random.seed(number)
             if self.is_seeded:
-                self.api.framework.seed(number)
+                self.api.framework.seed(number, self.hardware.device)
 
         if self._folder:
             self._folder.use()
-        setup = replace(setup, habit=setup.habit or self.habit)
-        adapter = functools.partial(self.api.adapter_class, build, trial, setup)
+        place = setup.place or self.hardware.device
+        setup = replace(setup, habit=setup.habit or self.habit, place=place)
+        kind = self.api.team_class.adapter if setup.sharding else self.api.adapter_class
+        adapter = functools.partial(kind, build, trial, setup)
         training = Training(adapter, trial, setup, seed, [] if journal is None else journal, self)
         with contextlib.closing(training.adapter):
             yield training

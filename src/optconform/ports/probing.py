@@ -23,6 +23,7 @@ from ..analysis.trial import Path, Recording
 from ..analysis.variants import probe_trial, shown_at
 from .conditions import Conditions
 from .habits import learn_habits
+from .hardware import ONE_CPU, Hardware
 from .port import Port
 
 T = TypeVar("T")
@@ -34,12 +35,16 @@ _CHANGING_RATES = (
 
 
 def new_port(
-    implementation: Implementation, label: str, target: str = "", is_bare: bool = False
+    implementation: Implementation,
+    label: str,
+    target: str = "",
+    is_bare: bool = False,
+    hardware: Hardware = ONE_CPU,
 ) -> Port:
     """A port whose own clipping is known, or else, without a rule, its habits."""
     if implementation.rule:
         require_judgeable(implementation.rule)
-    port = Port(implementation, label, target, is_bare)
+    port = Port(implementation, label, target, is_bare, hardware)
     if not implementation.rule:
         learn_habits(port)
 
@@ -65,6 +70,7 @@ def claim_of(port: Port) -> Claim:
             functools.partial(probes, port),
             functools.partial(storage_of, port),
             [claim_of(port.having(options)) for options in fewer],
+            port.hardware.products,
         )
     claim: Claim = port.known[Claim]
     return claim

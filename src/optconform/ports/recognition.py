@@ -14,7 +14,7 @@ from optconform.contract.constructor import UnmatchedArguments
 from optconform.reference import Rule
 
 from ..analysis.comparison import Mismatch, contradicts
-from ..analysis.errors import NoRule, TargetError
+from ..analysis.errors import NoDevice, NoRule, TargetError
 from ..analysis.variants import Fit
 from .bare import BareClass, lacking
 from .mechanisms import (
@@ -43,6 +43,8 @@ def recognise(bare: BareClass, rules: Sequence[type[Rule]]) -> Port:
     for rule, switches, foreign in dict.fromkeys(readings):
         try:
             port = bare.tried_as(rule, switches, foreign)
+        except NoDevice:
+            raise
         except (TargetError, UnmatchedArguments) as error:
             errors[rule] = error
             continue

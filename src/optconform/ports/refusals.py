@@ -6,6 +6,7 @@ the error do not count.
 
 from __future__ import annotations
 
+import contextlib
 from dataclasses import replace
 from typing import Sequence
 
@@ -14,14 +15,14 @@ import numpy as np
 from ..adapters.base import Setup
 from ..adapters.calls import PortError
 from ..adapters.capabilities import Capability
-from ..analysis.errors import NotRun, SkipKind
+from ..analysis.errors import NotRun, SkipKind, Violation
 from ..analysis.inputs import Inputs
 from ..analysis.results import Problem
 from ..analysis.trial import Path, Trial
 from . import blame
 from .conditions import Conditions
 from .port import Port
-from .probing import takes_only_sparse
+from .probing import runs_in, takes_only_sparse
 from .training import Training
 
 
@@ -47,6 +48,24 @@ def refusal(conditions: Conditions, trial: Trial, setup: Setup) -> NotRun | Prob
             return _refusal_of_first_step(training) if optional else None
     except PortError as raised:
         return _not_offered(raised)
+
+
+def refusal_of_the_cpu(port: Port) -> NotRun | None:
+    """For a port that takes no step here in any mode, and says that it wants a device."""
+    plain = port.having(())
+    if port.hardware.device or runs_in(plain, "float32"):
+        return None
+    if SkipKind.OTHER_DEVICE not in plain.known:
+        plain.known[SkipKind.OTHER_DEVICE] = None
+        trial = Inputs(plain.settings, "float32", Path.DENSE, "refusal").trial(steps=1)
+        with contextlib.suppress(NotRun, Violation):
+            try:
+                plain.record(trial, Setup(plain.api.usual_mode))
+            except PortError as raised:
+                why = port.hardware.wanted_by(raised) and port.hardware.refusal(raised)
+                plain.known[SkipKind.OTHER_DEVICE] = why and NotRun(SkipKind.OTHER_DEVICE, why)
+    refused: NotRun | None = plain.known[SkipKind.OTHER_DEVICE]
+    return refused
 
 
 def _has_other_values(trial: Trial, port: Port) -> bool:

@@ -13,6 +13,7 @@ from optconform.reference.options import OPTIONS, with_options
 
 from ..analysis.errors import TargetError
 from .arguments import assignments
+from .hardware import ONE_CPU, Hardware
 from .port import Port
 from .probing import new_port
 
@@ -31,11 +32,15 @@ class Selection:
     against: Any = None
     # A class that fits no rule is then an error, and is not held to the laws.
     needs_rule: bool = False
+    hardware: Hardware = ONE_CPU
 
     @classmethod
     def of(cls, options: Any) -> Selection:
         given = options.impl_arg, options.impl_variant, options.impl_unsupported
-        return cls(options.impl_rule, *given, options.impl_memo, options.impl_against)
+        hardware = Hardware(options.impl_device, options.impl_ranks, options.impl_timeout)
+        return cls(
+            options.impl_rule, *given, options.impl_memo, options.impl_against, False, hardware
+        )
 
     @property
     def wants_no_rule(self) -> bool:
@@ -70,7 +75,7 @@ class Selection:
             raise TargetError(str(error)) from error
         # Names go into test ids, where -k must be able to spell them.
         name = re.sub(r"[^\w.+-]+", "_", implementation.name or name_of(target))
-        return new_port(implementation, name, label_of(target), is_bare)
+        return new_port(implementation, name, label_of(target), is_bare, self.hardware)
 
 
 def every_variant_of(rule: type[Rule]) -> dict[str, Variant]:

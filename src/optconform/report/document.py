@@ -45,6 +45,8 @@ def _port(report: PortVerdict) -> dict[str, Any]:
         "against": port.against,
         "formula_not_judged": port.formula and (port.formula.reason or port.formula.result),
         "api": port.api,
+        "device": port.device,
+        "ranks": port.ranks,
         "arguments": port.arguments,
         "untried": port.untried,
         "verdict": report.verdict.value,

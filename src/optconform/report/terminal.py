@@ -13,7 +13,7 @@ from ..analysis.findings import Finding
 from ..analysis.results import Outcome
 from ..analysis.verdicts import PortVerdict, Verdict, Verdicts
 from .tables import plain_table, rows_text, table_text
-from .text import advice, basis, extent, phrase, printable, tally
+from .text import advice, basis, extent, left_aside, phrase, printable, tally
 
 _STYLES = {
     Verdict.CONFORMS: "green",
@@ -43,6 +43,7 @@ def render(report: Verdicts, width: int, colour: bool = False) -> str:
         _block(_notes(report)),
         _block(_not_run(report)),
         _block(_untried(report)),
+        _block(left_aside(report)),
         _table(report, width, colour)
         if report.extent.left_out is None
         else _library(report, width),
@@ -142,9 +143,11 @@ def _library(report: Verdicts, width: int) -> str:
 
 def _library_row(port: PortVerdict) -> tuple[str, str, str, str]:
     name, rule = port.port.label, port.port.rule or ""
-    unmodelled = [case.reason for case in port.cases if case.skip is SkipKind.NOT_MODELLED]
-    if port.verdict is Verdict.NOT_JUDGED and unmodelled:
-        return name, port.verdict.value, rule, str(unmodelled[0])
+    kinds = SkipKind.NOT_MODELLED, SkipKind.OTHER_DEVICE
+    reasons = [case.reason for case in port.cases if case.skip in kinds]
+    reasons += ["no sharded case ran"] * port.lacks_shards
+    if port.verdict is Verdict.NOT_JUDGED and reasons:
+        return name, port.verdict.value, rule, str(reasons[0])
     if port.verdict in (Verdict.FAILS, Verdict.NOT_JUDGED) and port.findings:
         result = "fault" if port.verdict is Verdict.FAILS else port.verdict.value
         return name, result, rule, port.findings[0].problem.headline

@@ -22,10 +22,24 @@ def indented(text: str) -> str:
 
 
 def extent(report: Verdicts) -> str:
-    """What follows a verdict that does not rest on the whole suite."""
-    if report.cases >= report.extent.all_cases:
-        return ""
-    return f" on {report.cases} of {report.extent.all_cases} cases"
+    """What follows a verdict that does not rest on the whole suite, or on one CPU."""
+    is_part = report.cases < report.extent.all_cases
+    places = [f"{report.cases} of {report.extent.all_cases} cases"] * is_part
+    places += [port.port.device for port in report.ports if port.port.device]
+    places += [f"{x.port.ranks} ranks" for x in report.ports if x.port.ranks and not x.lacks_shards]
+    return ",".join(f" on {place}" for place in dict.fromkeys(places))
+
+
+def left_aside(report: Verdicts) -> list[str]:
+    """The hardware that a run did not reach."""
+    idle = dict.fromkeys(port.port.idle_device for port in report.ports)
+    lines = [f"This machine's {x} was left out. To judge it, pass --device {x}." for x in idle if x]
+    for port in report.ports:
+        if port.lacks_shards:
+            reasons = (case.reason for case in port.cases if case.is_sharded)
+            why = next(reasons, "none was selected, or there are none for its API")
+            lines.append(f"{port.port.name} is not judged, because no sharded case ran: {why}")
+    return lines
 
 
 def advice(port: PortVerdict) -> str:

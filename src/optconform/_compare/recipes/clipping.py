@@ -89,9 +89,9 @@ def _clipped(gradients: np.ndarray, what: str, limit: float) -> np.ndarray:
 
 
 def clipping_of(run: Run, steps: int, allowed: np.ndarray) -> Clipping | None:
-    moved = lengths(run.probe(directions(0, steps)).bare).any(axis=0)
+    moved = lengths(run.probe(directions(0, steps)).bare).sum(axis=0) > 0
     trial = _Trial(run, allowed, np.geomspace(_LOWEST, 200 * _HIGHEST, steps), moved)
-    what = moved.any() and next((x for x in _MEASURES if trial.clips(x, _HIGHEST)), None)
+    what = next((x for x in _MEASURES if moved.any() and trial.clips(x, _HIGHEST)), None)
     if not what or trial.clips(what, _LOWEST):
         return None
     limit = trial.limit(what)
@@ -111,7 +111,7 @@ def sentence(a: Clipping | None, b: Clipping | None, moved: np.ndarray) -> str |
         found, (does, does_not) = a or b, "AB" if a else "BA"
         return found and f"{does} clips {_how(found)}, and {does_not} does not"
     if a.what == b.what and abs(a.limit / b.limit - 1) < 0.002:
-        return _counted(*(x | each.counts_frozen for x, each in zip(moved, (a, b))), a.what)
+        return _counted(moved[0] | a.counts_frozen, moved[1] | b.counts_frozen, a.what)
     if a.is_relative and b.is_relative:
         return f"B clips {_how(b)}, at {b.limit / a.limit:.3g} times A's limit"
     is_brief = a.what == b.what == GLOBAL

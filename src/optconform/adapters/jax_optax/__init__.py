@@ -56,4 +56,6 @@ API = Api(
     has_links=True,
     actions=(Action.SAVE, Action.LOAD),
     trainer=".jax_optax.trainer:OptaxTrainer",
+    team=".jax_optax.shards:JaxTeam",
+    on_ranks=frozenset({Capability.SHARDS, Capability.REPLICAS}),
 )

@@ -11,11 +11,10 @@ import jax
 import numpy as np
 import optax
 
-from ...analysis.errors import NotRun, SkipKind
 from ...analysis.trial import Gradient, Trial
 from .. import base
 from ..calls import calling
-from . import JIT
+from . import JIT, devices
 
 _SCRIPT = """\
 {x64}def train(steps):
@@ -77,11 +76,7 @@ def _as_numbers(array: Any) -> np.ndarray:
 
 class OptaxAdapter(base.Adapter):
     def __init__(self, build: base.Build, trial: Trial, setup: base.Setup) -> None:
-        self._platform = "gpu" if setup.device else "cpu"
-        try:
-            self._device = jax.devices(self._platform)[0]
-        except RuntimeError as error:
-            raise NotRun(SkipKind.NO_HARDWARE, f"JAX sees no {self._platform.upper()}") from error
+        self._device = devices.named(base.device_name(setup))
         # Without this JAX quietly narrows float64; with it, float32 runs unlike its users'.
         self._had_x64 = jax.config.jax_enable_x64
         jax.config.update("jax_enable_x64", _needs_x64(trial))
@@ -98,9 +93,9 @@ class OptaxAdapter(base.Adapter):
         self.optimizer = self._build(**base.tabulate_schedules(self._trial, self._look_up))
         with jax.default_device(self._device), calling("`init`"):
             state = self.optimizer.init(self._weights)
-        self._state = jax.device_put(state, self._device)
+        self._state = self._placed_state(state)
         apply = functools.partial(self._apply, self.optimizer)
-        self._update = jax.jit(apply) if self._setup.mode is JIT else apply
+        self._update = jax.jit(apply) if self._setup.mode.name == JIT.name else apply
 
     @staticmethod
     def _look_up(table: np.ndarray, step: Any) -> Any:
@@ -109,7 +104,13 @@ class OptaxAdapter(base.Adapter):
 
     def _arrays(self, values: Sequence[np.ndarray]) -> list[Any]:
         typed = [np.asarray(x).astype(dtype) for x, dtype in zip(values, self._dtypes)]
-        return list(jax.device_put(typed, self._device))
+        return self._placed(typed)
+
+    def _placed(self, weights: list[Any]) -> list[Any]:
+        return list(jax.device_put(weights, self._device))
+
+    def _placed_state(self, state: Any) -> Any:
+        return jax.device_put(state, self._device)
 
     def _apply(self, optimizer: Any, gradients: Any, state: Any, weights: Any) -> tuple[Any, Any]:
         def loss(others: Any, obj_fn: Any = None) -> Any:
@@ -157,8 +158,21 @@ class OptaxAdapter(base.Adapter):
 
     def misplaced(self) -> list[str]:
         arrays = jax.tree.leaves((self._weights, self._state))
-        devices = {device for array in arrays for device in array.devices()}
-        return [f"an array is on {d}" for d in devices if d.platform != self._platform]
+        places = {device for array in arrays for device in array.devices()}
+        return [f"an array is on {device}" for device in places - {self._device}]
+
+    @classmethod
+    def locate(cls, name: str) -> str:
+        return devices.description(devices.named(name))
+
+    @classmethod
+    def accelerator(cls) -> str | None:
+        return devices.accelerator()
+
+    @classmethod
+    def placing(cls, name: str) -> list[str]:
+        device = 'jax.devices("{}")[{}]'.format(*base.parts_of_device(name))
+        return [f'jax.config.update("jax_default_device", {device})']
 
     @classmethod
     def script(cls, optimizer: str, dtype: str, setup: base.Setup) -> tuple[list[str], str]:

@@ -16,7 +16,7 @@ KERAS = Framework(
     conventions={"output_axis": 1},
     prepare=spare_the_gpu,
     borrowed=as_jax_starts,
-    seed=lambda seed: sys.modules["keras"].utils.set_random_seed(seed),
+    seed=lambda seed, device: sys.modules["keras"].utils.set_random_seed(seed),
     seed_lasts=True,
     internals=r"[/\\]keras[/\\]src\b",
 )

@@ -11,12 +11,11 @@ from typing import Any, Collection, Sequence
 import keras
 import numpy as np
 
-from ...analysis.errors import NotRun, SkipKind
 from ...analysis.trial import UNLISTED, Gradient, Trial, Weight, is_missing
 from .. import base
 from ..calls import calling
 from ..capabilities import Capability
-from . import JIT
+from . import JIT, devices
 
 _SCRIPT = """\
 # Run this with {settings}.
@@ -74,9 +73,8 @@ class KerasAdapter(base.Adapter):
         self._build, self._trial, self._setup = build, trial, setup
         self._backend = importlib.import_module(keras.backend.backend())
         self._is_jax = keras.backend.backend() == "jax"
-        if setup.device and not self._has_gpu():
-            raise NotRun(SkipKind.NO_HARDWARE, "Keras sees no GPU")
-        self._device = "gpu:0" if setup.device else "cpu:0"
+        self._place = devices.of_backend().named(base.device_name(setup))
+        self._device = devices.spelled(base.device_name(setup))
         self._open = contextlib.ExitStack()
         if self._is_jax:
             # Without this JAX quietly narrows float64; with it, float32 runs unlike its users'.
@@ -90,12 +88,6 @@ class KerasAdapter(base.Adapter):
         except BaseException:
             self.close()
             raise
-
-    def _has_gpu(self) -> bool:
-        backend = self._backend
-        return bool(
-            backend.default_backend() == "gpu" if self._is_jax else backend.cuda.is_available()
-        )
 
     def _variable(self, weight: Weight) -> Any:
         *layers, name = weight.name.split("/")
@@ -191,8 +183,17 @@ class KerasAdapter(base.Adapter):
 
     def misplaced(self) -> list[str]:
         held = [*self._variables, *(v for v in self.optimizer.variables if v.shape)]
-        places = {variable.path: str(variable.value.device) for variable in held}
-        return [f"{name} is on {place}" for name, place in places.items() if "cpu" in place.lower()]
+        places = {variable.path: variable.value.device for variable in held}
+        return [f"{name} is on {place}" for name, place in places.items() if place != self._place]
+
+    @classmethod
+    def locate(cls, name: str) -> str:
+        return str(devices.of_backend().description(devices.of_backend().named(name)))
+
+    @classmethod
+    def accelerator(cls) -> str | None:
+        found: str | None = devices.of_backend().accelerator()
+        return found
 
     @classmethod
     def script(cls, optimizer: str, dtype: str, setup: base.Setup) -> tuple[list[str], str]:

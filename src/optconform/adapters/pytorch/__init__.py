@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import importlib
 import sys
-from typing import Iterator
+from typing import Any, Iterator
 
 from ...analysis.life import Action
 from ..api import Api, Framework
@@ -16,7 +16,8 @@ from ..capabilities import Capability, Habit, Mode, Role
 def _borrowed() -> Iterator[None]:
     torch, stepping = sys.modules["torch"], importlib.import_module(".stepping", __name__)
     with contextlib.ExitStack() as scopes:
-        scopes.enter_context(torch.random.fork_rng(devices=[]))
+        cards = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
+        scopes.enter_context(torch.random.fork_rng(devices=cards))
         scopes.enter_context(torch.inference_mode(False))
         scopes.enter_context(torch.enable_grad())
         scopes.enter_context(stepping.default_dtype("float32"))
@@ -29,6 +30,16 @@ def _borrowed() -> Iterator[None]:
             scopes.callback(torch.set_float32_matmul_precision, precision)
             torch.set_float32_matmul_precision("highest")
         yield
+
+
+def _complete(*given: Any, device: str | None = None) -> Any:
+    return importlib.import_module(".handing", __name__).built(*given, device=device)
+
+
+def _seed(seed: int, device: str | None) -> None:
+    # Seeding every device takes longer than a step.
+    torch = sys.modules["torch"]
+    (torch if device else torch.default_generator).manual_seed(seed)
 
 
 _EACH = frozenset({Role.ORDINARY, Role.DISTINCT, Role.UNTRACED, Role.LIVE})
@@ -55,8 +66,8 @@ API = Api(
         "torch",
         conventions={"output_axis": 0},
         borrowed=_borrowed,
-        complete=lambda *given: importlib.import_module(".handing", __name__).built(*given),
-        seed=lambda seed: sys.modules["torch"].default_generator.manual_seed(seed),
+        complete=_complete,
+        seed=_seed,
         internals=r"[/\\]torch[/\\](_dynamo|_compile|utils|optim[/\\]optimizer)\b",
     ),
     ".pytorch.adapter:TorchAdapter",
@@ -99,4 +110,8 @@ API = Api(
         Action.OVERFLOW,
     ),
     trainer=".pytorch.trainer:TorchTrainer",
+    team=".pytorch.shards:TorchTeam",
+    on_ranks=frozenset(
+        {Capability.SHARDS, Capability.REPLICAS, Capability.SHARDED_MODEL, Capability.PROCESSES}
+    ),
 )

@@ -21,24 +21,34 @@ from ...analysis.trial import Gradient, Trial, is_missing
 from .. import base
 from ..calls import calling
 from ..capabilities import Capability
-from . import groups, handing, script, stepping, tensors
+from . import devices, groups, handing, script, stepping, tensors
 from .tensors import to_float64
 
 
 class TorchAdapter(base.Adapter):
     def __init__(self, build: base.Build, trial: Trial, setup: base.Setup) -> None:
-        if setup.device and not torch.cuda.is_available():
-            raise NotRun(SkipKind.NO_HARDWARE, "PyTorch sees no GPU")
-        self._device = "cuda" if setup.device else "cpu"
+        self._device = self._device_for(setup)
         self._build, self._trial, self._setup = build, trial, setup
         self._dtypes = [getattr(torch, weight.dtype) for weight in trial.weights]
-        starts = map(self._tensor, (weight.start for weight in trial.weights), self._dtypes)
-        self._views = [tensors.as_weight(start, setup.layout) for start in starts]
-        self._parameters = list(map(torch.nn.Parameter, self._views))
+        self._parameters = self._make_parameters()
         self._found_keys: groups.GroupKeys | None = None
         self._steps = 0
         self._wrong_loss: str | None = None
         self.renew()
+
+    def _device_for(self, setup: base.Setup) -> Any:
+        if setup.device is Capability.GPU and not torch.cuda.is_available():
+            raise NotRun(SkipKind.NO_HARDWARE, "PyTorch sees no GPU")
+        return devices.named(base.device_name(setup))
+
+    def _make_parameters(self) -> list[Any]:
+        layout, weights = self._setup.layout, self._trial.weights
+        with devices.offering(self._device, f"hold {layout or weights[0].dtype} weights"):
+            starts = map(self._tensor, (weight.start for weight in weights), self._dtypes)
+            self._views = [tensors.as_weight(start, layout) for start in starts]
+            if layout:
+                tensors.has_intact_surroundings(self._views[0])
+            return list(map(torch.nn.Parameter, self._views))
 
     def _tensor(self, values: np.ndarray, dtype: Any) -> Any:
         tensor = torch.tensor(values, dtype=dtype, device=self._device)
@@ -113,7 +123,8 @@ class TorchAdapter(base.Adapter):
     @property
     def _keys(self) -> groups.GroupKeys:
         if self._found_keys is None:
-            sample = self._built(handing.samples(*(w.shape for w in self._trial.weights[:2])))
+            shapes = (weight.shape for weight in self._trial.weights[:2])
+            sample = self._built(handing.samples(self._device, *shapes))
             self._found_keys = groups.GroupKeys(sample.param_groups[0], self._trial.settings)
         return self._found_keys
 
@@ -158,13 +169,16 @@ class TorchAdapter(base.Adapter):
         if self._scheduler:
             with calling("`LambdaLR.step`"):
                 self._scheduler.step()
+        with calling("`step`"):
+            devices.end_step(self._device)
 
     def _give(self, gradients: Sequence[Gradient]) -> None:
         for parameter, dtype, gradient in zip(self._parameters, self._dtypes, gradients):
             if isinstance(gradient, SparseGradient):
                 indices = self._tensor(gradient.indices[None], torch.int64)
                 values = self._tensor(gradient.values, dtype)
-                parameter.grad = torch.sparse_coo_tensor(indices, values, parameter.shape)
+                with devices.offering(self._device, "hold sparse gradients"):
+                    parameter.grad = torch.sparse_coo_tensor(indices, values, parameter.shape)
             elif is_missing(gradient):
                 parameter.grad = None
             else:
@@ -265,7 +279,19 @@ class TorchAdapter(base.Adapter):
     def misplaced(self) -> list[str]:
         held = [("a parameter", parameter) for parameter in self._parameters]
         held += [(key, holder[key]) for holder, key in self._entries() if np.ndim(holder[key])]
-        return [f"{name} is on {t.device}" for name, t in held if t.device.type != self._device]
+        return [f"{name} is on {t.device}" for name, t in held if t.device != self._device]
+
+    @classmethod
+    def locate(cls, name: str) -> str:
+        return devices.description(devices.named(name))
+
+    @classmethod
+    def accelerator(cls) -> str | None:
+        return devices.accelerator()
+
+    @classmethod
+    def placing(cls, name: str) -> list[str]:
+        return [f'torch.set_default_device("{devices.named(name)}")']
 
     @classmethod
     def script(cls, optimizer: str, dtype: str, setup: base.Setup) -> tuple[list[str], str]:

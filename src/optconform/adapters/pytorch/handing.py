@@ -12,6 +12,7 @@ import torch
 from optconform.contract.spelling import MODELS, NAMED
 
 from ...analysis.errors import NotRun, SkipKind
+from . import devices
 
 # By the number of axes of their weights. Some functions choose a group by the type of the layer.
 _LAYERS = {
@@ -21,14 +22,15 @@ _LAYERS = {
 }
 
 
-def built(make: Any, parameters: list[Any] | None = None) -> Any:
+def built(make: Any, parameters: list[Any] | None = None, device: str | None = None) -> Any:
     """Without `parameters`, on a sample. A function may need a weight for each of its groups."""
     if not callable(make):
         return make
     if parameters is None:
+        place = devices.named(device)
         with contextlib.suppress(Exception):
-            return built(make, samples((8, 4)))
-        return built(make, samples((8, 4), (7,)))
+            return built(make, samples(place, (8, 4)))
+        return built(make, samples(place, (8, 4), (7,)))
     first = _first_argument(getattr(make, "func", make))
     if first not in (*NAMED, *MODELS):
         return make(parameters)
@@ -43,8 +45,8 @@ def _first_argument(factory: Any) -> str:
     return next(iter(inspect.signature(factory).parameters), "")
 
 
-def samples(*shapes: tuple[int, ...]) -> list[Any]:
-    return [torch.nn.Parameter(torch.ones(shape, device="cpu")) for shape in shapes]
+def samples(device: Any, *shapes: tuple[int, ...]) -> list[Any]:
+    return [torch.nn.Parameter(torch.ones(shape, device=device)) for shape in shapes]
 
 
 def _layer(parameter: Any) -> Any:

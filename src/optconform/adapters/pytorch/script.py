@@ -21,7 +21,7 @@ def train(steps{more}):
             else:
                 p.grad = None if g is None else torch.tensor(g, dtype=p.dtype)
         optimizer.step()
-    return [p.detach().double().numpy() for p in params]
+    return [p.detach().cpu().double().numpy() for p in params]
 """
 
 
@@ -57,7 +57,7 @@ def renew(self):
         self.optimizer.train()
 
 def read(self):
-    return [p.detach().double().numpy().copy() for p in self.params]
+    return [p.detach().cpu().double().numpy().copy() for p in self.params]
 """,
     "step": """\
 def step(self, seed, gradients):
@@ -110,7 +110,7 @@ def train(self, is_on):
 """,
     "overflow": """\
 def overflow(self):
-    scaler = torch.amp.GradScaler("cpu")
+    scaler = torch.amp.GradScaler(self.params[0].device.type)
     for p in self.params:
         p.grad = scaler.scale(torch.full_like(p, float("inf")))
     scaler.step(self.optimizer)

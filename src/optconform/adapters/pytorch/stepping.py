@@ -12,6 +12,7 @@ from ...analysis.errors import NotRun, SkipKind, Violation
 from .. import hosting
 from ..calls import PortError, calling
 from ..capabilities import Habit
+from . import devices
 
 _SCALE = 8.0
 
@@ -75,10 +76,13 @@ def through_scaler(optimizer: Any, parameters: Sequence[Any], unscale_first: boo
     """A port either unscales for itself, or has the scaler or the user do so."""
     if not hasattr(torch.amp, "GradScaler"):
         raise NotRun(SkipKind.FRAMEWORK, "scale losses on a CPU before version 2.3", "PyTorch")
-    scaler = torch.amp.GradScaler("cpu", init_scale=_SCALE)
+    device = parameters[0].device
+    with devices.offering(device, "scale losses"):
+        scaler = torch.amp.GradScaler(device.type, init_scale=_SCALE)
+        scale = scaler.scale(torch.ones((), device=device))
     for parameter in parameters:
         if parameter.grad is not None:
-            parameter.grad = parameter.grad * scaler.scale(torch.ones(()))
+            parameter.grad = parameter.grad * scale
     with calling("`GradScaler.step`"):
         if unscale_first:
             scaler.unscale_(optimizer)

@@ -29,7 +29,7 @@ def _borrowed() -> ContextManager[Any]:
     return scope
 
 
-def _seed(seed: int) -> None:
+def _seed(seed: int, device: str | None) -> None:
     sys.modules["tensorflow"].compat.v1.set_random_seed(seed)
     if hasattr(getattr(sys.modules.get("keras"), "utils", None), "set_random_seed"):
         sys.modules["keras"].utils.set_random_seed(seed)

@@ -33,13 +33,13 @@ class TensorFlowAdapter(base.Adapter):
         if not hosting.is_guest():
             self._forget_names()
         self._build, self.trial, self.setup = build, trial, setup
-        devices = [modes.GPU] if setup.as_for_gpu else modes.device_names(setup.device)
+        devices = [modes.GPU] if setup.as_for_gpu else modes.device_names(setup.device, setup.place)
         self._strategy = replicas.strategy() if Capability.MIRRORED in setup.through else None
         self._devices = [devices[i % len(devices)] for i in range(len(trial.weights))]
         self._dtypes = [tf.as_dtype(weight.dtype) for weight in trial.weights]
         self._kept: list[Any] = []
         self._use_resource = Capability.REF_VARIABLES not in setup.mode.needs
-        self.executor = modes.EXECUTORS[setup.mode.name](soft_placement=setup.device is None)
+        self.executor = modes.EXECUTORS[setup.mode.name](setup.device is None, setup.place)
         try:
             with self._scope():
                 self._create_variables()
@@ -289,6 +289,16 @@ class TensorFlowAdapter(base.Adapter):
             if device and not actual.endswith(device):
                 complaints.append(f"{variable.name} is on {actual or 'no device'}, not {device}")
         return complaints
+
+    @classmethod
+    def locate(cls, name: str) -> str:
+        modes.prepare()
+        with tf.device(modes.named(name)):
+            return str(tf.Variable(0.0).device).rpartition("device:")[2]
+
+    @classmethod
+    def accelerator(cls) -> str | None:
+        return "gpu" if tf.config.experimental.list_physical_devices("GPU") else None
 
     def unordered_reads(self) -> list[str]:
         assert isinstance(self.executor, Session)

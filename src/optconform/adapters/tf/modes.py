@@ -5,13 +5,14 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
-from typing import Any, Callable, ContextManager, Sequence
+from typing import Any, Callable, ContextManager, Iterator, Sequence
 
 import numpy as np
 import tensorflow as tf
 
 from ...analysis.errors import NotRun, SkipKind
 from .. import hosting
+from ..base import parts_of_device
 from ..capabilities import Capability
 from . import CLUSTERED, EAGER, FUNCTION, REF, SESSION, TENSORFLOW, XLA
 
@@ -42,8 +43,18 @@ def cannot(why: str) -> NotRun:
     return NotRun(SkipKind.FRAMEWORK, why, TENSORFLOW.name)
 
 
-def device_names(device: Capability | None) -> list[str | None]:
+def named(name: str) -> str:
+    kind, index = parts_of_device(name)
+    wanted = f"/device:{kind.upper()}:{index}"
+    if not any(x.name.endswith(wanted) for x in tf.config.experimental.list_logical_devices()):
+        raise NotRun(SkipKind.NO_HARDWARE, f"TensorFlow sees no device {name}")
+    return wanted
+
+
+def device_names(device: Capability | None, place: str | None = None) -> list[str | None]:
     """Where to put variables, in turn."""
+    if place:
+        return [named(place)]
     if device is None:
         # Left to itself, TensorFlow would take a GPU, and verdicts would depend on the machine.
         return ["/device:CPU:0" if tf.config.experimental.list_physical_devices("GPU") else None]
@@ -68,8 +79,8 @@ def to_float64(values: Any) -> np.ndarray:
 
 
 class Eager:
-    def __init__(self, soft_placement: bool) -> None:
-        self._device = device_names(None)[0] if soft_placement else None
+    def __init__(self, soft_placement: bool, place: str | None = None) -> None:
+        self._device = device_names(None, place)[0] if soft_placement or place else None
         self._soft_placement = tf.config.get_soft_device_placement()
         if not soft_placement:
             tf.config.set_soft_device_placement(False)
@@ -118,9 +129,9 @@ class Xla(Function):
 
 
 class Session:
-    def __init__(self, soft_placement: bool) -> None:
-        self.graph = tf.Graph()
-        devices = {"CPU": 2, "GPU": 0} if soft_placement else {"CPU": 2}
+    def __init__(self, soft_placement: bool, place: str | None = None) -> None:
+        self.graph, self._device = tf.Graph(), place and named(place)
+        devices = {"CPU": 2, "GPU": 0} if soft_placement and not place else {"CPU": 2}
         config = v1.ConfigProto(allow_soft_placement=soft_placement, device_count=devices)
         config.gpu_options.allow_growth = True
         self.session = v1.Session(graph=self.graph, config=config)
@@ -130,9 +141,11 @@ class Session:
         self._initialized: set[str] = set()
         self._assignments: dict[int, tuple[Any, Any]] = {}
 
-    def scope(self) -> ContextManager[Any]:
-        scope: ContextManager[Any] = self.graph.as_default()
-        return scope
+    @contextlib.contextmanager
+    def scope(self) -> Iterator[None]:
+        placed = self.graph.device(self._device) if self._device else contextlib.nullcontext()
+        with self.graph.as_default(), placed:
+            yield
 
     def compile(self, update: Callable[..., Any], specs: Sequence[Any]) -> Callable[..., Any]:
         try:

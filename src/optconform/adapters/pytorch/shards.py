@@ -1,0 +1,160 @@
+"""Drive an optimizer on DTensors, with one process for each rank."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from pathlib import Path
+from typing import Any, Sequence
+
+import numpy as np
+import torch
+import torch.distributed as dist
+from torch.distributed import checkpoint, fsdp
+from torch.distributed import tensor as dtensor
+from torch.distributed.checkpoint import state_dict
+from torch.distributed.optim import ZeroRedundancyOptimizer
+
+from ...analysis.errors import NotRun, SkipKind
+from ...analysis.shards import Engine
+from ...analysis.trial import Gradient, Trial
+from .. import base
+from ..calls import calling
+from ..shards import Team
+from . import devices, stepping
+from .adapter import TorchAdapter
+from .tensors import to_float64
+
+
+class _Model(torch.nn.Module):
+    """Its inputs are the gradients that its weights are to get."""
+
+    def __init__(self, weights: Sequence[Any]) -> None:
+        super().__init__()
+        self.weights = torch.nn.ParameterList(weights)
+
+    def forward(self, gradients: Sequence[Any]) -> Any:
+        return sum((weight * g).sum() for weight, g in zip(self.weights, gradients))
+
+
+@functools.lru_cache(maxsize=None)
+def _mesh(kind: str, shape: tuple[int, ...]) -> Any:
+    return dist.init_device_mesh(kind, shape)
+
+
+class ShardedAdapter(TorchAdapter):
+    def __init__(self, build: base.Build, trial: Trial, setup: base.Setup) -> None:
+        assert setup.sharding
+        self._sharding = setup.sharding
+        super().__init__(build, trial, setup)
+
+    def _device_for(self, setup: base.Setup) -> Any:
+        kind = super()._device_for(setup).type
+        return torch.device(kind, None if kind == "cpu" else dist.get_rank())
+
+    def _make_parameters(self) -> list[Any]:
+        self._model = _Model(super()._make_parameters())
+        weights = self._model.weights
+        if self._sharding.engine is Engine.MODEL:
+            fsdp.fully_shard(self._model, mesh=_mesh(self._device.type, self._sharding.mesh))
+        else:
+            for i, whole in enumerate(weights):
+                weights[i] = torch.nn.Parameter(self._placed(i, whole.detach()))
+        return list(weights)
+
+    def _placed(self, variable: int, whole: Any) -> Any:
+        if self._sharding.splits[variable] is None:
+            return whole
+        axes = self._sharding.axes(variable, whole.shape)
+        placements = [dtensor.Replicate() if axis is None else dtensor.Shard(axis) for axis in axes]
+        # Each rank has the whole tensor, and cuts out its own piece.
+        mesh = _mesh(self._device.type, self._sharding.mesh)
+        return dtensor.distribute_tensor(whole, mesh, placements, src_data_rank=None)
+
+    def _built(self, parameters: list[Any]) -> Any:
+        build = super()._built
+        if self._sharding.engine is not Engine.PARTITION:
+            return build(parameters)
+        with calling("`ZeroRedundancyOptimizer`"):
+            return ZeroRedundancyOptimizer(parameters, lambda groups: build(groups[0]["params"]))
+
+    def _wholes(self, values: Sequence[Any]) -> list[Any]:
+        return list(map(self._tensor, values, self._dtypes))
+
+    def write(self, values: Sequence[np.ndarray]) -> None:
+        with torch.no_grad():
+            for i, whole in enumerate(self._wholes(values)):
+                self._parameters[i].copy_(self._placed(i, whole))
+
+    def _give(self, gradients: Sequence[Gradient]) -> None:
+        wholes = self._wholes(gradients)
+        self._model.zero_grad()
+        if self._sharding.engine is Engine.MODEL:
+            self._model(wholes).backward()
+            return
+        for i, whole in enumerate(wholes):
+            self._parameters[i].grad = self._placed(i, whole)
+
+    def read(self) -> list[np.ndarray]:
+        with torch.no_grad():
+            return [to_float64(getattr(x, "full_tensor", x.detach)()) for x in self._parameters]
+
+    def _state_dict(self) -> dict[str, Any]:
+        """On a new optimizer this takes a step, to make the state, but only without gradients."""
+        self._model.zero_grad()
+        return {"optimizer": state_dict.get_optimizer_state_dict(self._model, self.optimizer)}
+
+    def save(self, folder: Path) -> None:
+        with calling("`torch.distributed.checkpoint.save`"):
+            checkpoint.save(self._state_dict(), checkpoint_id=folder)
+
+    def restore(self, folder: Path, gradients: Sequence[Gradient]) -> None:
+        weights = self.read()
+        with stepping.compiling(False), calling("`torch.distributed.checkpoint.load`"):
+            loaded = self._state_dict()
+            checkpoint.load(loaded, checkpoint_id=folder)
+            state_dict.set_optimizer_state_dict(self._model, self.optimizer, loaded["optimizer"])
+        # Users load the model too, which undoes whatever that step did to it.
+        self.write(weights)
+
+
+class TorchTeam(Team):
+    adapter = ShardedAdapter
+
+    @staticmethod
+    def processes(ranks: int) -> int:
+        return ranks
+
+    @staticmethod
+    def require_devices(device: str | None, ranks: int) -> None:
+        kind = devices.named(device).type
+        if kind not in dist.Backend.default_device_backend_map:
+            raise NotRun(SkipKind.FRAMEWORK, f"join ranks on {kind}", "PyTorch")
+        count = ranks if kind == "cpu" else torch.get_device_module(kind).device_count()
+        if count < ranks:
+            raise NotRun(SkipKind.NO_HARDWARE, f"{ranks} ranks need as many cards, of {count}")
+
+    @staticmethod
+    def environment(device: str | None, ranks: int) -> dict[str, str]:
+        loopback = "lo0" if sys.platform == "darwin" else "lo"
+        return dict.fromkeys(["GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"], loopback)
+
+    @staticmethod
+    def can_fork(device: str | None) -> bool:
+        # Neither a device's threads nor a process group survive a fork.
+        is_busy = device or devices.accelerator() or dist.is_initialized()
+        return sys.platform == "linux" and not is_busy
+
+    @staticmethod
+    def join(device: str | None, rank: int, size: int, meeting: str) -> None:
+        # OpenMP's threads are gone after a fork, and would be waited for.
+        torch.set_num_threads(1)
+        _mesh.cache_clear()
+        if dist.is_initialized():
+            dist.destroy_process_group()
+        kind = devices.named(device).type
+        if kind != "cpu":
+            torch.get_device_module(kind).set_device(rank)
+        backend = dist.Backend.default_device_backend_map[kind]
+        store = dist.FileStore(meeting, size)
+        dist.init_process_group(backend, store=store, rank=rank, world_size=size)
