@@ -17,7 +17,7 @@ LAW: dict[str, Any] = {"basis": Basis.LAW, "paths": [Path.DENSE]}
     **LAW,
 )
 def test_sharded_steps(case: Case, placement: str) -> None:
-    """Even, uneven and empty shards on each axis, also beside replicas, take the unsharded steps."""
+    """Even, uneven and empty shards on each axis, and mixed ones, take the unsharded steps."""
     shards.assert_changes_no_step(case, *shards.laid_out(case, placement))
 
 

@@ -66,6 +66,7 @@ RAISING = {
     "RateNotCast",
     "ScheduleNotEvaluated",
     "SetWeightsNeedsAStep",
+    "StateThatDoesNotKnowItsShards",
 }
 
 

@@ -7,6 +7,7 @@ from optconform.harness.declaration import all_checks
 from optconform.harness.expansion import plans_of
 from optconform.harness.judge import judge
 from optconform.ports.against import pair
+from optconform.ports.hardware import ONE_CPU
 from optconform.ports.probing import new_port
 
 CHECKS = {check.name: check for check in all_checks()}
@@ -25,7 +26,8 @@ class Entry(NamedTuple):
         return self.cls.__name__
 
     def port(self):
-        port = new_port(self.cls.implementation(), self.name)
+        hardware = getattr(self.cls, "hardware", ONE_CPU)
+        port = new_port(self.cls.implementation(), self.name, hardware=hardware)
         if hasattr(self.cls, "against"):
             pair(port, self.cls.against)
         return port
@@ -82,11 +84,13 @@ def faulty():
         "torch_wrong_settings",
         "reported",
         "lawless",
+        "devices",
+        "torch_shards",
     )
 
 
 def hazardous():
-    return entries("hazardous", "torch_hazardous", "lawless_hazardous")
+    return entries("hazardous", "torch_hazardous", "lawless_hazardous", "torch_shards_hazardous")
 
 
 def results(port, checks, seed=0):

@@ -21,10 +21,13 @@ Play = Callable[[Trial], Recording]
 _FOURTH_DIFFERENCE = dict(zip((-2, -1, 0, 1, 2), np.array([1, -4, 6, -4, 1]) / np.sqrt(70)))
 
 
-def strides_for(trial: Trial) -> tuple[float, ...]:
-    """A short stride never changes a rounding that a port does in 16 bits, and a long one does."""
+def strides_for(trial: Trial, reorders: bool = False) -> tuple[float, ...]:
+    """A short stride never changes a rounding that a port does in 16 bits, and a long one does.
+
+    A twin that `reorders` its sums also rounds each of those anew, which takes a longer one yet.
+    """
     is_narrow = any(weight.dtype.endswith("16") for weight in trial.weights)
-    return (2.0**-5,) if is_narrow else (2.0**-18, 2.0**-10)
+    return (2.0**-5,) if is_narrow else (2.0**-18, 2.0**-10, *[2.0**-7] * reorders)
 
 
 def noise_in(play: Play, trial: Trial, stride: float) -> list[np.ndarray]:

@@ -87,11 +87,14 @@ class ByTwin:
     """Holds the steps to those of a twin: the same port run in another way, or another port.
 
     `twin` plays a trial. If it `is_exact`, both do the same arithmetic. Otherwise they may differ
-    by the twin's rounding noise, and by that of `itself`, where that runs other code.
+    by the twin's rounding noise, and by that of `itself`, where that runs other code. On
+    shards or on another device, it also `reorders` its sums.
     """
 
-    def __init__(self, twin: Play, is_exact: bool = False, itself: Play | None = None) -> None:
-        self._twin, self._is_exact, self._itself = twin, is_exact, itself
+    def __init__(
+        self, twin: Play, is_exact: bool = False, itself: Play | None = None, reorders: bool = False
+    ) -> None:
+        self._twin, self._is_exact, self._itself, self._reorders = twin, is_exact, itself, reorders
 
     def require(self, recording: Recording, variables: Sequence[int] | None = None) -> None:
         trial = recording.trial
@@ -101,7 +104,7 @@ class ByTwin:
             return require_equal(recording, twin, variables)
 
         def noises() -> Iterator[list[np.ndarray]]:
-            for stride in strides_for(trial):
+            for stride in strides_for(trial, self._reorders):
                 for play in filter(None, [self._twin, self._itself]):
                     # A side that cannot take the nudged inputs adds no allowance.
                     with contextlib.suppress(BlindCase):

@@ -41,6 +41,7 @@ _REPEATS = 4
 class Twins:
     def __init__(self, plan: Plan) -> None:
         self._plan, self._port = plan, plan.port
+        self._reorders = plan.is_on_ranks or bool(plan.port.hardware.device)
 
     def setup_of(self, port: Port) -> Setup:
         return Setup(self._plan.mode if port is self._port else port.api.usual_mode)
@@ -89,7 +90,8 @@ class Twins:
         play = functools.partial(twin or self.plainly, self._port)
         with _unless_blind():
             try:
-                ByTwin(play, is_exact, self._other_code_of(recording)).require(recording, variables)
+                oracle = ByTwin(play, is_exact, self._other_code_of(recording), self._reorders)
+                oracle.require(recording, variables)
             except Apart as apart:
                 if is_exact and self.sums_in_any_order(play, apart.twin):
                     return ByTwin(play).require(recording, variables)
@@ -151,7 +153,7 @@ class Twins:
 
         ours = functools.partial(twin, self._port)
         try:
-            ByTwin(theirs, itself=ours).require(recording, variables)
+            ByTwin(theirs, False, ours, self._reorders).require(recording, variables)
         except Apart as apart:
             self._require_no_chance(apart, other, [theirs, ours])
             apart.twin_name = other.label

@@ -43,7 +43,9 @@ class TorchAdapter(base.Adapter):
 
     def _make_parameters(self) -> list[Any]:
         layout, weights = self._setup.layout, self._trial.weights
-        with devices.offering(self._device, f"hold {layout or weights[0].dtype} weights"):
+        with devices.offering(
+            self._device, f"hold {'such a layout' if layout else weights[0].dtype}"
+        ):
             starts = map(self._tensor, (weight.start for weight in weights), self._dtypes)
             self._views = [tensors.as_weight(start, layout) for start in starts]
             if layout:
@@ -170,7 +172,10 @@ class TorchAdapter(base.Adapter):
             with calling("`LambdaLR.step`"):
                 self._scheduler.step()
         with calling("`step`"):
-            devices.end_step(self._device)
+            devices.end_step(self._device, self._held)
+
+    def _held(self) -> list[Any]:
+        return [*self._parameters, *(holder[key] for holder, key in self._entries())]
 
     def _give(self, gradients: Sequence[Gradient]) -> None:
         for parameter, dtype, gradient in zip(self._parameters, self._dtypes, gradients):
@@ -239,7 +244,9 @@ class TorchAdapter(base.Adapter):
 
     def save(self, folder: Path) -> None:
         with calling("`torch.save(state_dict())`"):
-            torch.save(self.optimizer.state_dict(), folder / "state")
+            state = self.optimizer.state_dict()
+            can_save = devices.can_save(self._device)
+            torch.save(state if can_save else devices.on_the_cpu(state), folder / "state")
 
     def restore(self, folder: Path, gradients: Sequence[Gradient]) -> None:
         with calling("`load_state_dict`"):
@@ -265,6 +272,8 @@ class TorchAdapter(base.Adapter):
         original, held = self.optimizer, (self.optimizer, self._parameters)
         if pickled and "<locals>" in type(original).__qualname__:
             raise NotRun(SkipKind.SUITE, "pickle a class that is defined inside a function")
+        if pickled and not devices.can_save(self._device):
+            raise NotRun(SkipKind.FRAMEWORK, f"pickle a tensor on {self._device.type}", "PyTorch")
         with calling("pickling it" if pickled else "`copy.deepcopy`"):
             copied = pickle.loads(pickle.dumps(held)) if pickled else copy.deepcopy(held)
         # The original goes its own way, which must leave the copy alone.

@@ -5,14 +5,13 @@ from __future__ import annotations
 import contextlib
 import functools
 import importlib
-from typing import Any, Iterator
+import io
+from typing import Any, Callable, Iterable, Iterator
 
 import torch
 
 from ...analysis.errors import NotRun, SkipKind
 from ..base import parts_of_device
-
-_CUTS = {"lazy": ("torch._lazy", "mark_step"), "xla": ("torch_xla", "sync")}
 
 
 @functools.lru_cache(maxsize=None)
@@ -28,11 +27,42 @@ def named(name: str | None) -> Any:
     return probe.device
 
 
-def end_step(device: Any) -> None:
+@functools.lru_cache(maxsize=None)
+def can_save(device: Any) -> bool:
+    try:
+        torch.save(torch.ones(1, device=device), io.BytesIO())
+    except RuntimeError:
+        return False
+    return True
+
+
+def on_the_cpu(state: Any) -> Any:
+    if isinstance(state, dict):
+        return {key: on_the_cpu(value) for key, value in state.items()}
+    if type(state) in (list, tuple):
+        return type(state)(map(on_the_cpu, state))
+    return state.cpu() if torch.is_tensor(state) else state
+
+
+@functools.lru_cache(maxsize=None)
+def can_unscale(device: Any) -> bool:
+    """On some devices, PyTorch's scaler silently leaves the gradients as they are."""
+    weight = torch.zeros(1, device=device, requires_grad=True)
+    scaler = torch.amp.GradScaler(device.type)
+    weight.grad = scaler.scale(torch.ones(1, device=device))
+    scaler.unscale_(torch.optim.SGD([weight], 1))
+    return bool(weight.grad.item() == 1)
+
+
+def end_step(device: Any, tensors: Callable[[], Iterable[Any]]) -> None:
     """A device that records a graph must be told where to cut it, or it grows with each step."""
-    if device.type in _CUTS:
-        module, name = _CUTS[device.type]
-        getattr(importlib.import_module(module), name)()
+    if device.type == "xla":
+        importlib.import_module("torch_xla").sync()
+    if device.type == "lazy":
+        lazy = importlib.import_module("torch._lazy")
+        # One at a time, for `mark_step` can give one weight the value of another.
+        for tensor in filter(torch.is_tensor, tensors()):
+            lazy.sync_multi([tensor] * (tensor.device == device), [])
 
 
 def description(device: Any) -> str:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import sys
 from pathlib import Path
-from typing import Any, Sequence
+from typing import Any, Iterator, Sequence
 
 import numpy as np
 import torch
@@ -40,6 +41,14 @@ class _Model(torch.nn.Module):
 @functools.lru_cache(maxsize=None)
 def _mesh(kind: str, shape: tuple[int, ...]) -> Any:
     return dist.init_device_mesh(kind, shape)
+
+
+@contextlib.contextmanager
+def _unwrapped() -> Iterator[None]:
+    try:
+        yield
+    except checkpoint.CheckpointException as gathered:
+        raise next(iter(gathered.failures.values()))[0] from None
 
 
 class ShardedAdapter(TorchAdapter):
@@ -105,12 +114,14 @@ class ShardedAdapter(TorchAdapter):
         return {"optimizer": state_dict.get_optimizer_state_dict(self._model, self.optimizer)}
 
     def save(self, folder: Path) -> None:
-        with calling("`torch.distributed.checkpoint.save`"):
+        with calling("`torch.distributed.checkpoint.save`"), _unwrapped():
             checkpoint.save(self._state_dict(), checkpoint_id=folder)
 
     def restore(self, folder: Path, gradients: Sequence[Gradient]) -> None:
         weights = self.read()
-        with stepping.compiling(False), calling("`torch.distributed.checkpoint.load`"):
+        with stepping.compiling(False), calling(
+            "`torch.distributed.checkpoint.load`"
+        ), _unwrapped():
             loaded = self._state_dict()
             checkpoint.load(loaded, checkpoint_id=folder)
             state_dict.set_optimizer_state_dict(self._model, self.optimizer, loaded["optimizer"])

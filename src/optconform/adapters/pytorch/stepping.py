@@ -78,8 +78,10 @@ def through_scaler(optimizer: Any, parameters: Sequence[Any], unscale_first: boo
         raise NotRun(SkipKind.FRAMEWORK, "scale losses on a CPU before version 2.3", "PyTorch")
     device = parameters[0].device
     with devices.offering(device, "scale losses"):
-        scaler = torch.amp.GradScaler(device.type, init_scale=_SCALE)
-        scale = scaler.scale(torch.ones((), device=device))
+        if device.type != "cpu" and not devices.can_unscale(device):
+            raise NotRun(SkipKind.FRAMEWORK, f"scale losses on {device.type}", "PyTorch")
+    scaler = torch.amp.GradScaler(device.type, init_scale=_SCALE)
+    scale = scaler.scale(torch.ones((), device=device))
     for parameter in parameters:
         if parameter.grad is not None:
             parameter.grad = parameter.grad * scale

@@ -1,0 +1,126 @@
+"""`--ranks`. tests/test_catalogue.py has the ports that are wrong on shards."""
+
+import os
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+
+import optconform
+from optconform.analysis.shards import Sharding
+from optconform.ports import ranks
+from optconform.ports.hardware import Hardware
+from optconform.ports.probing import new_port
+from tests import commands
+from tests.ports import catalogue, torch_shards
+from tests.verdicts import judged
+
+CHECKS = [name for name, check in catalogue.CHECKS.items() if "shards" in check.function.__module__]
+PORTS = commands.ROOT / "tests" / "ports" / "torch_shards.py"
+
+
+@pytest.fixture(autouse=True)
+def _released():
+    yield
+    ranks.release()
+
+
+def port_of(cls, **hardware):
+    return new_port(cls.implementation(), "port", hardware=Hardware(**{"ranks": 2, **hardware}))
+
+
+def children():
+    listed = subprocess.run(["pgrep", "-P", str(os.getpid())], capture_output=True, text=True)
+    return set(listed.stdout.split())
+
+
+def test_pieces_fall_as_the_framework_cuts_them():
+    whole = np.arange(35).reshape(5, 7)
+    for count in (2, 3, 4, 6):
+        ours = [whole[piece] for piece in Sharding((count,), [(0,)]).pieces(0, whole.shape)]
+        theirs = torch.tensor(whole).chunk(count)
+        assert [x.tolist() for x in ours if x.size] == [x.tolist() for x in theirs]
+
+
+@pytest.mark.parametrize("count", [2, 4])
+def test_a_port_that_sums_over_its_shards_passes_every_case(count):
+    found = judged(port_of(torch_shards.Lars, ranks=count), *CHECKS)
+    assert {case.outcome.value for case in found.cases if case.mode == "loop"} == {"passed"}
+    assert any("grid" in case.axes for case in found.cases) == (count == 4)
+
+
+def test_adamw_conforms_and_leaves_no_process():
+    before = children()
+    report = optconform.check(torch.optim.AdamW, "adamw", ranks=2, select="sharded_")
+    assert (report.verdict, report.skipped) == ("conforms", {})
+    assert ", on 2 ranks (seed 0)" in str(report)
+    assert children() == before
+
+
+def test_ranks_that_cannot_be_forked_are_started_anew(monkeypatch):
+    port = port_of(torch_shards.NormsOfItsOwnShard)
+    monkeypatch.setattr(port.api.team_class, "can_fork", lambda device: False)
+    (finding,) = judged(port, "sharded_model").findings
+    assert torch_shards.OWN_SHARD in finding.cause
+
+
+def test_one_wrong_norm_is_one_finding():
+    (finding,) = judged(port_of(torch_shards.NormsOfItsOwnShard), *CHECKS).findings
+    assert finding.checks == ["sharded_steps", "sharded_model", "sharded_resume"]
+
+
+@pytest.mark.parametrize(
+    ("cls", "check", "headline"),
+    [
+        (
+            torch_shards.RaisesOnTheSecondRank,
+            "sharded_resume",
+            "`step` raised IndexError on rank 1",
+        ),
+        (torch_shards.HangsOnTheSecondRank, "sharded_resume", "a rank hung"),
+    ],
+)
+def test_a_rank_that_breaks_down_is_one_finding(cls, check, headline):
+    before = children()
+    (finding,) = judged(port_of(cls, timeout=5), check).findings
+    assert (finding.level, finding.headline, len(finding.cases)) == ("fault", headline, 2)
+    assert children() == before
+
+
+def test_the_case_after_a_hang_starts_clean():
+    port = port_of(torch_shards.HangsOnTheSecondRank, timeout=5)
+    found = judged(port, "sharded_model", "whole_on_each_rank")
+    assert [case.outcome.value for case in found.cases] == ["failed", "passed"]
+
+
+def test_a_port_that_takes_no_shards_is_not_judged():
+    report = optconform.check(
+        torch_shards.RefusesShards, "none", ranks=2, select="replicated_weights"
+    )
+    assert report.verdict == "not judged"
+    report = optconform.check(torch_shards.RefusesShards, "none", ranks=2, select="sharded_model")
+    assert "no sharded case ran: not offered: these shards (TypeError: no shards)" in str(report)
+    mark = optconform.parametrize_with_checks([torch_shards.RefusesShards], "none", ranks=2)
+    with pytest.raises(pytest.fail.Exception, match="no sharded case ran"):
+        mark.args[1][0].run()
+
+
+@pytest.mark.parametrize("count", [0, 1, 2.5, 1000])
+def test_a_bad_number_of_ranks_is_an_error(count):
+    with pytest.raises(optconform.TargetError, match="from 2 to 16"):
+        optconform.check(torch.optim.SGD, ranks=count)
+
+
+@pytest.mark.parametrize("signal_number", [signal.SIGINT, signal.SIGKILL])
+def test_an_interrupted_run_leaves_no_rank_behind(tmp_path, signal_number):
+    options = ["--rule=none", "--ranks=2", "-n0", "-k", "sharded_model"]
+    process = subprocess.Popen(
+        [sys.executable, "-m", "optconform", "check", f"{PORTS}:HangsOnTheSecondRank", *options],
+        cwd=commands.ROOT,
+        env=commands.environment(OPTCONFORM_MARKER=str(tmp_path / "hanging.pid")),
+        stdout=subprocess.DEVNULL,
+    )
+    commands.assert_leaves_nothing_behind(process, signal_number, tmp_path)
