@@ -16,6 +16,11 @@ from typing import NamedTuple
 IMPORT = ["-c", "import tensorflow"]
 SUITE = ["-m", "pytest", "--pyargs", "optconform.conformance", "--noconftest", "-n", "2"]
 V1_ADAM = "tensorflow.compat.v1.train:AdamOptimizer"
+ONE_STEP = [
+    "-c",
+    "import torch; p = torch.ones(2); p.grad = torch.ones(2); torch.optim.AdamW([p]).step()",
+]
+ADAMW = ["-m", "optconform", "check", "torch.optim:AdamW"]
 
 # Each with the most that it may cost.
 JOBS = [
@@ -56,10 +61,20 @@ def measure(arguments: list[str]) -> Cost:
                 mappings = max(mappings, Path(f"/proc/{pid}/maps").read_text().count("\n"))
         with contextlib.suppress(subprocess.TimeoutExpired):
             process.wait(1)
-    # 1 is a verdict, on a library that has a faulty class.
-    if process.returncode > ("identify" in arguments) or process.returncode < 0:
+    # 1 is a verdict, on a library that has a fault.
+    if (
+        process.returncode > ("identify" in arguments or "torch.optim:AdamW" in arguments)
+        or process.returncode < 0
+    ):
         raise SystemExit(f"python {' '.join(arguments)} exits with {process.returncode}")
     return Cost(time.perf_counter() - started, megabytes, mappings)
+
+
+def added_by_ranks() -> str:
+    """In processes that import PyTorch, build the optimizer and take one step."""
+    unit = statistics.median(measure(ONE_STEP).seconds for _ in range(3))
+    without, on_ranks = (measure([*ADAMW, *more]).seconds for more in ([], ["--ranks=2"]))
+    return f"`--ranks 2` adds {(on_ranks - without) / unit:.1f} of {unit:.1f} s, and may add 3."
 
 
 def main() -> None:
@@ -74,6 +89,7 @@ def main() -> None:
     for (label, ceiling, _), (seconds, megabytes, mappings) in zip(JOBS, costs):
         figures = f"{seconds:.0f} s | {seconds / unit:.1f} | {ceiling} | {megabytes:,.0f} MB"
         print(f"| {label} | {figures} | {mappings:,} |")
+    print(f"\n{added_by_ranks()}")
 
 
 if __name__ == "__main__":

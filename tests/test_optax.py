@@ -158,3 +158,32 @@ def test_a_link_of_a_chain_may_go_uphill_unless_its_user_names_it():
     targets = "optax:scale_by_rprop*", "optax:scale_by_rprop"
     reports = [optconform.check(target, "none", select="downhill") for target in targets]
     assert [report.findings[0].level for report in reports] == ["hazard", "fault"]
+
+
+def test_adafactor_takes_the_same_steps_on_a_mesh():
+    report = optconform.check(optax.adafactor, "adafactor", ranks=2, select="sharded_")
+    assert report.verdict == "conforms"
+    assert list(report.skipped) == ["JAX cannot: shard an array unevenly"]
+
+
+def test_norms_that_are_taken_on_each_device_are_rejected():
+    def normalised(learning_rate=0.1):
+        def unit(g):
+            return g / jax.numpy.linalg.norm(g.ravel())
+
+        def on_each_device(g, like):
+            if not isinstance(like, jax.sharding.NamedSharding):
+                return unit(g)
+            return jax.shard_map(unit, mesh=like.mesh, in_specs=like.spec, out_specs=like.spec)(g)
+
+        def init(params):
+            places[:] = [x.sharding for x in params]
+
+        def update(gradients, state, params):
+            return [-learning_rate * x for x in map(on_each_device, gradients, places)], state
+
+        places = []
+        return optax.GradientTransformation(init, update)
+
+    (finding,) = optconform.check(normalised, "none", ranks=2, select="sharded_steps rows").findings
+    assert "of its own shard" in finding.cause

@@ -60,6 +60,11 @@ def test_adamw_conforms_and_leaves_no_process():
     assert children() == before
 
 
+def test_muons_own_rounding_is_no_fault():
+    report = optconform.check(torch.optim.Muon, "muon", ranks=2, select="sharded_resume")
+    assert (report.verdict, report.skipped) == ("conforms", {})
+
+
 def test_ranks_that_cannot_be_forked_are_started_anew(monkeypatch):
     port = port_of(torch_shards.NormsOfItsOwnShard)
     monkeypatch.setattr(port.api.team_class, "can_fork", lambda device: False)
