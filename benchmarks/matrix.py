@@ -77,13 +77,13 @@ class Reproducer(NamedTuple):
         return cls(script, what, checks, rules, documented)
 
 
-def reproducers(port: dict[str, Any]) -> dict[str, list[Reproducer]]:
-    """For the check that leads each fault of a port, the scripts that show such a fault."""
+def reproducers(port: dict[str, Any], level: str = "fault") -> dict[str, list[Reproducer]]:
+    """For the check that leads each fault or hazard of a port, the scripts that show one."""
     label, _, rule = port["name"].rpartition("/")
     library = label.partition(".")[0] or "laws"
     scripts = map(Reproducer.read, sorted(REPRODUCERS.glob(f"{library.replace('-', '_')}__*.py")))
     own = [each for each in scripts if rule in (each.rules or [rule])]
-    checks = [finding["check"] for finding in port["findings"] if finding["level"] == "fault"]
+    checks = [finding["check"] for finding in port["findings"] if finding["level"] == level]
     return {check: [each for each in own if check in each.checks] for check in checks}
 
 
@@ -101,6 +101,8 @@ def problems_with(report: dict[str, Any], recorded: dict[str, str]) -> list[str]
         for check, found in reproducers(port).items():
             scripts.update(each.script for each in found)
             problems += [f"{port['name']}: the fault in {check} has no reproducer"] * (not found)
+    for port in report["ports"]:
+        scripts.update(x.script for found in reproducers(port, "hazard").values() for x in found)
     for script in sorted(scripts):
         shown = subprocess.run([sys.executable, str(script)], capture_output=True, text=True)
         print(f"{script.name}: {shown.stdout.strip()}")

@@ -24,6 +24,8 @@ FRAMEWORKS = {
     "tf-keras.legacy": "Keras 2 legacy",
     "v1": "TensorFlow v1",
 }
+FEW_BITS_ERRORS = ("error_equal", "error_spread")
+FEW_BITS_HAZARDS = ("packed_long_steps", "stalling_moments")
 MARK = "<!-- The rest is written by `python -m benchmarks.scoreboard`. -->"
 
 # Environment, then the port's part of its report.
@@ -98,6 +100,19 @@ def broken_laws(ports: dict[str, Results]) -> Iterator[list[str]]:
         yield [link(next(iter(classes.values()))), "; ".join(listed)]
 
 
+def few_bits(ports: dict[str, Results]) -> Iterator[list[str]]:
+    for name, results in ports.items():
+        for port in results.values():
+            figures, scripts = port.get("figures", {}), matrix.reproducers(port, "hazard")
+            errors = [f"{figures[x]:,.1%}" if x in figures else "" for x in FEW_BITS_ERRORS]
+            found = [x for x in port["findings"] if x["check"] in FEW_BITS_HAZARDS]
+            said = [f"{x['detail'].capitalize()}." for x in found]
+            said += [link(script) for x in found for script in scripts[x["check"]]]
+            if figures or said:
+                size = f"{figures['packed_from']:,}" if figures else ""
+                yield [name, size, *errors, " ".join(said)]
+
+
 def link(each: matrix.Reproducer) -> str:
     return f"[{each.what}](../{each.script.relative_to(matrix.ROOT).as_posix()})"
 
@@ -136,6 +151,19 @@ def sections(reports: dict[str, dict[str, Any]], every: dict[str, Results]) -> I
     yield "These classes break [a law](laws.md). Each row is one kind of fault."
     others = {name: results for name, results in every.items() if name not in ports}
     yield table(["Fault", "Classes"], list(broken_laws(others)))
+
+    yield "## Few bits"
+    yield (
+        "The errors are [against the exact rule](few-bits.md#packed-state), and decide no verdict."
+    )
+    headings = [
+        "Port",
+        "Packs from",
+        "Error, equal gradients",
+        "Error, spread gradients",
+        "Hazards",
+    ]
+    yield table(headings, list(few_bits(ports)))
 
     yield "## Documented limits"
     yield (

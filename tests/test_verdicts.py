@@ -144,7 +144,7 @@ def test_a_way_of_storing_numbers_excuses_no_wrong_step(name):
     assert {case.outcome.value for case in cases if case.mode == "loop"} == {"failed"}
 
 
-def test_state_of_8_bits_is_not_judged():
+def test_a_port_is_not_judged_while_packing_hides_its_whole_formula():
     class Quantised(Torch):
         def update(self, p, g, state, settings):
             super().update(p, g, state, settings)

@@ -1,5 +1,8 @@
 """Libraries of PyTorch optimizers."""
 
+import functools
+
+import bitsandbytes
 import dadaptation
 import lion_pytorch
 import madgrad
@@ -11,6 +14,10 @@ import torchao.optim
 from optconform import Implementation, reference
 
 _CLASSES = {
+    "bitsandbytes.8bit": [
+        (bitsandbytes.optim.AdamW8bit, reference.AdamW),
+        (bitsandbytes.optim.Lion8bit, reference.Lion),
+    ],
     "lion-pytorch": [(lion_pytorch.Lion, reference.Lion)],
     "pytorch_optimizer": [
         (pytorch_optimizer.RAdam, reference.RAdam),
@@ -28,6 +35,11 @@ _CLASSES = {
         (torch_optimizer.Lamb, reference.LAMB),
     ],
     "torchao": [(torchao.optim._AdamW, reference.AdamW)],
+    "torchao.4bit": [(torchao.optim.AdamW4bit, reference.AdamW)],
+    "torchao.8bit": [(torchao.optim.AdamW8bit, reference.AdamW)],
+    "torchao.stochastic": [
+        (functools.partial(torchao.optim._AdamW, bf16_stochastic_round=True), reference.AdamW)
+    ],
 }
 
 # Those that break a law, and some that keep all. Kron is left out, for it can take 18 GB.

@@ -85,6 +85,7 @@ def faulty():
         "reported",
         "lawless",
         "devices",
+        "few_bits",
         "torch_shards",
     )
 

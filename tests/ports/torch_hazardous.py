@@ -3,6 +3,7 @@
 import torch
 
 from tests.ports.catalogue import caught_by
+from tests.ports.few_bits import Packed, Stochastic
 from tests.ports.torch_frame import Torch
 
 
@@ -61,3 +62,16 @@ class CopyRaisesOnlyWithSeveralGroups(Torch):
     def __getstate__(self):
         assert len(self.param_groups) == 1
         return super().__getstate__()
+
+
+@caught_by("packed_long_steps")
+class SecondMomentRoundsToZero(Packed):
+    def levels(self, name, shares):
+        return super().levels("m", shares)
+
+
+@caught_by("stalling_moments")
+class MomentsInBfloat16(Stochastic):
+    def update(self, p, g, state, settings):
+        super().update(p, g, state, settings)
+        state["v"].copy_(state["v"].to(p.dtype))

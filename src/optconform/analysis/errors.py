@@ -47,6 +47,7 @@ class SkipKind(enum.Enum):
     DECLINED = "declined"
     SUITE = "the suite cannot"
     OTHER_FAULT = "hidden by a fault"
+    PACKED = "its state is packed"
     NOT_MODELLED = "not modelled"
     NO_EFFECT = "no effect was seen"
     ABANDONED = "abandoned"

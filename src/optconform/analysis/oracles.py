@@ -55,12 +55,13 @@ class ByRule:
         careful = self._precision(lambda dtype: Precision.careful(as_dtype or dtype))
         require_agreement(recording, self.rule_for(recording.trial), careful)
 
-    def require_roughly(self, recording: Recording, dtype: str) -> None:
+    def require_roughly(self, recording: Recording, dtype: str, **variants: Any) -> None:
         """Within the looser bound of a narrower dtype."""
         narrow = Precision.conforming(dtype)
         loose = replace(narrow, hides_weight=True, gradients=narrow.weight)
         with contextlib.suppress(BlindCase):
-            require_agreement(recording, self.rule_for(recording.trial), lambda _: loose)
+            rule = replace(self.rule_for(recording.trial), **variants)
+            require_agreement(recording, rule, lambda _: loose)
 
     def require_direction(self, recording: Recording) -> None:
         comparison.require_direction(recording, self.rule_for(recording.trial))
@@ -75,6 +76,13 @@ class ByRule:
     def open_variants(self) -> list[dict[str, Any]]:
         """Each choice of the variants that no plain step tells apart."""
         return candidates(self.claim.rule, "changes", self.claim.pinned)
+
+    @property
+    def possible_variants(self) -> list[dict[str, Any]]:
+        """The fitted ones, and then every choice if those are only the nearest."""
+        self.claim.variants.fit("dense")
+        is_open = self.claim.variants.are_only_nearest
+        return [{}, *(candidates(self.claim.rule, "dense", self.claim.pinned) if is_open else ())]
 
     def rule_for(self, trial: Trial) -> Rule:
         return self.claim.variants.rule_for(trial)

@@ -200,6 +200,10 @@ class CaseResult:
     # What had been identified by then, and whether it is only the nearest to a wrong update.
     variants: Mapping[str, Any] = field(default_factory=dict)
     variants_are_nearest: bool = False
+    # The port is known to have kept its state in 8 bits or fewer here.
+    ran_packed: bool = False
+    # Measurements, on which no verdict rests.
+    figures: Mapping[str, float] = field(default_factory=dict)
 
     @property
     def name(self) -> str:

@@ -55,6 +55,11 @@ class PortVerdict:
         return _lacks_shards(self.cases)
 
     @property
+    def figures(self) -> dict[str, float]:
+        """Where several modes have measured one, that of the first."""
+        return {name: x for case in reversed(self.cases) for name, x in case.figures.items()}
+
+    @property
     def idle_arguments(self) -> list[str]:
         """Those that changed no step at another value."""
         reasons = (str(case.reason) for case in self.cases if case.skip is SkipKind.NO_EFFECT)
@@ -138,6 +143,8 @@ def _port_verdict(results: Sequence[CaseResult], strict: bool, finished: bool) -
     else:
         verdict = Verdict.KNOWN if counts[Outcome.KNOWN_FAILURE] else Verdict.CONFORMS
     found = {name: value for result in results for name, value in result.variants.items()}
+    if any(result.ran_packed and result.variants_are_nearest for result in results):
+        found = {}
     variants = {name: found[name] for name in port.variant_names if name in found}
     skipped = collections.Counter(str(result.reason) for result in results if result.skip)
     return PortVerdict(
@@ -164,6 +171,8 @@ def _lacks_formula(results: Sequence[CaseResult]) -> bool:
         return port.lacks_formula
     plain = [r for r in results if port.against and r.is_basic and r.path is Path.DENSE]
     is_blind = bool(plain) and all(result.skip for result in plain)
+    if any(result.is_basic and result.skip is SkipKind.PACKED for result in results):
+        is_blind = not any(r.check == "packed_formula" and not r.skip for r in results)
     return is_blind or any(result.skip is SkipKind.NOT_MODELLED for result in results)
 
 

@@ -14,7 +14,7 @@ from ..analysis.rules import is_elementwise, takes
 from ..analysis.shards import Engine
 from ..analysis.trial import UNLISTED, Path, Recording, Trial, with_numbers, zeros_like
 from ..ports.training import Training
-from . import clocks, crossing, laws, life, other_port, shards
+from . import clocks, crossing, laws, life, other_port, packed, shards, stochastic
 from .case import NARROW_FLOAT64, Case
 from .declaration import (
     BASIC_HEADLINES,
@@ -65,8 +65,10 @@ __all__ = [
     "life",
     "other_port",
     "other_values",
+    "packed",
     "settings",
     "shards",
+    "stochastic",
     "takes",
     "with_numbers",
     "with_values",

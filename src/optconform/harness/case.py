@@ -8,7 +8,7 @@ from typing import Any, Callable, Iterable, Iterator
 
 import numpy as np
 
-from ..adapters.base import QUANTISED, Setup
+from ..adapters.base import Setup
 from ..adapters.calls import PortError
 from ..adapters.capabilities import Capability, Role
 from ..analysis.comparison import Mismatch
@@ -17,8 +17,9 @@ from ..analysis.oracles import ByRule
 from ..analysis.results import Problem
 from ..analysis.rules import is_elementwise, takes
 from ..analysis.storage import Storage
-from ..analysis.trial import Recording, Trial, is_missing
+from ..analysis.trial import Path, Recording, Trial, is_missing
 from ..ports.blame import one_line
+from ..ports.packing import packed_shape, packs
 from ..ports.probing import claim_of, inputs_for, runs_in, storage_of
 from ..ports.training import Journal, Training
 from .declaration import Basis
@@ -54,7 +55,9 @@ class Case:
         self.foundations: list[str] = []
         # All that was done to the optimizers of the latest attempt.
         self.journal: Journal = []
-        self._trainings: list[Training] = []
+        # Whether the port is known to have packed its state here, and what was measured.
+        self.ran_packed = False
+        self.figures: dict[str, float] = {}
         self._open = contextlib.ExitStack()
 
     def __enter__(self) -> Case:
@@ -101,10 +104,7 @@ class Case:
         """Build a new optimizer and variables. The `options` are those of `Setup`."""
         setup = Setup(self.mode, **options)
         self.started.append((trial, setup))
-        training = self._open.enter_context(self.port.start(trial, setup, self.journal))
-        self._trainings.append(training)
-        self._open.callback(self._trainings.pop)
-        return training
+        return self._open.enter_context(self.port.start(trial, setup, self.journal))
 
     @contextlib.contextmanager
     def briefly(self) -> Iterator[None]:
@@ -138,14 +138,28 @@ class Case:
         """By all that the check's basis names. A law's usual `twin` is the plain run."""
         basis = self.plan.check.basis
         if self.plan.has_rule:
-            self.assert_within_bound(recording)
-            if basis is Basis.EXACT_LAW:
-                with contextlib.suppress(NotRun):
-                    self.twins.require_law(recording, twin, is_exact=True)
+            with self.and_exactly(recording, twin):
+                self.assert_within_bound(recording)
         elif basis.is_law or not self.port.against:
             self.twins.require_law(recording, twin, is_exact=basis is Basis.EXACT_LAW)
         else:
             self.twins.require_steps_of_the_other(recording)
+
+    @contextlib.contextmanager
+    def and_exactly(
+        self, recording: Recording, twin: Plainly | None, is_exact: bool = True
+    ) -> Iterator[None]:
+        """After the bound, an exact law asks its twin. On packed state it has only that."""
+        is_exact_law = self.plan.check.basis is Basis.EXACT_LAW
+        try:
+            yield
+        except NotRun as skip:
+            if skip.kind is not SkipKind.PACKED or not is_exact_law:
+                raise
+            return self.twins.require_law(recording, twin, is_exact)
+        if is_exact_law:
+            with contextlib.suppress(NotRun):
+                self.twins.require_law(recording, twin, is_exact)
 
     def agrees(self, recording: Recording) -> bool:
         if self.plan.has_rule:
@@ -216,16 +230,30 @@ class Case:
         try:
             yield
         except Mismatch as mismatch:
-            if any(QUANTISED in training.adapter.state_dtypes() for training in self._trainings):
-                raise BlindCase(
-                    "the port keeps state in 8 bits or fewer, for which there is no bound"
-                ) from mismatch
+            if self._comes_of_packing(mismatch):
+                self.ran_packed = True
+                raise NotRun(SkipKind.PACKED, "no bound holds on these weights") from mismatch
             raise
         except BlindCase as blind:
             why = self._why_blunt(trial)
             if self.plan.check.is_basic or not why:
                 raise
             raise NotRun(SkipKind.SUITE, f"see a wrong step {why}") from blind
+
+    def _comes_of_packing(self, mismatch: Mismatch) -> bool:
+        """Most ports pack only after the step, so that their first one is still exact."""
+        if claim_of(self.port).variants.are_only_nearest and packs(self.port, self.mode, (8, 4)):
+            # Its variants were fitted to packed steps.
+            return True
+        weights = (self.started[-1][0] if self.started else mismatch.recording.trial).weights
+        shape = weights[min(mismatch.variable, len(weights) - 1)].shape
+        if not packs(self.port, self.mode, shape):
+            return False
+        if mismatch.step > 1:
+            return True
+        inputs = inputs_for(self.port, self.dtype, Path.DENSE, "first step")
+        usual = inputs.trial([packed_shape(self.port, self.mode) or shape], 1)
+        return not self.reference.agrees(self.port.record(usual, Setup(self.mode)))
 
     def _why_blunt(self, trial: Trial) -> str | None:
         """A bound that is too wide for any other reason is an error of the suite."""

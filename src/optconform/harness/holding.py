@@ -16,7 +16,6 @@ from ..analysis.life import (
 from ..analysis.sameness import Apart
 from ..analysis.scenarios import Scenario
 from .case import Case
-from .declaration import Basis
 from .playing import Player, unbroken
 
 Layouts = Tuple[Optional[Layout], Optional[Layout]]
@@ -64,10 +63,8 @@ def assert_followed(case: Case, player: Player, life: Life, is_exact: bool = Tru
             with contextlib.suppress(NotRun):
                 case.twins.require_steps_of_the_other(recording, twin)
         return
-    case.assert_followed_in_one_way(player.readings(life))
-    if case.plan.check.basis is Basis.EXACT_LAW:
-        with contextlib.suppress(NotRun):
-            case.twins.require_law(recording, twin, is_exact)
+    with case.and_exactly(recording, twin, is_exact):
+        case.assert_followed_in_one_way(player.readings(life))
 
 
 def failure(case: Case, birth: Life, scenario: Scenario) -> Violation | PortError | None:

@@ -35,7 +35,8 @@ def judge(plan: Plan, with_script: bool = False) -> CaseResult:
         # Some inputs are meant to draw warnings, such as a missing gradient.
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            result = result.ended(_obstacle(plan) or _run(plan, with_script))
+            obstacle = _obstacle(plan)
+            result = result.ended(obstacle) if obstacle else _run(plan, result, with_script)
     except Exception as error:
         frames = None if isinstance(error, BlindCase) else traceback.format_exc()
         headline = "the suite could not judge this case"
@@ -50,22 +51,26 @@ def judge(plan: Plan, with_script: bool = False) -> CaseResult:
 
 
 def _obstacle(plan: Plan) -> NotRun | None:
-    return plan.conditions.obstacle or refusal_of_the_cpu(plan.port)
-
-
-def _run(plan: Plan, with_script: bool) -> Problem | NotRun | None:
-    check = plan.check
-    reports_bfloat16 = check.hazard or check.hazard_if_raises
-    if plan.dtype == "bfloat16" and not reports_bfloat16 and not runs_in(plan.port, plan.dtype):
+    obstacle = plan.conditions.obstacle or refusal_of_the_cpu(plan.port)
+    tries_bfloat16 = plan.dtype == "bfloat16" and not (
+        plan.check.hazard or plan.check.hazard_if_raises
+    )
+    if not obstacle and tries_bfloat16 and not runs_in(plan.port, plan.dtype):
         return NotRun(SkipKind.OTHER_FAULT, "the port does not run in bfloat16")
+    return obstacle
+
+
+def _run(plan: Plan, result: CaseResult, with_script: bool) -> CaseResult:
+    ending: Problem | NotRun | None
     with Case(plan) as case:
         try:
-            check.function(case, **plan.extras)
+            plan.check.function(case, **plan.extras)
+            ending = _as_told(case.hazard) if case.hazard else None
         except NotRun as skip:
-            return skip
+            ending = skip
         except (Violation, PortError) as error:
-            return _ending(case, error, with_script)
-        return _as_told(case.hazard) if case.hazard else None
+            ending = _ending(case, error, with_script)
+    return replace(result.ended(ending), ran_packed=case.ran_packed, figures=case.figures)
 
 
 def _as_told(told: Told) -> Problem:
@@ -197,7 +202,7 @@ def _fault(case: Case, error: Violation | PortError) -> Problem:
     problem = Problem.of(error, case.plan.check.headline, claim_of(case.port).variants)
     if not problem.causes and _is_erratic(case):
         problem = replace(problem, causes=["equal runs give different results, as in a race"])
-    return controls.controlled(case, error, problem)
+    return problem if case.ran_packed else controls.controlled(case, error, problem)
 
 
 def _is_erratic(case: Case) -> bool:

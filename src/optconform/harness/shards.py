@@ -13,7 +13,7 @@ import numpy as np
 
 from optconform.reference.settings import Settings
 
-from ..adapters.base import QUANTISED, Setup
+from ..adapters.base import Setup
 from ..adapters.calls import PortError
 from ..adapters.capabilities import Role
 from ..analysis.errors import BlindCase, NotRun, SkipKind, Violation
@@ -31,6 +31,7 @@ from ..analysis.shards import (
 )
 from ..analysis.trial import Path, Recording, Trial
 from ..ports.blame import one_line, problem_of
+from ..ports.packing import packs
 from ..ports.port import Port
 from ..ports.ranks import RankFailed, on_ranks
 from .case import Case
@@ -210,12 +211,10 @@ def _agreed(views: Sequence[Recording]) -> Recording:
 
 def _require_unsharded_run(case: Case, trial: Trial) -> None:
     try:
-        training = case.start(trial).advance(1 + case.port.settings.quiet_steps)
+        case.start(trial).advance(1 + case.port.settings.quiet_steps)
     except PortError as raised:
         why = f"these weights, even without shards ({one_line(raised.error)})"
         raise NotRun(SkipKind.NOT_OFFERED, why) from raised
-    if QUANTISED in training.adapter.state_dtypes():
-        raise NotRun(SkipKind.SUITE, "judge packed state, whose blocks move with the shards")
 
 
 def _require_like_unsharded(case: Case, recording: Recording) -> None:
@@ -224,6 +223,8 @@ def _require_like_unsharded(case: Case, recording: Recording) -> None:
     except PortError as raised:
         raise NotRun(SkipKind.OTHER_FAULT, "the unsharded run raises") from raised
     except Apart as apart:
+        if packs(case.port, case.mode, recording.trial.weights[apart.variable].shape):
+            raise NotRun(SkipKind.PACKED, "its blocks move with the shards") from apart
         apart.twin_name = "without shards"
         raise
 

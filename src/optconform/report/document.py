@@ -52,6 +52,8 @@ def _port(report: PortVerdict) -> dict[str, Any]:
         "verdict": report.verdict.value,
         "variants": report.variants,
         "counts": {outcome.value: count for outcome, count in report.counts.items()},
+        "figures": report.figures,
+        "ran_packed": [case.name for case in report.cases if case.ran_packed],
         "declinable": report.declinable,
         "findings": list(map(_finding, report.findings)),
         "skipped": [{"reason": reason, "cases": count} for reason, count in report.skipped.items()],

@@ -16,7 +16,7 @@ from matplotlib.ticker import MaxNLocator
 
 from ..analysis.results import CaseResult, Deviation, Outcome
 from ..analysis.verdicts import Verdicts
-from .text import advice, basis, extent, left_aside, phrase, printable, tally
+from .text import advice, basis, extent, left_aside, packing, phrase, printable, tally
 
 # Worst first: a cell of the grid shows the worst of its cases.
 _MARKS = {
@@ -32,7 +32,9 @@ _DTYPES = ("float32", "float64", "float16", "bfloat16")
 
 def render(report: Verdicts) -> str:
     helpers: dict[str, Any] = {"grid": _grid, "plot": _plot, "phrase": phrase, "tally": tally}
-    helpers.update(advice=advice, basis=basis, extent=extent, left_aside=left_aside)
+    helpers.update(
+        advice=advice, basis=basis, extent=extent, left_aside=left_aside, packing=packing
+    )
     return filled(__file__, title=report.verdict.value, report=report, marks=_MARKS, **helpers)
 
 

@@ -13,7 +13,7 @@ from ..analysis.findings import Finding
 from ..analysis.results import Outcome
 from ..analysis.verdicts import PortVerdict, Verdict, Verdicts
 from .tables import plain_table, rows_text, table_text
-from .text import advice, basis, extent, left_aside, phrase, printable, tally
+from .text import advice, basis, extent, left_aside, packing, phrase, printable, tally
 
 _STYLES = {
     Verdict.CONFORMS: "green",
@@ -83,6 +83,8 @@ def _finding(finding: Finding, seed: int, colour: bool) -> str:
 
 def _notes(report: Verdicts) -> Iterator[str]:
     for port in report.ports:
+        if packing(port):
+            yield f"{port.port.name} {packing(port)}"
         if port.port.is_member and not port.port.rule:
             continue
         if port.port.arguments:

@@ -52,6 +52,22 @@ def advice(port: PortVerdict) -> str:
     )
 
 
+def packing(port: PortVerdict) -> str:
+    """What follows the name of a port that keeps its state in 8 bits or fewer."""
+    packed, figures = [case for case in port.cases if case.ran_packed], port.figures
+    if not packed:
+        return ""
+    start = f" from {figures['packed_from']:,} elements on" if "packed_from" in figures else ""
+    judged = ", ".join(dict.fromkeys(case.check for case in packed if not case.skip)) or "none"
+    errors = [
+        f"{100 * figures[name]:,.{int(figures[name] < 0.1)}f}% on {kind} gradients"
+        for name, kind in [("error_equal", "equal"), ("error_spread", "spread")]
+        if name in figures
+    ]
+    measured = f" It is off the exact rule by {' and by '.join(errors)}." * bool(errors)
+    return f"packs its state{start}.{measured} The checks that judged packed state: {judged}."
+
+
 def basis(summary: PortSummary) -> str:
     """What follows the name of a port that was held to no rule."""
     if summary.against:
