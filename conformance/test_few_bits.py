@@ -48,5 +48,5 @@ def test_stochastic_rounding(case: Case) -> None:
 
 @check("its moments stall in 16 bits", dtypes=["bfloat16"], basis=Basis.LAW, **DENSE)
 def test_stalling_moments(case: Case) -> None:
-    """A port that rounds at random still takes float32's steps after 2,000, or it is a hazard."""
+    """A port that rounds at random still takes the right steps after 1,500, or it is a hazard."""
     stochastic.note_stalling_moments(case)

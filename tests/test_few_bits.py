@@ -68,6 +68,15 @@ def test_fair_rounding_passes_and_is_told_from_rounding_to_nearest(rule):
     assert endings(few_bits.Packed) == ["skipped"] * 2
 
 
+def test_a_port_that_takes_only_bfloat16_is_held_to_its_rule():
+    class Narrow(few_bits.DecayRoundedToNearest):
+        def update(self, p, *others):
+            assert p.dtype == torch.bfloat16, "only bfloat16"
+            super().update(p, *others)
+
+    assert outcomes(port_of(Narrow), "stochastic_rounding") == {"failed"}
+
+
 def test_fair_draws_pass_and_a_bias_of_a_thirtieth_of_a_place_fails():
     exact = np.full(5, 0.45)
     for seed in range(5):

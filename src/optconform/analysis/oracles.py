@@ -84,6 +84,16 @@ class ByRule:
         is_open = self.claim.variants.are_only_nearest
         return [{}, *(candidates(self.claim.rule, "dense", self.claim.pinned) if is_open else ())]
 
+    def exact_moves(self, trial: Trial) -> np.ndarray:
+        """Each step of the first weight, as the rule alone takes them from its start."""
+        rule, path = self.rule_for(trial), [trial.weights[0].start]
+        state = rule.init(path[0])
+        for gradients in trial.steps:
+            start = np.where(trial.weights[0].zeroed, 0, path[-1])
+            end, state = rule.in_step(gradients, []).step(start, gradients[0], state)
+            path.append(path[-1] + (end - start))
+        return np.diff(path, axis=0)
+
     def rule_for(self, trial: Trial) -> Rule:
         return self.claim.variants.rule_for(trial)
 

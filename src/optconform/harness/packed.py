@@ -110,11 +110,11 @@ def _idle_moves(case: Case, sides: Sequence[int]) -> tuple[float, float]:
     is_idle = (np.arange(np.prod(sides)) % 7 == 3).reshape(sides)
     is_idle[-len(is_idle) // 4 :] = True
     gradients = _drawn(case, sides, _SIGMA)[: 8 + case.port.settings.quiet_steps] * ~is_idle
-    trial = _trial(case, gradients, **case.port.defaults)
+    trial = _trial(case, gradients, **case.port.working_defaults)
     moves = np.nan_to_num(np.abs(case.start(trial).finish().moves(0)), nan=np.inf)
     longest, usual = moves[:, is_idle].max(), np.median(moves[:, ~is_idle], axis=1).max()
     if case.plan.has_rule:
-        longest -= np.abs(_exact_moves(case, trial))[:, is_idle].max()
+        longest -= np.abs(case.reference.exact_moves(trial))[:, is_idle].max()
     return (float(longest) if longest > _OWN_STEP * usual else 0.0), first_rate(trial)
 
 
@@ -131,8 +131,8 @@ def measure_against_the_rule(case: Case) -> None:
         "error_spread": _drawn(case, sides, _SIGMA),
     }
     for name, gradients in runs.items():
-        trial = _trial(case, gradients, **case.port.defaults)
-        recording, exact = case.start(trial).finish(), _exact_moves(case, trial)
+        trial = _trial(case, gradients, **case.port.working_defaults)
+        recording, exact = case.start(trial).finish(), case.reference.exact_moves(trial)
         _note_long_step(case, recording, exact)
         error = np.linalg.norm((recording.moves(0) - exact).sum(0)) / np.linalg.norm(exact.sum(0))
         if name and np.isfinite(error):
@@ -152,12 +152,3 @@ def _note_long_step(case: Case, recording: Recording, exact: np.ndarray) -> None
             case.plan.check.headline,
             "round a second moment up, and never to zero while its first moment is kept",
         )
-
-
-def _exact_moves(case: Case, trial: Trial) -> np.ndarray:
-    rule, path = case.reference.rule_for(trial), [trial.weights[0].start]
-    state = rule.init(path[0])
-    for gradients in trial.steps:
-        x, state = rule.in_step(gradients, []).step(path[-1], gradients[0], state)
-        path.append(x)
-    return np.diff(path, axis=0)

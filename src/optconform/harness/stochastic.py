@@ -1,4 +1,4 @@
-"""Find a port that rounds its 16-bit weights at random, and hold it to its own float32 run."""
+"""Find a port that rounds its 16-bit weights at random, and hold it to the exact value."""
 
 from __future__ import annotations
 
@@ -15,10 +15,11 @@ from ..adapters.base import Setup
 from ..adapters.calls import PortError
 from ..analysis import rounding
 from ..analysis.errors import NotRun, SkipKind
+from ..analysis.oracles import ByRule
 from ..analysis.rules import shape_for
 from ..analysis.trial import Trial, Weight
 from ..ports.port import Port
-from ..ports.probing import storage_of
+from ..ports.probing import claim_of, storage_of
 from .case import Case
 
 # Its neighbours are evenly spaced, far to both sides.
@@ -28,7 +29,6 @@ _UPDATE, _DECAY = 0.3, 0.15
 # Two weights, which may share their noise, with 65,536 elements in all.
 _MANY, _FEW = [(128, 256)] * 2, [(8, 16)]
 _LONG_RUN, _STALL = 2000, 0.1
-_NOT_RANDOM = "stochastic rounding"
 
 
 def _with_decay(port: Port) -> Port:
@@ -49,7 +49,20 @@ def _moves(case: Case, port: Port, trial: Trial) -> np.ndarray:
     """By step and element, in units of the case's last place."""
     recording = port.record(trial, Setup(case.mode))
     moves = [recording.moves(i).reshape(len(trial.steps), -1) for i in range(len(trial.weights))]
-    return np.asarray(np.hstack(moves) * 2.0 ** (FORMATS[case.dtype].digits - 1))
+    return np.asarray(np.hstack(moves) / _last_place(case))
+
+
+def _exact(case: Case, port: Port, trial: Trial) -> np.ndarray:
+    """As `_moves`, but by the port's rule, or else by its own float32 run."""
+    if not port.rule_name:
+        weights = [replace(weight, dtype="float32") for weight in trial.weights]
+        return _moves(case, port, replace(trial, weights=weights))
+    moves = ByRule(claim_of(port)).exact_moves(trial).reshape(len(trial.steps), -1)
+    return np.asarray(moves / _last_place(case))
+
+
+def _last_place(case: Case) -> float:
+    return 2.0 ** (1 - FORMATS[case.dtype].digits)
 
 
 def _revealing(case: Case, port: Port) -> Settings:
@@ -57,13 +70,13 @@ def _revealing(case: Case, port: Port) -> Settings:
     has_decay = isinstance(vars(port.settings).get("weight_decay"), float)
     has_decay = has_decay and "weight_decay" not in port.not_offered
     usual = with_values(
-        port.settings, **{**port.defaults, **({"weight_decay": 0.0} if has_decay else {})}
+        port.settings, **{**port.working_defaults, **({"weight_decay": 0.0} if has_decay else {})}
     )
-    longest = np.abs(_moves(case, port, _trial(usual, "float32", _FEW))).max()
+    longest = np.abs(_exact(case, port, _trial(usual, case.dtype, _FEW))).max()
     if "learning_rate" in port.not_offered or not 0 < longest < np.inf:
         raise NotRun(SkipKind.SUITE, "set the length of its steps, to see how they are rounded")
     rate = float(usual.learning_rate * _UPDATE / longest)
-    decay = _DECAY * 2.0 ** (1 - FORMATS[case.dtype].digits) / (rate * _START)
+    decay = _DECAY * _last_place(case) / (rate * _START)
     return with_values(usual, learning_rate=rate, **({"weight_decay": decay} if has_decay else {}))
 
 
@@ -79,7 +92,7 @@ def require_random_rounding(case: Case) -> Settings:
             port.known[key] = None
     found: Settings | None = port.known[key]
     if not found:
-        raise NotRun(SkipKind.NOT_OFFERED, _NOT_RANDOM)
+        raise NotRun(SkipKind.NOT_OFFERED, "stochastic rounding")
     return found
 
 
@@ -94,13 +107,15 @@ def _rounds_at_random(case: Case, port: Port, settings: Settings) -> bool:
         return bool(np.ptp(moves, axis=1).max() > 0.01) or any((x != moves).any() for x in others)
 
     # Master weights move the shown ones now and then, and some optimizers add noise of their own.
-    hides_weights = port.rule_name and storage_of(port, case.dtype).remembers_weights
-    return not hides_weights and varies(case.dtype) and not varies("float32")
+    if port.rule_name:
+        return varies(case.dtype) and not storage_of(port, case.dtype).remembers_weights
+    return varies(case.dtype) and not varies("float32")
 
 
 def assert_fair(case: Case) -> None:
     port, settings = _with_decay(case.port), require_random_rounding(case)
-    moves, exact = (_moves(case, port, _trial(settings, x, _MANY)) for x in (case.dtype, "float32"))
+    trial = _trial(settings, case.dtype, _MANY)
+    moves, exact = _moves(case, port, trial), _exact(case, port, trial)
     if np.ptp(exact, axis=1).max() > 0.001 or np.abs(exact).max() > 1:
         raise NotRun(SkipKind.SUITE, "give equal elements small and equal steps")
     rounding.require_fair(moves, exact.mean(axis=1), FORMATS[case.dtype].unit)
@@ -108,17 +123,16 @@ def assert_fair(case: Case) -> None:
 
 def note_stalling_moments(case: Case) -> None:
     require_random_rounding(case)
-    lengths = []
-    for dtype in (case.dtype, "float32"):
-        trial = _trial(with_values(case.port.settings, **case.port.defaults), dtype, _FEW)
-        # From zero, a step shows in full.
-        weights = [replace(weight, zeroed=~weight.zeroed) for weight in trial.weights]
-        trial = replace(trial, weights=weights, steps=[trial.steps[0]] * _LONG_RUN)
-        lengths.append(_moves(case, case.port, trial)[_LONG_RUN * 3 // 4 :].mean())
+    port = case.port
+    trial = _trial(with_values(port.settings, **port.working_defaults), case.dtype, _FEW)
+    # From zero, a step shows in full.
+    weights = [replace(weight, zeroed=~weight.zeroed) for weight in trial.weights]
+    trial = replace(trial, weights=weights, steps=[trial.steps[0]] * _LONG_RUN)
+    lengths = [run(case, port, trial)[_LONG_RUN * 3 // 4 :].mean() for run in (_moves, _exact)]
     if abs(lengths[0] - lengths[1]) > _STALL * abs(lengths[1]):
         case.note_hazard(
             f"under a steady gradient, steps {_LONG_RUN * 3 // 4:,} to {_LONG_RUN:,} are "
-            f"{lengths[0] / lengths[1]:.3g} times as long as in float32",
+            f"{lengths[0] / lengths[1]:.3g} times as long as they should be",
             case.plan.check.headline,
             "keep the moments in float32, or round them at random too",
         )

@@ -109,6 +109,11 @@ class Port:
         return settings.defaults(self.settings, but=self.not_offered)
 
     @property
+    def working_defaults(self) -> dict[str, Any]:
+        """Those of them that switch nothing off, as a momentum of zero does."""
+        return {name: value for name, value in self.defaults.items() if value}
+
+    @property
     def summary(self) -> PortSummary:
         return PortSummary(
             self.name,
