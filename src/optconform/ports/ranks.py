@@ -35,6 +35,8 @@ _USUAL_TIMEOUT, _SECONDS_TO_IMPORT = 60.0, 60.0
 # Once one rank has raised, the others raise as soon, or else they are waiting for it.
 _SECONDS_TO_FOLLOW = 2.0
 _START = "import sys; from optconform.ports.ranks import serve; serve(int(sys.argv[1]))"
+# The ranks of the port that last needed any.
+_live: _Ranks | None = None
 
 
 class RankFailed(Violation):
@@ -135,9 +137,6 @@ class _Ranks:
             detail = f"nothing happened in {calls} for {patience:.2g} s"
             raise RankFailed(Problem("a rank hung", detail, trigger="a rank hung"))
         return [answers[rank] for rank in range(size)]
-
-
-_live: _Ranks | None = None
 
 
 def _pickled(content: Any) -> bytes:
