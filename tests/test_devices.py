@@ -53,6 +53,8 @@ def test_a_port_that_refuses_the_cpu_is_told_which_option_to_pass():
     report = optconform.check(Adam, select="float32")
     assert (report.verdict, report.findings) == ("not judged", [])
     assert "pass --device cuda" in str(report)
+    with pytest.raises(pytest.fail.Exception, match="pass --device cuda"):
+        optconform.parametrize_with_checks([Adam]).args[1][0].run()
     for cls, device in [(Silent, "cuda"), (Early, "mps")]:
         with pytest.raises(TargetError, match=f"pass --device {device}"):
             optconform.check(cls)

@@ -154,6 +154,21 @@ def test_an_optimizer_may_give_a_weight_new_memory():
     assert optconform.compare(torch.optim.SGD, Rebinding, steps=20).same
 
 
+def test_a_decay_factor_in_float32_is_no_difference():
+    class NarrowFactor(torch.optim.AdamW):
+        def step(self):
+            (group,) = self.param_groups
+            for weight in group["params"]:
+                weight.data *= torch.tensor(1 - 0.01 * group["lr"], dtype=torch.float32)
+            super().step()
+
+    def cosine(params, cls=torch.optim.AdamW, decay=0.01):
+        optimizer = cls(params, weight_decay=decay)
+        return optimizer, CosineAnnealingLR(optimizer, 100)
+
+    assert sentences(cosine, partial(cosine, cls=NarrowFactor, decay=0), 100) == []
+
+
 def test_a_warm_up_that_starts_again_on_resume_is_found():
     class WarmUp:
         def __init__(self, optimizer):

@@ -15,6 +15,7 @@ from optconform.plugin.endings import conclude
 from optconform.plugin.summary import Terms
 from optconform.ports.hardware import Hardware
 from optconform.ports.port import Port
+from optconform.ports.refusals import refusal_of_the_cpu
 from optconform.ports.selection import Selection, name_of
 from optconform.ports.targets import load, name_apart
 from optconform.reference import Rule
@@ -127,8 +128,10 @@ def parametrize_with_checks(
         for port in (port for port in ports if port.summary.lacks_formula):
             unjudged.append(_Unjudged(port.name, f"{port.name} {basis(port.summary)}"))
         run = Run(ports, lambda plan: f"pytest -k '{_id_of(plan)}'", seed)
-        # Skipped items fail nothing, so a port that takes no shards needs one that does.
+        # Skipped items fail nothing, so a port whose cases cannot run needs one that does.
         unjudged += [_Unsharded(port, run) for port in ports if ranks]
+        for port in filter(refusal_of_the_cpu, ports):
+            unjudged.append(_Unjudged(port.name, f"{port.name}: {refusal_of_the_cpu(port)}"))
     if not run.plans and not unjudged:
         raise TargetError("parametrize_with_checks was given no optimizer")
     terms = Terms(tuple(port.name for port in ports), len(run.plans), seed, strict)

@@ -21,13 +21,13 @@ class Decays:
     def sentence(self, is_same_formula: bool) -> tuple[str, int] | None:
         """With the first step at which it shows."""
         tape, weight, rates = self._tape, self._weight, self._rates
-        least = 8 * tape.rounding + SCHEDULE_ROUNDING * self._peak_rates
+        least = tape.least_decay + SCHEDULE_ROUNDING * self._peak_rates
         has = [x.shrinks[weight] or peak for x, peak in zip(self._traits, self._peaks > least)]
         is_coupled = [each.is_coupled[weight] for each in self._traits]
         moved = 1 + (tape.first(lambda t: (rates[0](t) != 0) | (rates[1](t) != 0)) or 0)
         if has[0] != has[1]:
             does, does_not = "AB" if has[0] else "BA"
-            since = tape.first(lambda t: abs(self._decays[int(has[1])](t)) > 8 * tape.rounding)
+            since = tape.first(lambda t: abs(self._decays[int(has[1])](t)) > tape.least_decay)
             step = moved if since is None else since + 1
             return f"{{these}} decay{{s}} in {does} and not in {does_not}", step
         if not has[0] or not is_same_formula:
@@ -72,7 +72,7 @@ class Decays:
         return self._first_gap(lambda t: factor * rate(t), decay, self._peaks[side]) is None
 
     def _first_gap(self, x: Series, y: Series, peak: float) -> int | None:
-        floor = 8 * self._tape.rounding + SCHEDULE_ROUNDING * peak
+        floor = self._tape.least_decay + SCHEDULE_ROUNDING * peak
         return self._tape.first(
             lambda t: np.abs(x(t) - y(t)) > self._tolerance * np.abs(x(t) + y(t)) + floor
         )

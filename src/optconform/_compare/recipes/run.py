@@ -45,6 +45,13 @@ class Moves(NamedTuple):
         is_narrow = np.array_equal(self.after, self.after.astype(np.float32))
         return float(np.finfo(np.float32 if is_narrow and self.steps.any() else np.float64).eps)
 
+    @property
+    def factor_rounding(self) -> float:
+        """A recipe may decay float64 weights by a factor that it has computed in float32."""
+        factors = 1 - self.shrinkage
+        is_narrow = np.allclose(factors, factors.astype(np.float32), 0, 1e-13)
+        return float(np.finfo(np.float32).eps) if is_narrow and (factors < 1 - 1e-8).any() else 0.0
+
 
 def apart(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
     """For each weight, the length of the difference over that of the longer step."""
@@ -52,9 +59,13 @@ def apart(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
     return np.asarray(np.where(longer == 0, 0, lengths(ours - theirs) / longer))
 
 
-def shares_apart(a: Moves, b: Moves, decay: np.ndarray) -> np.ndarray:
-    """For each step and weight, the length of the difference over that of the longer step."""
-    gaps = np.abs(a.steps - b.steps) - sum(2 * x.rounding * np.abs(x.after) for x in (a, b))
+def shares_apart(a: Moves, b: Moves, decay: np.ndarray, slack: float = 0) -> np.ndarray:
+    """For each step and weight, the length of the difference over that of the longer step.
+
+    Their rounding does not count, nor does a share `slack` of each weight.
+    """
+    rounding = sum((2 * x.rounding + slack / 2) * np.abs(x.after) for x in (a, b))
+    gaps = np.abs(a.steps - b.steps) - rounding
     # Weights that an earlier step has set apart also decay apart, which is no new difference.
     gaps = np.maximum(gaps - 2 * spread(decay) * np.abs(a.before - b.before), 0)
     # Now and then, rounding decides the sign of one element's step.

@@ -28,8 +28,13 @@ class Tape:
     def __init__(self, file: IO[bytes]) -> None:
         self._file, self.steps = file, 0
         self.peaks = np.zeros((2, 2, len(PARTS)))
-        # That of a weight, and so the least decay that a step can show.
-        self.rounding = 0.0
+        # That of a weight, and that of the factor by which a decay multiplies it.
+        self.rounding = self.factor_rounding = 0.0
+
+    @property
+    def least_decay(self) -> float:
+        """A smaller one, or a smaller difference of two, may be rounding."""
+        return max(8 * self.rounding, self.factor_rounding)
 
     def append(self, rows: np.ndarray) -> None:
         rows = np.nan_to_num(rows, posinf=0, neginf=0)

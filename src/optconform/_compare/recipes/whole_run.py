@@ -45,6 +45,7 @@ def record_rates(
             rows[:, RATE, side] = moves.pace / traits.gains(np.arange(first, first + count))
             rows[:, DECAY, side] = moves.shrinkage
             tape.rounding = max(tape.rounding, moves.rounding)
+            tape.factor_rounding = max(tape.factor_rounding, moves.factor_rounding)
         tape.append(rows)
         tick(count)
 
@@ -93,7 +94,8 @@ def compare_steps(
         is_sound = np.array([np.isfinite(each.after).all(axis=1) for each in moves])
         sound = int(np.logical_and.accumulate(is_sound.all(axis=0)).sum())
         rows = tape.at(np.arange(first, first + count))
-        shares = shares_apart(moves[0], moves[1], np.abs(rows[:, DECAY]).max(axis=1))
+        decay = np.abs(rows[:, DECAY]).max(axis=1)
+        shares = shares_apart(moves[0], moves[1], decay, tape.factor_rounding)
         shares = np.maximum(shares - _rounded_off(rows[:, RATE], tape), 0)
         if sound:
             found.add([Moves(x.before[:sound], x.after[:sound]) for x in moves], shares[:sound])
