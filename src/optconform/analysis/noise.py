@@ -27,7 +27,9 @@ def strides_for(trial: Trial, reorders: bool = False) -> tuple[float, ...]:
     A twin that `reorders` its sums also rounds each of those anew, which takes a longer one yet.
     """
     is_narrow = any(weight.dtype.endswith("16") for weight in trial.weights)
-    return (2.0**-5,) if is_narrow else (2.0**-18, 2.0**-10, *[2.0**-7] * reorders)
+    if is_narrow:
+        return (2.0**-5,)
+    return (2.0**-18, 2.0**-10, 2.0**-7) if reorders else (2.0**-18, 2.0**-10)
 
 
 def noise_in(play: Play, trial: Trial, stride: float) -> list[np.ndarray]:

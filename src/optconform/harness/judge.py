@@ -52,12 +52,10 @@ def judge(plan: Plan, with_script: bool = False) -> CaseResult:
 
 def _obstacle(plan: Plan) -> NotRun | None:
     obstacle = plan.conditions.obstacle or refusal_of_the_cpu(plan.port)
-    tries_bfloat16 = plan.dtype == "bfloat16" and not (
-        plan.check.hazard or plan.check.hazard_if_raises
-    )
-    if not obstacle and tries_bfloat16 and not runs_in(plan.port, plan.dtype):
-        return NotRun(SkipKind.OTHER_FAULT, "the port does not run in bfloat16")
-    return obstacle
+    reports_bfloat16 = plan.check.hazard or plan.check.hazard_if_raises
+    if obstacle or plan.dtype != "bfloat16" or reports_bfloat16 or runs_in(plan.port, plan.dtype):
+        return obstacle
+    return NotRun(SkipKind.OTHER_FAULT, "the port does not run in bfloat16")
 
 
 def _run(plan: Plan, result: CaseResult, with_script: bool) -> CaseResult:

@@ -33,7 +33,7 @@ from ..analysis.trial import Path, Recording, Trial
 from ..ports.blame import one_line, problem_of
 from ..ports.packing import packs
 from ..ports.port import Port
-from ..ports.ranks import RankFailed, on_ranks
+from ..ports.ranks import HUNG, RankFailed, on_ranks
 from .case import Case
 from .endings import Told
 
@@ -169,7 +169,8 @@ def _recordings(
     try:
         answers = on_ranks(port, sharding.ranks, job)
     except RankFailed as failed:
-        hangs += [failed] * (failed.problem.trigger == "a rank hung")
+        if failed.problem.trigger == HUNG:
+            hangs.append(failed)
         if failed.is_refusal:
             raise NotRun(SkipKind.NOT_OFFERED, f"these shards ({failed})") from failed
         raise

@@ -31,6 +31,7 @@ from .registry import find_target
 # Each rank calls it with its own copy of the port, and its number.
 Job = Callable[[Port, int], Any]
 
+HUNG, _CRASHED = "a rank hung", "a rank crashed"
 _USUAL_TIMEOUT, _SECONDS_TO_IMPORT = 60.0, 60.0
 # Once one rank has raised, the others raise as soon, or else they are waiting for it.
 _SECONDS_TO_FOLLOW = 2.0
@@ -135,7 +136,7 @@ class _Ranks:
         if waiting:
             calls = next(filter(None, doing), "its own code")
             detail = f"nothing happened in {calls} for {patience:.2g} s"
-            raise RankFailed(Problem("a rank hung", detail, trigger="a rank hung"))
+            raise RankFailed(Problem(HUNG, detail, trigger=HUNG))
         return [answers[rank] for rank in range(size)]
 
 
@@ -154,8 +155,8 @@ def _received(pipe: Connection, rank: int, doing: str) -> tuple[str, Any]:
     try:
         kind, content = pipe.recv()
     except (EOFError, ConnectionError):
-        detail = f"rank {rank} died{f' in {doing}' * bool(doing)}, as on a segfault or an abort"
-        raise RankFailed(Problem("a rank crashed", detail, trigger="a rank crashed")) from None
+        detail = f"rank {rank} died{doing and f' in {doing}'}, as on a segfault or an abort"
+        raise RankFailed(Problem(_CRASHED, detail, trigger=_CRASHED)) from None
     return kind, _from_parts(*content) if kind == "error" else content
 
 

@@ -147,7 +147,8 @@ def _library_row(port: PortVerdict) -> tuple[str, str, str, str]:
     name, rule = port.port.label, port.port.rule or ""
     kinds = SkipKind.NOT_MODELLED, SkipKind.OTHER_DEVICE
     reasons = [case.reason for case in port.cases if case.skip in kinds]
-    reasons += ["no sharded case ran"] * port.lacks_shards
+    if port.lacks_shards:
+        reasons.append("no sharded case ran")
     if port.verdict is Verdict.NOT_JUDGED and reasons:
         return name, port.verdict.value, rule, str(reasons[0])
     if port.verdict in (Verdict.FAILS, Verdict.NOT_JUDGED) and port.findings:

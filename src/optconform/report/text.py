@@ -24,7 +24,7 @@ def indented(text: str) -> str:
 def extent(report: Verdicts) -> str:
     """What follows a verdict that does not rest on the whole suite, or on one CPU."""
     is_part = report.cases < report.extent.all_cases
-    places = [f"{report.cases} of {report.extent.all_cases} cases"] * is_part
+    places = [f"{report.cases} of {report.extent.all_cases} cases"] if is_part else []
     places += [port.port.device for port in report.ports if port.port.device]
     places += [f"{x.port.ranks} ranks" for x in report.ports if x.port.ranks and not x.lacks_shards]
     return ",".join(f" on {place}" for place in dict.fromkeys(places))
@@ -64,7 +64,7 @@ def packing(port: PortVerdict) -> str:
         for name, kind in [("error_equal", "equal"), ("error_spread", "spread")]
         if name in figures
     ]
-    measured = f" It is off the exact rule by {' and by '.join(errors)}." * bool(errors)
+    measured = f" It is off the exact rule by {' and by '.join(errors)}." if errors else ""
     return f"packs its state{start}.{measured} The checks that judged packed state: {judged}."
 
 

@@ -101,7 +101,7 @@ class RecipeComparison:
             return f"the same over {extent} unbroken, but different steps after a resume"
         if self.doubts:
             return f"cannot tell, though no difference shows in {extent}"
-        return f"the same steps, over {extent}{' (but see the note)' * bool(self.notes)}"
+        return f"the same steps, over {extent}{' (but see the note)' if self.notes else ''}"
 
     @property
     def method(self) -> list[str]:
@@ -110,7 +110,7 @@ class RecipeComparison:
         return [
             f"Each of {self.steps:,} steps was compared, on gradients with norms from "
             f"{LEAST_NORM:g} to {MOST_NORM:,.0f}.",
-            *[f"Each recipe was stopped and resumed after {stops}."] * bool(last),
+            *([f"Each recipe was stopped and resumed after {stops}."] if last else []),
             *(f"Note: {note}." for note in self.notes),
             *(f"{doubt[0].upper()}{doubt[1:]}." for doubt in self.doubts),
         ]

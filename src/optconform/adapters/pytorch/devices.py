@@ -62,7 +62,8 @@ def end_step(device: Any, tensors: Callable[[], Iterable[Any]]) -> None:
         lazy = importlib.import_module("torch._lazy")
         # One at a time, for `mark_step` can give one weight the value of another.
         for tensor in filter(torch.is_tensor, tensors()):
-            lazy.sync_multi([tensor] * (tensor.device == device), [])
+            if tensor.device == device:
+                lazy.sync_multi([tensor], [])
 
 
 def description(device: Any) -> str:
