@@ -57,6 +57,16 @@ def test_no_right_port_of_the_catalogue_is_taken_for_packed():
     assert [port.name for port in ports if packed_shape(port, port.api.usual_mode)] == []
 
 
+def test_a_clipped_ratio_in_the_state_is_not_taken_for_packing():
+    class KeepsARatio(few_bits.Torch):
+        def update(self, p, g, state, settings):
+            state["ratio"] = (g / g.mean()).clamp(0.5, 2.5)
+            super().update(p, g, state, settings)
+
+    port = port_of(KeepsARatio)
+    assert not packed_shape(port, port.api.usual_mode)
+
+
 @pytest.mark.parametrize("rule", ["adam", "none"])
 def test_fair_rounding_passes_and_is_told_from_rounding_to_nearest(rule):
     def endings(cls):
@@ -66,6 +76,18 @@ def test_fair_rounding_passes_and_is_told_from_rounding_to_nearest(rule):
 
     assert endings(few_bits.Stochastic) == ["passed"] * 2
     assert endings(few_bits.Packed) == ["skipped"] * 2
+
+
+def test_a_second_copy_that_is_rounded_too_is_no_fault_without_a_rule():
+    class Averaging(few_bits.Stochastic):
+        def exact(self, p, g, state, settings):
+            copy = state.get("copy", p.clone())
+            end = super().exact(p, g, state, settings)
+            bits = (copy + end - p).view(torch.int32) + (self.draws(p) * 65536).int()
+            state["copy"] = (bits & -65536).view(torch.float32)
+            return end + (copy - p) / 2
+
+    assert optconform.check(Averaging, "none", select="stochastic_rounding bfloat16 loop").conforms
 
 
 def test_a_port_that_takes_only_bfloat16_is_held_to_its_rule():

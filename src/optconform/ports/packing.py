@@ -43,23 +43,34 @@ def packs(port: Port, mode: Mode, shape: Sequence[int]) -> bool:
     if ("packs", mode, shape) not in plain.known:
         plain.known["packs", mode, shape] = False
         with contextlib.suppress(PortError, NotRun, Violation):
-            # A floor under a slot also makes it coarse, but only at one of these scales.
-            is_coarse = all(_is_coarse(plain, mode, shape, scale) for scale in (1, 64))
-            plain.known["packs", mode, shape] = is_coarse
+            plain.known["packs", mode, shape] = _is_coarse(plain, mode, shape)
     return bool(plain.known["packs", mode, shape])
 
 
-def _is_coarse(port: Port, mode: Mode, shape: tuple[int, ...], scale: int) -> bool:
+def _is_coarse(port: Port, mode: Mode, shape: tuple[int, ...]) -> bool:
+    end, pieces = _after_a_step(port, mode, shape, 1)
+    # Bytes need not hold one number each, so only their count tells. A mask holds two values.
+    if any(dtype == QUANTISED and 8 * x.size >= end.size and np.ptp(x) > 1 for x, dtype in pieces):
+        return True
+    slots = {i: x for i, (x, _) in enumerate(pieces) if x.size == end.size and _has_few_levels(x)}
+    slots = {i: x for i, x in slots.items() if not np.allclose(x, end)}
+    larger = [x for x, _ in _after_a_step(port, mode, shape, 64)[1]] if slots else []
+    # A floor makes a slot coarse at only one scale, and a clipped ratio ignores the scale.
+    return any(
+        _has_few_levels(larger[i]) and (not np.allclose(x, larger[i], 0.5, 0) or not (x % 1).any())
+        for i, x in slots.items()
+    )
+
+
+def _after_a_step(
+    port: Port, mode: Mode, shape: tuple[int, ...], scale: int
+) -> tuple[np.ndarray, list[tuple[np.ndarray, str]]]:
+    """The weight, and each piece of the state with its dtype. All are flat."""
     weight = Weight("kernel", "float32", np.zeros(shape), np.zeros(shape, bool))
     steps = [[scale * np.resize(_PATTERN, shape)]] * (1 + port.settings.quiet_steps)
     with port.start(Trial(port.settings, [weight], steps), Setup(mode)) as training:
         end, adapter = training.finish().after[-1][0].ravel(), training.adapter
-        pieces = [(x.ravel(), dtype) for x, dtype in zip(adapter.state(), adapter.state_dtypes())]
-    # Bytes need not hold one number each, so only their count tells. A mask holds two values.
-    if any(dtype == QUANTISED and 8 * x.size >= end.size and np.ptp(x) > 1 for x, dtype in pieces):
-        return True
-    slots = (x for x, _ in pieces if x.size == end.size and not np.allclose(x, end))
-    return any(map(_has_few_levels, slots))
+        return end, list(zip(map(np.ravel, adapter.state()), adapter.state_dtypes()))
 
 
 def _has_few_levels(slot: np.ndarray) -> bool:
