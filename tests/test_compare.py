@@ -1,4 +1,4 @@
-"""`compare`, on its known answers."""
+"""`compare` on bare optimizers. tests/test_moves.py has the known answers across frameworks."""
 
 import json
 
@@ -13,30 +13,6 @@ from tests.ports import arrays
 
 def names(differences):
     return {each.name: (each.a, each.b) for each in differences}
-
-
-def test_kerass_adam_needs_a_moving_epsilon_in_torch():
-    found = optconform.compare(keras.optimizers.Adam, torch.optim.Adam)
-    assert (found.same, found.match) == (False, None)
-    assert found.equal_settings["small"] == pytest.approx(0.33, abs=0.05)
-    assert found.equal_settings["large"] < 1e-4
-    assert names(found.variants)["epsilon_style"] == ("hat", "paper")
-    assert names(found.defaults) == {"epsilon": (1e-7, 1e-8)}
-    assert "ε/√(1−β2^t)" in found.remedy[0]
-    assert "That was run" in found.remedy[0]
-
-
-def test_a_match_may_take_a_flag_and_a_variant_may_show_only_later():
-    found = optconform.compare(torch.optim.AdamW, torch.optim.Adam, arguments={"betas": (0.5, 0.9)})
-    assert (
-        found.match == "Adam(params, lr=0.001, betas=(0.5, 0.9), weight_decay=0.01, "
-        "decoupled_weight_decay=True)"
-    )
-    found = optconform.compare(
-        keras.optimizers.SGD, torch.optim.SGD, arguments={"learning_rate": 0.1, "momentum": 0.9}
-    )
-    assert found.same
-    assert "velocity  step  shows once the rate changes" in str(found)
 
 
 def test_optimizers_without_a_rule_are_compared_by_their_arguments():

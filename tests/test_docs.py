@@ -14,6 +14,8 @@ from tests.commands import ROOT, environment
 from tests.ports.catalogue import CHECKS
 
 PAGES = sorted([*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")])
+# tests/test_moves.py runs this one.
+MOVES = ROOT / "docs" / "comparing.md"
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 # Enough of the suite to give each command its exit code. A command's own -k wins.
@@ -27,12 +29,16 @@ def blocks(page):
 
 
 def runs_elsewhere(command):
-    """.ci/run and tox make environments, and test_torch.py and test_compare.py have the rest."""
+    """.ci/run and tox make environments, and test_torch.py and test_moves.py have the rest."""
     return re.match(r"python3 -m venv|pip |tox|.*'torch.optim:\*'  # exits|.*Adam torch", command)
 
 
-@each_page
+@pytest.mark.parametrize("page", [x for x in PAGES if x != MOVES], ids=lambda page: page.name)
 def test_a_page_runs(page, tmp_path):
+    run_page(page, tmp_path)
+
+
+def run_page(page, tmp_path):
     if "\nnode " in page.read_text("utf-8") and not shutil.which("node"):
         pytest.skip("Node.js is not installed")
     for name in ("examples", "conformance"):

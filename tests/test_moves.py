@@ -1,14 +1,17 @@
-"""Recipes that are moved out of PyTorch. tox's `moves` environment runs this."""
+"""Recipes and optimizers that are moved between frameworks. tox's `moves` environment runs this."""
 
 from functools import partial
 
+import keras
 import pytest
 import torch
 
 import optconform
 from benchmarks import moves
+from tests import test_docs
 from tests.commands import ROOT
 from tests.ports.recipes import STEPS, TWINS, in_keras, in_optax, in_torch, sentences
+from tests.test_compare import names
 
 optax = pytest.importorskip("optax")
 jax = pytest.importorskip("jax")
@@ -56,3 +59,31 @@ def test_muon_for_matrices_goes_with_adamw_for_the_rest():
 def test_the_known_answers_are_those_of_real_runs():
     pytest.importorskip("transformers")
     assert moves.answers() in (ROOT / "docs" / "comparing.md").read_text("utf-8")
+
+
+def test_kerass_adam_needs_a_moving_epsilon_in_torch():
+    found = optconform.compare(keras.optimizers.Adam, torch.optim.Adam)
+    assert (found.same, found.match) == (False, None)
+    assert found.equal_settings["small"] == pytest.approx(0.33, abs=0.05)
+    assert found.equal_settings["large"] < 1e-4
+    assert names(found.variants)["epsilon_style"] == ("hat", "paper")
+    assert names(found.defaults) == {"epsilon": (1e-7, 1e-8)}
+    assert "ε/√(1−β2^t)" in found.remedy[0]
+    assert "That was run" in found.remedy[0]
+
+
+def test_a_match_may_take_a_flag_and_a_variant_may_show_only_later():
+    found = optconform.compare(torch.optim.AdamW, torch.optim.Adam, arguments={"betas": (0.5, 0.9)})
+    assert (
+        found.match == "Adam(params, lr=0.001, betas=(0.5, 0.9), weight_decay=0.01, "
+        "decoupled_weight_decay=True)"
+    )
+    found = optconform.compare(
+        keras.optimizers.SGD, torch.optim.SGD, arguments={"learning_rate": 0.1, "momentum": 0.9}
+    )
+    assert found.same
+    assert "velocity  step  shows once the rate changes" in str(found)
+
+
+def test_the_page_on_moves_runs(tmp_path):
+    test_docs.run_page(test_docs.MOVES, tmp_path)
