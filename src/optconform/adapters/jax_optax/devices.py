@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import jax
@@ -10,6 +11,7 @@ from ...analysis.errors import NotRun, SkipKind
 from ..base import parts_of_device
 
 
+@functools.lru_cache(maxsize=None)
 def named(name: str | None) -> Any:
     """Where an array really lies that was asked to lie there."""
     kind, index = parts_of_device(name or "cpu")

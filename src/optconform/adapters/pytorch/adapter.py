@@ -171,11 +171,10 @@ class TorchAdapter(base.Adapter):
         if self._scheduler:
             with calling("`LambdaLR.step`"):
                 self._scheduler.step()
-        with calling("`step`"):
-            devices.end_step(self._device, self._held)
-
-    def _held(self) -> list[Any]:
-        return [*self._parameters, *(holder[key] for holder, key in self._entries())]
+        if self._device.type in devices.RECORDING:
+            state = [holder[key] for holder, key in self._entries()]
+            with calling("`step`"):
+                devices.end_step(self._device, [*self._parameters, *state])
 
     def _give(self, gradients: Sequence[Gradient]) -> None:
         for parameter, dtype, gradient in zip(self._parameters, self._dtypes, gradients):

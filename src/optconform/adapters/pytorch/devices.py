@@ -6,12 +6,15 @@ import contextlib
 import functools
 import importlib
 import io
-from typing import Any, Callable, Iterable, Iterator
+from typing import Any, Iterable, Iterator
 
 import torch
 
 from ...analysis.errors import NotRun, SkipKind
 from ..base import parts_of_device
+
+# These record a graph, and run it later.
+RECORDING = ("lazy", "xla")
 
 
 @functools.lru_cache(maxsize=None)
@@ -54,16 +57,16 @@ def can_unscale(device: Any) -> bool:
     return bool(weight.grad.item() == 1)
 
 
-def end_step(device: Any, tensors: Callable[[], Iterable[Any]]) -> None:
-    """A device that records a graph must be told where to cut it, or it grows with each step."""
+def end_step(device: Any, held: Iterable[Any]) -> None:
+    """Cut the graph of a `RECORDING` device, which would otherwise grow with each step."""
     if device.type == "xla":
         importlib.import_module("torch_xla").sync()
-    if device.type == "lazy":
-        lazy = importlib.import_module("torch._lazy")
-        # One at a time, for `mark_step` can give one weight the value of another.
-        for tensor in filter(torch.is_tensor, tensors()):
-            if tensor.device == device:
-                lazy.sync_multi([tensor], [])
+        return
+    lazy = importlib.import_module("torch._lazy")
+    # One at a time, for `mark_step` can give one weight the value of another.
+    for tensor in filter(torch.is_tensor, held):
+        if tensor.device == device:
+            lazy.sync_multi([tensor], [])
 
 
 def description(device: Any) -> str:
