@@ -40,17 +40,17 @@ class Traits:
 
     def __init__(self, run: Run, steps: int) -> None:
         self._run, self.steps = run, min(steps, _STEPS)
-        changing = gradients.changing(0, self.steps)
-        self.tolerance = self._tolerance(changing, lambda moves: moves.bare, lengths)
+        changing = self._nudged(gradients.changing(0, self.steps))
+        self.tolerance = _tolerance(changing, lambda moves: moves.bare, lengths)
         # Noise turns a step far more than it stretches it.
-        self.length_tolerance = self._tolerance(changing, lambda x: lengths(x.bare), np.abs)
+        self.length_tolerance = _tolerance(changing, lambda x: lengths(x.bare), np.abs)
         self.clipping = clipping_of(run, self.steps, self.tolerance)
 
     def measure(self, size: float) -> None:
         """Run the rest, on gradients of a `size` that neither recipe clips."""
         run, steady = self._run, gradients.steady(size, self.steps)
         self._size, held = size, run.probe(steady)
-        self.rate_tolerance = self._tolerance(steady, lambda moves: moves.pace, np.abs)
+        self.rate_tolerance = _tolerance(self._nudged(steady), lambda moves: moves.pace, np.abs)
         # Only then is the effective rate the one that its user gave.
         self.moves_evenly = _typical(lengths(held.bare) / np.abs(held.pace)) < 1.001 * _EVEN
         run.restart()
@@ -84,14 +84,10 @@ class Traits:
         self.coupled_decays = self._coupled_decays() if self.is_coupled.any() else once * np.nan
         self.moments = self._moments()
 
-    def _tolerance(
-        self, given: np.ndarray, read: Callable[[Moves], np.ndarray], size: Callable[[Any], Any]
-    ) -> np.ndarray:
-        """Opposite nudges cancel in a smooth formula, and leave its rounding noise."""
+    def _nudged(self, given: np.ndarray) -> list[Moves]:
+        """The runs on a little less than these gradients, on them, and on a little more."""
         nudge = np.random.RandomState(0).uniform(-_NUDGE, _NUDGE, given.shape)
-        less, plain, more = (read(self._run.probe(given * (1 + k * nudge))) for k in (-1, 0, 1))
-        noise = _typical(size(less + more - 2 * plain) / size(plain))
-        return np.asarray(np.fmax(SAME, _NOISES * noise))
+        return [self._run.probe(given * (1 + k * nudge)) for k in (-1, 0, 1)]
 
     def _epsilons(self, share: np.ndarray, small: float) -> np.ndarray:
         """At each step, the ε for which a steady gradient g gives a step of g / (g + ε)."""
@@ -148,6 +144,15 @@ class Traits:
             grows = sums(self._run.probe(given, weights).steps.sum(0) * SIGNS * ~IS_ZERO) > 0
             low, high = np.where(grows, low, middle), np.where(grows, middle, high)
         return high
+
+
+def _tolerance(
+    nudged: list[Moves], read: Callable[[Moves], np.ndarray], size: Callable[[Any], Any]
+) -> np.ndarray:
+    """Opposite nudges cancel in a smooth formula, and leave its rounding noise."""
+    less, plain, more = map(read, nudged)
+    noise = _typical(size(less + more - 2 * plain) / size(plain))
+    return np.asarray(np.fmax(SAME, _NOISES * noise))
 
 
 def _typical(by_step: np.ndarray) -> np.ndarray:
