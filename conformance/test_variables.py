@@ -25,12 +25,13 @@ from optconform.harness import (
 # Around the widths of vector registers, and some that leave a tail after any block size.
 SIZES = [(n,) for n in (1, 2, 3, 7, 8, 9, 17, 33, 64, 129, 1031, 4099)]
 BATCH_SIZES = (2, 3, 4, 8, 16, 24, 30, 32, 36, 48, 50, 64, 100, 110, 128)
+EACH_KERNEL = (Role.USUAL, Role.OWN_KERNELS)
 ODD_SHAPES = {"empty": (0,), "scalar": ()}
 RANKS = [(), (0,), (3, 0), (1, 1), (5, 5), (3, 515)]
 RANKS += [(2, 3, 4), (3, 1, 2, 2), (2, 1, 2, 1, 3), (2, 2, 1, 3, 2, 2)]
 
 
-@check("some sizes or ranks go wrong", modes=[Role.USUAL, Role.LIVE, Role.TRACED])
+@check("some sizes or ranks go wrong", modes=[*EACH_KERNEL, Role.TRACED])
 def test_sizes_and_ranks(case: Case) -> None:
     """Scalars, empty variables, odd lengths and high ranks all follow the rule, in one call."""
     case.assert_follows_reference(case.inputs.trial(SIZES + RANKS, case.few_steps))
@@ -52,8 +53,9 @@ def test_large_variables(case: Case) -> None:
 @check("a long list of variables goes wrong", paths=[Path.DENSE], modes=[Role.USUAL, Role.LIVE])
 def test_many_variables(case: Case) -> None:
     """Each of 260 variables of one shape has its own state, and all share one step count."""
-    # Compiling so many whole-tensor updates takes minutes, and another mode has them all.
-    is_slow = Role.TRACED in case.mode.roles and not is_elementwise(case.port.settings)
+    # Compiling so many updates takes seconds, or minutes if they are over whole tensors.
+    can_spare = case.also_runs_live or not is_elementwise(case.port.settings)
+    is_slow = Role.TRACED in case.mode.roles and can_spare
     case.assert_follows_reference(case.inputs.trial([(2,)] * (17 if is_slow else 260), 2))
 
 
@@ -61,7 +63,7 @@ def test_many_variables(case: Case) -> None:
     "a kernel goes wrong on its full blocks or at their borders",
     paths=[Path.DENSE],
     dtypes=[*FLOATS, "bfloat16"],
-    modes=[Role.USUAL, Role.LIVE],
+    modes=EACH_KERNEL,
 )
 def test_vector_blocks(case: Case) -> None:
     """Lengths that fill whole vectors, blocks and chunks follow the rule in every dtype."""
@@ -74,7 +76,7 @@ def test_vector_blocks(case: Case) -> None:
 @check(
     "an odd variable's place in the list goes wrong",
     paths=[Path.DENSE],
-    modes=[Role.USUAL, Role.LIVE],
+    modes=EACH_KERNEL,
     odd=lambda port: (
         [name for name, shape in ODD_SHAPES.items() if takes(port.settings, shape)]
         + ["gradientless"] * (Capability.MISSING_GRADIENTS in port.api.has)
@@ -85,16 +87,14 @@ def test_list_positions(case: Case, odd: str) -> None:
     case.builds_on(
         *["missing_gradients", "missing"] if odd == "gradientless" else ["sizes_and_ranks"]
     )
-    api = case.port.api
     # Every other place is odd. Then only one is: the last of a batch of any usual size.
-    lengths = (131, 131) if Capability.BATCHES in api.has else (3, 39)
-    lists = [(length, range(first, length, 2)) for first, length in enumerate(lengths)]
-    sizes = BATCH_SIZES if Capability.BATCHES in api.has else ()
-    lists += [(size + more, range(size - 1, size)) for size in sizes for more in (0, 1)]
-    for count, places in lists:
+    lengths, sizes = ((131, 131), BATCH_SIZES) if case.may_batch else ((3, 39), ())
+    lists = [(length, range(first, length, 2), 2) for first, length in enumerate(lengths)]
+    lists += [(size + more, range(size - 1, size), 1) for size in sizes for more in (0, 1)]
+    for count, places, steps in lists:
         shape = ODD_SHAPES.get(odd, (2,))
         trial = case.inputs.trial(
-            [shape if i in places else (2,) for i in range(count)], 2, zeroed_share=0
+            [shape if i in places else (2,) for i in range(count)], steps, zeroed_share=0
         )
         if odd == "gradientless":
             trial = trial.with_gradients(lambda _, i, g: None if i in places else g)  # noqa: B023

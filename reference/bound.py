@@ -14,7 +14,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from . import reductions
 from .precision import Format, Precision
-from .propagation import PROPAGATION, REORDERING_FACTOR, operate
+from .propagation import PROPAGATION, REORDERING_FACTOR, operate, operate_on_scalars
 
 # A float, an array or a `Bounded`: formulas do not know which.
 Value = Any
@@ -126,12 +126,12 @@ class Bounded(NDArrayOperatorsMixin):
         ufunc = _LOGICAL.get(ufunc, ufunc)
         if ufunc not in PROPAGATION:
             raise NoBound(f"np.{ufunc.__name__}")
-        values, errors = zip(*map(_split, operands))
-        is_scalar = _all_scalar(operands)
+        values, errors, is_scalar = _taken_apart(operands)
         # A power can go through the logarithm of its base, which is then a scalar too.
         narrow = _all_scalar(operands[:1]) if ufunc is np.power else is_scalar
         format = self.precision.scalars if narrow else self.precision.elements
-        return Bounded(*operate(ufunc, values, errors, format), self.precision, is_scalar)
+        value, error = (operate_on_scalars if is_scalar else operate)(ufunc, values, errors, format)
+        return Bounded(value, error, self.precision, is_scalar)
 
     def __array_function__(self, function: Any, types: Any, operands: Any, options: Any) -> Any:
         if function not in _FUNCTIONS:
@@ -171,6 +171,20 @@ def _rounding_of(number: float, format: Format) -> Value:
 
 def _split(operand: Value) -> tuple[Value, Value]:
     return (operand.value, operand.error) if isinstance(operand, Bounded) else (operand, 0.0)
+
+
+def _taken_apart(operands: Any) -> tuple[tuple[Value, ...], tuple[Value, ...], bool]:
+    """The values, the errors, and whether all are scalars. One loop, for it runs so often."""
+    values: tuple[Value, ...] = ()
+    errors: tuple[Value, ...] = ()
+    is_scalar = True
+    for x in operands:
+        if isinstance(x, Bounded):
+            values, errors = (*values, x.value), (*errors, x.error)
+            is_scalar = is_scalar and x.is_scalar
+        else:
+            values, errors = (*values, x), (*errors, 0.0)
+    return values, errors, is_scalar
 
 
 def _all_scalar(operands: Any) -> bool:

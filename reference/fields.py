@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import copy
 import dataclasses
+import functools
 import math
 from dataclasses import dataclass
 from typing import Any, Mapping, Sequence, TypeVar
@@ -132,19 +132,23 @@ def hyperparameters_of(rule: Any) -> dict[str, Hyperparameter]:
 
 
 def own_options_of(rule: Any) -> dict[str, OwnOption]:
-    specs = {field.name: field.metadata.get("optconform") for field in dataclasses.fields(rule)}
-    return {name: spec for name, spec in specs.items() if isinstance(spec, OwnOption)}
+    return dict(_declared(rule if isinstance(rule, type) else type(rule), OwnOption))
 
 
 def variants_of(rule: Any) -> dict[str, Variant]:
     """Variants of the formula itself come first."""
-    specs = {field.name: field.metadata.get("optconform") for field in dataclasses.fields(rule)}
-    variants = [(name, spec) for name, spec in specs.items() if isinstance(spec, Variant)]
+    variants = _declared(rule if isinstance(rule, type) else type(rule), Variant)
     return dict(sorted(variants, key=lambda item: "dense" not in item[1].shown_by))
+
+
+@functools.lru_cache(maxsize=1024)
+def _declared(rule: Any, kind: Any) -> list[tuple[str, Any]]:
+    specs = {field.name: field.metadata.get("optconform") for field in dataclasses.fields(rule)}
+    return [(name, spec) for name, spec in specs.items() if isinstance(spec, kind)]
 
 
 def with_values(rule: T, **values: Any) -> T:
     """Like `dataclasses.replace`, for values that a rule's validation would not recognise."""
-    twin = copy.copy(rule)
-    vars(twin).update(values)
+    twin = object.__new__(type(rule))
+    vars(twin).update(vars(rule), **values)
     return twin

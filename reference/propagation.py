@@ -21,13 +21,6 @@ Value = Any
 
 def operate(ufunc: np.ufunc, values: Any, errors: Any, format: Format) -> tuple[Value, Value]:
     """The result of one operation in `format`, and its error."""
-    # Zeros are not remembered, because a key would confuse their two signs.
-    if all(isinstance(x, (int, float)) for x in values + errors) and all(values):
-        return _operate_on_numbers(ufunc, values, errors, format)
-    return _operate(ufunc, values, errors, format)
-
-
-def _operate(ufunc: np.ufunc, values: Any, errors: Any, format: Format) -> tuple[Value, Value]:
     result = ufunc(*values)
     error = PROPAGATION[ufunc](result, *values, *errors)
     if ufunc not in ROUNDING:
@@ -35,8 +28,14 @@ def _operate(ufunc: np.ufunc, values: Any, errors: Any, format: Format) -> tuple
     return result, error + rounding(ufunc, values, result, error, format)
 
 
-# Most of a rule's operations are on its coefficients, which case after case works out alike.
-_operate_on_numbers = functools.lru_cache(maxsize=1 << 16)(_operate)
+_remembered = functools.lru_cache(maxsize=1 << 16)(operate)
+
+
+def operate_on_scalars(ufunc: np.ufunc, values: Any, errors: Any, format: Format) -> Any:
+    """A rule's coefficients are worked out alike in case after case."""
+    # Zeros are not remembered, because a key would confuse their two signs.
+    is_key = all(isinstance(x, (int, float)) for x in values + errors) and all(values)
+    return (_remembered if is_key else operate)(ufunc, values, errors, format)
 
 
 def rounding(
@@ -48,10 +47,10 @@ def rounding(
         # Ports multiply step by step, or go through exp and log.
         steps = abs(values[1]) + 2 * abs(np.log(size + format.floor))
         error = error + steps * format.unit * size
-    elif _any(inherited == 0):
-        short = np.frexp(result)[0] * 2**_EXACT_DIGITS % 1 == 0
+    elif not _all(inherited):
+        digits = np.frexp(result)[0] * 2**_EXACT_DIGITS
         in_range = (size >= format.smallest_normal) | (size == 0)
-        error = np.where((inherited == 0) & short & in_range, 0.0, error)
+        error = np.where((inherited == 0) & (digits == np.rint(digits)) & in_range, 0.0, error)
     overflows = size + inherited > format.largest
     return np.where(overflows, np.inf, error) if _any(overflows) else error
 
@@ -59,6 +58,12 @@ def rounding(
 def _any(flags: Value) -> bool:
     """Several times faster than np.any on the small arrays of a check."""
     return bool(np.count_nonzero(flags) if isinstance(flags, np.ndarray) else flags)
+
+
+def _all(values: Value) -> bool:
+    return bool(
+        np.count_nonzero(values) == values.size if isinstance(values, np.ndarray) else values
+    )
 
 
 def _quotient(result: Value, a: Value, b: Value, da: Value, db: Value) -> Value:

@@ -23,6 +23,7 @@ from .isolation import isolated, workers
 from .survey import SECONDS_TO_IMPORT, survey
 
 _DEFAULT_TIMEOUT = 60.0
+_NEEDLESS_PLUGINS = ("cacheprovider", "faulthandler", "threadexception", "unraisableexception")
 TARGET: dict[str, Any] = {
     "metavar": "TARGET",
     "help": "a name, module:attr or file.py:attr; module:* for every optimizer in it",
@@ -52,7 +53,7 @@ def run(options: argparse.Namespace) -> int:
         *("--pyargs", conformance.__name__, f"--impl={target}"),
         # The user's own pytest settings are for the user's own tests.
         *("-c", os.devnull, f"--rootdir={os.path.dirname(conformance.__file__)}", "--noconftest"),
-        *("-p", "no:cacheprovider", "-p", "no:faulthandler"),
+        *(word for plugin in _NEEDLESS_PLUGINS for word in ("-p", f"no:{plugin}")),
         *("-q", "--disable-warnings", "--max-worker-restart=60"),
         "--dist=load" if has_gateways else f"-n{workers()}",
         *spell(options, "impl-"),

@@ -105,6 +105,8 @@ class Role(enum.Enum):
     ORDINARY = enum.auto()
     # It can reach code of its own in a port.
     DISTINCT = enum.auto()
+    # It can hand a port's lists and blocks to other kernels than the usual mode does.
+    OWN_KERNELS = enum.auto()
     # The port's Python code runs on each step.
     UNTRACED = enum.auto()
     # An optimizer can be changed, copied and replaced between steps, at little cost.

@@ -14,6 +14,8 @@ from optconform.reference.fields import with_values
 from optconform.reference.precision import FORMATS, Precision
 
 from .errors import BlindCase, Departure, Violation
+from .fingerprints import Fingerprint
+from .recent import Recent
 from .rules import is_elementwise, shape_for
 from .trial import Gradient, Recording, Trial, is_missing, zeros_like
 
@@ -23,6 +25,7 @@ PrecisionOf = Callable[[str], Precision]
 # by the binary digits of the narrowest format: bfloat16, float16, or any wider one.
 _MUST_SEE = {8: 0.75, 11: 0.15}
 _MUST_SEE_OTHERWISE = 0.05
+_AGREED: Recent[None] = Recent(4096)
 
 
 @dataclass(frozen=True)
@@ -146,6 +149,13 @@ def require_agreement(
     recording: Recording, rule: Rule, precision: PrecisionOf = Precision.conforming
 ) -> None:
     """Raise `Mismatch` at the first step that leaves its bound."""
+    # Other modes, and other ways to the same state, often take the same steps bit for bit.
+    precisions = [precision(dtype) for dtype in sorted({w.dtype for w in recording.trial.weights})]
+    key = Fingerprint(recording.trial, recording.before, recording.after, rule, precisions)
+    _AGREED.get(key, lambda: _require_agreement(recording, rule, precision))
+
+
+def _require_agreement(recording: Recording, rule: Rule, precision: PrecisionOf) -> None:
     sharp = []
     for step in compare(recording, rule, precision):
         if step.outside.any():

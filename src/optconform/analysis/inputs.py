@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
+import operator
+import pickle
 import zlib
 from dataclasses import replace
-from typing import Any, Callable, Sequence
+from typing import Any, Callable, NamedTuple, Sequence, Tuple
 
 import numpy as np
 
@@ -13,6 +16,7 @@ from optconform.reference import Rule, SparseGradient
 from optconform.reference.precision import FORMATS
 from optconform.reference.settings import Settings
 
+from .recent import Recent
 from .rules import is_elementwise, shape_for
 from .trial import Gradient, Path, Trial, Weight
 
@@ -22,6 +26,24 @@ TWO_SHAPES = ((8, 4), (7,))
 # What a sparse gradient names, in turn. With "repeats", each names some rows several times.
 _ROW_PATTERNS = ("some", "most", "one", "some", "none", "most", "all", "some")
 _PULLING_STEPS = 24
+_MOST_NUMBERS_KEPT = 1_000_000
+
+# The weights, and their gradients by step. Trials share these arrays, so nothing may write to them.
+_Drawn = Tuple[Sequence[Weight], Sequence[Sequence[Gradient]]]
+_RECENT: Recent[tuple[_Drawn, Any]] = Recent(128)
+
+
+class _Order(NamedTuple):
+    """What to draw."""
+
+    shapes: tuple[tuple[int, ...], ...]
+    names: tuple[str, ...]
+    dtypes: tuple[str, ...]
+    exponents: tuple[float, float]
+    envelopes: tuple[float, ...]
+    steady: bool
+    zeroed_share: float
+    row_patterns: tuple[str, ...]
 
 
 class Inputs:
@@ -75,18 +97,50 @@ class Inputs:
         if self.path is not Path.DENSE:
             # A sparse gradient names rows that hold numbers.
             shapes = [shape for shape in shapes if shape and all(shape)]
+        order = _Order(
+            tuple(shape_for(self.settings, shape) for shape in shapes),
+            tuple(names or (f"layer_{i}/kernel" for i in range(len(shapes)))),
+            tuple(dtypes or [self.dtype] * len(shapes)),
+            (least, most),
+            tuple(envelopes),
+            steady,
+            zeroed_share,
+            tuple(row_patterns),
+        )
+        weights, gradients = self._drawn_once(order)
+        return Trial(replace(self.settings, **changes), list(weights), list(gradients))
+
+    def _drawn_once(self, order: _Order) -> _Drawn:
+        """Each mode, and each class of a library, asks for the same numbers."""
+        if sum(map(_size, order.shapes)) * len(order.envelopes) > _MOST_NUMBERS_KEPT:
+            return self._draw(order)
+        remembered = [
+            self._has_rule and self._remembers_weights(x) for x in sorted({*order.dtypes})
+        ]
+        key = (
+            order,
+            self.path,
+            self._has_rule,
+            *remembered,
+            pickle.dumps(self._random.get_state()),
+        )
+        drawn, state = _RECENT.get(key, lambda: (self._draw(order), self._random.get_state()))
+        self._random.set_state(state)
+        return drawn
+
+    def _draw(self, order: _Order) -> _Drawn:
         weights, columns = [], []
-        for i, shape in enumerate(shape_for(self.settings, shape) for shape in shapes):
-            name = names[i] if names else f"layer_{i}/kernel"
-            weight = self._weight(name, dtypes[i] if dtypes else self.dtype, shape, zeroed_share)
-            sizes = 2 ** self._random.permutation(np.linspace(least, most, weight.start.size))
-            patterns = itertools.islice(itertools.cycle(row_patterns), i, None)
+        for i, (shape, name, dtype) in enumerate(zip(order.shapes, order.names, order.dtypes)):
+            weight = self._weight(name, dtype, shape, order.zeroed_share)
+            exponents = self._random.permutation(np.linspace(*order.exponents, weight.start.size))
+            sizes, steady = 2 ** exponents.reshape(shape), order.steady
+            patterns = itertools.islice(itertools.cycle(order.row_patterns), i, None)
+            scaled = (sizes * envelope for envelope in order.envelopes)
             weights.append(weight)
-            scaled = (sizes.reshape(shape) * envelope for envelope in envelopes)
             columns.append(
                 [self._gradient(weight, x, steady, next(patterns), t) for t, x in enumerate(scaled)]
             )
-        return Trial(replace(self.settings, **changes), weights, list(zip(*columns)))
+        return weights, list(zip(*columns))
 
     @property
     def extreme_exponents(self) -> tuple[float, float]:
@@ -120,7 +174,7 @@ class Inputs:
         return values if self.path is Path.DENSE else SparseGradient(np.arange(len(values)), values)
 
     def _weight(self, name: str, dtype: str, shape: tuple[int, ...], zeroed_share: float) -> Weight:
-        size = int(np.prod(shape))
+        size = _size(shape)
         zeroed = (np.arange(size) % 2 < 2 * zeroed_share).reshape(shape)
         start = FORMATS[dtype].round(self._signed(0.25, 1, shape))
         if not self._has_rule:
@@ -160,6 +214,10 @@ class Inputs:
             copies = [2] * len(rows) if pattern == "some" else np.resize([3, 1, 4, 2], len(rows))
             rows = self._random.permutation(np.repeat(rows, copies))
         return np.asarray(rows)
+
+
+def _size(shape: tuple[int, ...]) -> int:
+    return functools.reduce(operator.mul, shape, 1)
 
 
 def _envelope(steps: int, falls_silent: bool) -> list[float]:

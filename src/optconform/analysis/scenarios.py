@@ -14,9 +14,14 @@ Scenario = Tuple[Event, ...]
 
 
 def pairs_from(first: Event, events: Sequence[Event], quiet_steps: int) -> Iterator[Scenario]:
-    """`first` and each event after it: before the first step, and again in mid-training."""
-    for second in events:
-        yield (first, second, *[STEP] * (1 + quiet_steps), first, second, STEP, STEP)
+    """`first` and each event after it: before the first step, and again in mid-training.
+
+    The rate is changed alone, as schedulers do. All other settings are changed in one go.
+    """
+    others = [x for x in events if x.action is Action.SET and x.field != "learning_rate"]
+    seconds = [[event] for event in events if event not in others]
+    for second in filter(None, [*seconds, others]):
+        yield (first, *second, *[STEP] * (1 + quiet_steps), first, *second, STEP, STEP)
 
 
 def drawn(events: Sequence[Event], seed: str, length: int, quiet_steps: int) -> Scenario:

@@ -142,10 +142,12 @@ class Recording:
     # Whatever took its last step. Only a script that tells the run again looks at that.
     source: Any = field(default=None, compare=False, repr=False)
 
+    @property
+    def latest(self) -> list[np.ndarray]:
+        return self.after[-1] if self.after else [weight.start for weight in self.trial.weights]
+
     def next_start(self) -> list[np.ndarray]:
-        weights = self.trial.weights
-        values = self.after[-1] if self.after else [weight.start for weight in weights]
-        return [np.where(weight.zeroed, 0.0, x) for weight, x in zip(weights, values)]
+        return [np.where(w.zeroed, 0.0, x) for w, x in zip(self.trial.weights, self.latest)]
 
     @property
     def has_moved(self) -> bool:

@@ -100,6 +100,18 @@ class Case:
         is_refused = dtype in self.port.api.unpromised_dtypes and not runs_in(self.port, dtype)
         return not is_refused and not replace(self.plan.conditions, dtype=dtype).obstacle
 
+    @property
+    def also_runs_live(self) -> bool:
+        modes = self.port.api.modes_for([Role.LIVE])
+        return any(not replace(self.plan.conditions, mode=mode).obstacle for mode in modes)
+
+    @property
+    def may_batch(self) -> bool:
+        """A class that was told to use none of its fast paths takes one weight at a time."""
+        flags, named = self.mode.arguments, self.port.builder.parameters
+        is_plain = not any(flags.values()) and all(name in named for name in flags)
+        return Capability.BATCHES in self.port.api.has and not is_plain
+
     def start(self, trial: Trial, **options: Any) -> Training:
         """Build a new optimizer and variables. The `options` are those of `Setup`."""
         setup = Setup(self.mode, **options)

@@ -179,11 +179,9 @@ def _require_settable(training: Training, names: Any) -> None:
 
 
 def _is_unchanged(first: np.ndarray, second: np.ndarray) -> bool:
-    return (
-        bool(np.allclose(first, second, 0, 0, equal_nan=True))
-        if first.shape == second.shape
-        else False
-    )
+    if first.shape != second.shape:
+        return False
+    return first.tobytes() == second.tobytes() or np.allclose(first, second, 0, 0, equal_nan=True)
 
 
 def _is_among(slot: np.ndarray, slots: list[np.ndarray]) -> bool:

@@ -32,6 +32,13 @@ def pytest_configure(config: pytest.Config) -> None:
         config.pluginmanager.register(Controller(config), "optconform-controller")
 
 
+def pytest_unconfigure(config: pytest.Config) -> None:
+    if hasattr(config, "workerinput") and config.pluginmanager.has_plugin("optconform-worker"):
+        from .cores import skip_teardown
+
+        skip_teardown()
+
+
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     check = getattr(metafunc.function, "optconform_check", None)
     if check is None:

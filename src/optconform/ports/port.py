@@ -62,6 +62,7 @@ class Port:
         self.not_offered = list(self.offer.absent)
         # What most checks build it with.
         self.settings = with_options(with_values(usual, **self.offer.absent), self.offer.standing)
+        self._variant_names = list(variants_of(with_options(self.settings, OPTIONS)))
         # The options that are on here, beyond the standing ones.
         self.options: tuple[Option, ...] = ()
         # What a port without a rule is found to need, and not to take. `habits` fills these in.
@@ -121,7 +122,7 @@ class Port:
             self.rule_name,
             self.api.name,
             self.built_as,
-            list(variants_of(with_options(self.settings, OPTIONS))),
+            self._variant_names,
             self._versions,
             self.offer.untried,
             self.against.label if self.against else None,

@@ -16,6 +16,7 @@ from ..adapters.base import Setup
 from ..adapters.calls import PortError
 from ..adapters.capabilities import Capability
 from ..analysis.errors import NotRun, SkipKind, Violation
+from ..analysis.fingerprints import Fingerprint
 from ..analysis.inputs import Inputs
 from ..analysis.results import Problem
 from ..analysis.trial import Path, Trial
@@ -42,7 +43,15 @@ def refusal(conditions: Conditions, trial: Trial, setup: Setup) -> NotRun | Prob
     path = Path.DENSE if Capability.DENSE in asked else conditions.path
     # A layout or a complex view means something only for the trial's own shapes.
     shapes = [w.shape for w in trial.weights] if setup.layout or setup.through else [(8, 4)]
-    plain = Inputs(trial.settings, conditions.dtype, path, "refusal").trial(shapes, steps=1)
+    key = Fingerprint(trial.settings, conditions.dtype, path, shapes, optional, setup)
+    if key not in port.known:
+        plain = Inputs(trial.settings, conditions.dtype, path, "refusal").trial(shapes, steps=1)
+        port.known[key] = _refusal_of(port, plain, setup, optional)
+    refused: NotRun | Problem | None = port.known[key]
+    return refused
+
+
+def _refusal_of(port: Port, plain: Trial, setup: Setup, optional: bool) -> NotRun | Problem | None:
     try:
         with port.start(plain, setup) as training:
             return _refusal_of_first_step(training) if optional else None

@@ -70,15 +70,16 @@ class Training:
     def zeroed(self, values: Sequence[np.ndarray]) -> list[np.ndarray]:
         """Set to zero those elements of the weights that start each step there."""
         weights = self.recording.trial.weights
+        if not any(np.count_nonzero(weight.zeroed) for weight in weights):
+            return list(values)
         before = [np.where(weight.zeroed, 0.0, x) for weight, x in zip(weights, values)]
-        if any(weight.zeroed.any() for weight in weights):
-            self.adapter.write(before)
+        self.adapter.write(before)
         return before
 
     def advance(self, steps: int = 1, update_op: int = 0) -> Training:
         trial, recording = self.recording.trial, self.recording
         for step in range(len(recording.after), len(recording.after) + steps):
-            before = self.zeroed(recording.next_start())
+            before = self.zeroed(recording.latest)
             if self.setup.rate in _SET_EACH_STEP:
                 self.do("set_rate", float(trial.settings.learning_rate(step)))
             self.step(step, trial.steps[step], update_op)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import pickle
 from pathlib import Path
@@ -14,8 +15,9 @@ import optax
 from ...analysis.trial import Gradient, Trial
 from .. import base
 from ..calls import calling
-from . import JIT, devices
+from . import JIT, compiling, devices
 
+_FEW_SHAPES = 4
 _SCRIPT = """\
 {x64}def train(steps):
     def arrays(values):
@@ -61,10 +63,6 @@ def restore(self, weights, leaves):
 }
 
 
-def _needs_x64(trial: Trial) -> bool:
-    return any(weight.dtype == "float64" for weight in trial.weights)
-
-
 def _to_float64(arrays: Sequence[Any]) -> list[np.ndarray]:
     return [_as_numbers(array).astype(np.float64) for array in arrays]
 
@@ -77,9 +75,8 @@ def _as_numbers(array: Any) -> np.ndarray:
 class OptaxAdapter(base.Adapter):
     def __init__(self, build: base.Build, trial: Trial, setup: base.Setup) -> None:
         self._device = devices.named(base.device_name(setup))
-        # Without this JAX quietly narrows float64; with it, float32 runs unlike its users'.
-        self._had_x64 = jax.config.jax_enable_x64
-        jax.config.update("jax_enable_x64", _needs_x64(trial))
+        self._scopes = contextlib.ExitStack()
+        self._scopes.enter_context(compiling.configured(trial, self._device))
         self._dtypes = [jax.numpy.dtype(weight.dtype) for weight in trial.weights]
         self._weights = self._arrays([weight.start for weight in trial.weights])
         self._build, self._trial, self._setup = build, trial, setup
@@ -92,10 +89,22 @@ class OptaxAdapter(base.Adapter):
     def renew(self) -> None:
         self.optimizer = self._build(**base.tabulate_schedules(self._trial, self._look_up))
         with jax.default_device(self._device), calling("`init`"):
-            state = self.optimizer.init(self._weights)
+            state = self._first_state()
         self._state = self._placed_state(state)
         apply = functools.partial(self._apply, self.optimizer)
-        self._update = jax.jit(apply) if self._setup.mode.name == JIT.name else apply
+        self._update = compiling.jit(apply, self._device) if self._is_compiled else apply
+
+    @property
+    def _is_compiled(self) -> bool:
+        return self._setup.mode.name == JIT.name
+
+    def _first_state(self) -> Any:
+        # Run op by op, `init` compiles once for each shape. But it need not be traceable.
+        has_many = len({x.shape for x in self._weights}) > _FEW_SHAPES
+        if has_many and self._is_compiled and not self._setup.sharding:
+            with contextlib.suppress(Exception):
+                return compiling.jit(self.optimizer.init, self._device)(self._weights)
+        return self.optimizer.init(self._weights)
 
     @staticmethod
     def _look_up(table: np.ndarray, step: Any) -> Any:
@@ -190,4 +199,4 @@ class OptaxAdapter(base.Adapter):
         return ("OptaxRun", options) if base.is_plain(self._setup) else None
 
     def close(self) -> None:
-        jax.config.update("jax_enable_x64", self._had_x64)
+        self._scopes.close()

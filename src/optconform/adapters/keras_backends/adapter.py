@@ -77,10 +77,9 @@ class KerasAdapter(base.Adapter):
         self._device = devices.spelled(base.device_name(setup))
         self._open = contextlib.ExitStack()
         if self._is_jax:
-            # Without this JAX quietly narrows float64; with it, float32 runs unlike its users'.
-            config, option = self._backend.config, "jax_enable_x64"
-            self._open.callback(config.update, option, getattr(config, option))
-            config.update(option, any(weight.dtype == "float64" for weight in trial.weights))
+            from ..jax_optax.compiling import configured
+
+            self._open.enter_context(configured(trial, self._place))
         try:
             with keras.device(self._device):
                 self._variables = list(map(self._variable, trial.weights))

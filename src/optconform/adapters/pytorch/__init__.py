@@ -42,7 +42,7 @@ def _seed(seed: int, device: str | None) -> None:
     (torch if device else torch.default_generator).manual_seed(seed)
 
 
-_EACH = frozenset({Role.ORDINARY, Role.DISTINCT, Role.UNTRACED, Role.LIVE})
+_EACH = frozenset({Role.ORDINARY, Role.DISTINCT, Role.OWN_KERNELS, Role.UNTRACED, Role.LIVE})
 LOOP = Mode(
     "loop", _EACH | {Role.USUAL, Role.FASTEST}, arguments={"foreach": False, "fused": False}
 )

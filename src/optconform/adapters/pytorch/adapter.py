@@ -30,6 +30,7 @@ class TorchAdapter(base.Adapter):
         self._device = self._device_for(setup)
         self._build, self._trial, self._setup = build, trial, setup
         self._dtypes = [getattr(torch, weight.dtype) for weight in trial.weights]
+        self._is_complex = Capability.COMPLEX in setup.through
         self._parameters = self._make_parameters()
         self._found_keys: groups.GroupKeys | None = None
         self._steps = 0
@@ -54,9 +55,7 @@ class TorchAdapter(base.Adapter):
 
     def _tensor(self, values: np.ndarray, dtype: Any) -> Any:
         tensor = torch.tensor(values, dtype=dtype, device=self._device)
-        return (
-            torch.view_as_complex(tensor) if Capability.COMPLEX in self._setup.through else tensor
-        )
+        return torch.view_as_complex(tensor) if self._is_complex else tensor
 
     def renew(self) -> None:
         setup, rate = self._setup, base.first_rate(self._trial)

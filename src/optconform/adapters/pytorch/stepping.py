@@ -112,8 +112,10 @@ def compiling(is_on: bool) -> ContextManager[Any]:
 @contextlib.contextmanager
 def default_dtype(name: str | None) -> Iterator[None]:
     previous = torch.get_default_dtype()
-    torch.set_default_dtype(getattr(torch, name) if name else previous)
+    if name:
+        torch.set_default_dtype(getattr(torch, name))
     try:
         yield
     finally:
-        torch.set_default_dtype(previous)
+        if torch.get_default_dtype() is not previous:
+            torch.set_default_dtype(previous)
