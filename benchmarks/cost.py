@@ -1,6 +1,7 @@
-"""What the suite costs, as multiples of `import tensorflow`: python benchmarks/cost.py
+"""What the suite costs, as ratios within one run: python -m benchmarks.cost [WORD ...]
 
-It needs Linux, for /proc, and pytorch-optimizer. It is meant for two cores.
+Words choose the jobs whose labels hold one of them. It is meant for two cores, and needs Linux,
+TensorFlow, PyTorch, optax and pytorch-optimizer.
 """
 
 from __future__ import annotations
@@ -9,37 +10,59 @@ import contextlib
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 from typing import NamedTuple
 
-IMPORT = ["-c", "import tensorflow"]
-SUITE = ["-m", "pytest", "--pyargs", "optconform.conformance", "--noconftest", "-n", "2"]
-V1_ADAM = "tensorflow.compat.v1.train:AdamOptimizer"
-ONE_STEP = [
-    "-c",
-    "import torch; p = torch.ones(2); p.grad = torch.ones(2); torch.optim.AdamW([p]).step()",
-]
-ADAMW = ["-m", "optconform", "check", "torch.optim:AdamW"]
+# The units. The first two import a framework, build the optimizer and take one step.
+TORCH = "import torch; x = torch.ones(2); x.grad = torch.ones(2); torch.optim.AdamW([x]).step()"
+OPTAX = (
+    "import jax, optax; x, adamw = jax.numpy.ones(2), optax.adamw(0.1); "
+    "optax.apply_updates(x, adamw.update(x, adamw.init(x), x)[0]).block_until_ready()"
+)
+TENSORFLOW = "import tensorflow"
 
-# Each with the most that it may cost.
+COMMAND = ["-m", "optconform"]
+SUITE = ["-m", "pytest", "--pyargs", "optconform.conformance", "--noconftest"]
+ADAMW = "check torch.optim:AdamW -n2"
+
+
+class Job(NamedTuple):
+    """`words` follow `optconform`, or else `pytest`. A short job is run several times."""
+
+    words: str
+    unit: str
+    ceiling: float
+    runs: int = 1
+    program: list[str] = COMMAND
+
+
 JOBS = [
-    ("`identify`", 3, ["-m", "optconform", "identify", V1_ADAM]),
-    ("One rule of one port: v1 Adam", 12, ["-m", "optconform", "check", "v1", "--rule=adam"]),
-    (
-        "`identify 'pytorch_optimizer:*'`",
-        30,
-        ["-m", "optconform", "identify", "pytorch_optimizer:*"],
-    ),
-    ("All of `fused`, strict, `-n 2`", 45, [*SUITE, "--impl=fused", "--impl-strict"]),
+    Job(ADAMW, TORCH, 3, runs=5),
+    Job(f"{ADAMW} --ranks=2", TORCH, 6),
+    Job("check optax:adamw -n2", OPTAX, 7, runs=3),
+    Job("identify tensorflow.compat.v1.train:AdamOptimizer", TENSORFLOW, 3),
+    Job("check v1 --rule=adam -n2", TENSORFLOW, 12),
+    Job("--impl=fused --impl-strict -n2", TENSORFLOW, 36, program=SUITE),
+    Job("check pytorch_optimizer:* -n2", TORCH, 100),
 ]
+# Some classes with a rule, and some without.
+LIBRARY = """
+import torch
+
+for i in range({copies}):
+    for base in (torch.optim.Adamax, torch.optim.ASGD):
+        name = f"Copy{{i}}Of{{base.__name__}}Class"
+        globals()[name] = type(name, (base,), {{"__module__": __name__}})
+del base
+"""
 
 
 class Cost(NamedTuple):
     seconds: float
-    # The most in any one process. Leaked XLA compiles end a process at 65,530 mappings.
+    # The most in any one process.
     megabytes: float
-    mappings: int
 
 
 def family(pid: int) -> list[int]:
@@ -49,7 +72,7 @@ def family(pid: int) -> list[int]:
 
 
 def measure(arguments: list[str]) -> Cost:
-    started, megabytes, mappings = time.perf_counter(), 0.0, 0
+    started, megabytes = time.perf_counter(), 0.0
     quiet = subprocess.DEVNULL
     process = subprocess.Popen([sys.executable, *arguments], stdout=quiet, stderr=quiet)
     while process.returncode is None:
@@ -58,39 +81,54 @@ def measure(arguments: list[str]) -> Cost:
             for pid in family(process.pid):
                 peak = Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]
                 megabytes = max(megabytes, int(peak) / 1024)
-                mappings = max(mappings, Path(f"/proc/{pid}/maps").read_text().count("\n"))
         with contextlib.suppress(subprocess.TimeoutExpired):
             process.wait(1)
-    # 1 is a verdict, on a library that has a fault.
-    if (
-        process.returncode > ("identify" in arguments or "torch.optim:AdamW" in arguments)
-        or process.returncode < 0
-    ):
+    # From `check`, 1 is the verdict on a port that has a fault.
+    if process.returncode not in ((0, 1) if "check" in arguments else (0,)):
         raise SystemExit(f"python {' '.join(arguments)} exits with {process.returncode}")
-    return Cost(time.perf_counter() - started, megabytes, mappings)
+    return Cost(time.perf_counter() - started, megabytes)
 
 
-def added_by_ranks() -> str:
-    """In processes that import PyTorch, build the optimizer and take one step."""
-    unit = statistics.median(measure(ONE_STEP).seconds for _ in range(3))
-    without, on_ranks = (measure([*ADAMW, *more]).seconds for more in ([], ["--ranks=2"]))
-    return f"`--ranks 2` adds {(on_ranks - without) / unit:.1f} of {unit:.1f} s, and may add 3."
+def row(job: Job) -> str:
+    """A shared machine's speed drifts, so the unit is timed before, between and after the runs."""
+
+    def units(count: int) -> list[float]:
+        return [measure(["-c", job.unit]).seconds for _ in range(count)]
+
+    # The first only fills the file cache.
+    times, costs = units(3)[1:], []
+    for _ in range(job.runs):
+        costs.append(measure([*job.program, *job.words.split()]))
+        times += units(1)
+    unit = statistics.median(times + units(1))
+    seconds, megabytes = map(statistics.median, zip(*costs))
+    figures = f"{seconds:.0f} s | {unit:.1f} s | {seconds / unit:.1f} | {job.ceiling}"
+    return f"| `{job.words}` | {figures} | {megabytes / 1024:.1f} GB |"
 
 
-def main() -> None:
-    imports, costs = [], []
-    for _, _, arguments in JOBS:
-        imports += [measure(IMPORT).seconds for _ in range(3)]
-        costs.append(measure(arguments))
-    unit = statistics.median(imports)
-    print(f"`import tensorflow` takes {unit:.1f} s.\n")
-    print("| Job | Time | In imports | At most | Largest process | Memory mappings |")
+def growth() -> str:
+    costs = []
+    for copies in (1, 10):
+        with tempfile.TemporaryDirectory() as folder:
+            file = Path(folder, "library.py")
+            file.write_text(LIBRARY.format(copies=copies))
+            costs.append(measure([*COMMAND, "check", f"{file}:Copy*", "-n2"]))
+    seconds, megabytes = (many / few for few, many in zip(*costs))
+    return f"20 classes take {seconds:.1f} times as long as 2, in {megabytes:.1f} times the memory."
+
+
+def main(*words: str) -> None:
+    def is_chosen(label: str) -> bool:
+        return not words or any(word in label for word in words)
+
+    print("| Job | Time | Unit | In units | At most | Largest process |")
     print("|---" * 6 + "|")
-    for (label, ceiling, _), (seconds, megabytes, mappings) in zip(JOBS, costs):
-        figures = f"{seconds:.0f} s | {seconds / unit:.1f} | {ceiling} | {megabytes:,.0f} MB"
-        print(f"| {label} | {figures} | {mappings:,} |")
-    print(f"\n{added_by_ranks()}")
+    for job in JOBS:
+        if is_chosen(job.words):
+            print(row(job), flush=True)
+    if is_chosen("growth"):
+        print(f"\n{growth()}")
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

@@ -61,5 +61,10 @@ class Report:
         """`assert optconform.check(...)` must not pass for a faulty optimizer."""
         return self.conforms
 
+    def text(self, verbose: bool = False) -> str:
+        """What `optconform check` prints, and with `verbose` what `-v` adds."""
+        width = shutil.get_terminal_size((130, 0)).columns
+        return terminal.render(self._report, width, in_full=verbose)
+
     def __repr__(self) -> str:
-        return terminal.render(self._report, shutil.get_terminal_size((130, 0)).columns)
+        return self.text()

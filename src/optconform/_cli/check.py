@@ -40,6 +40,13 @@ def add_commands(commands: Any) -> None:
     )
     parser.add_argument("target", **TARGET)
     add_options(parser.add_argument, "")
+    parser.add_argument(
+        "-v",
+        "--verbose",
+        action="count",
+        default=0,
+        help="show every hazard and reason in full; -vv lists each case too",
+    )
     parser.set_defaults(run=run, impl_timeout=_DEFAULT_TIMEOUT, impl_memo=None)
 
 
@@ -54,7 +61,9 @@ def run(options: argparse.Namespace) -> int:
         # The user's own pytest settings are for the user's own tests.
         *("-c", os.devnull, f"--rootdir={os.path.dirname(conformance.__file__)}", "--noconftest"),
         *(word for plugin in _NEEDLESS_PLUGINS for word in ("-p", f"no:{plugin}")),
-        *("-q", "--disable-warnings", "--max-worker-restart=60"),
+        *("--disable-warnings", "--max-worker-restart=60", "-o", "console_output_style=classic"),
+        "-v" if options.verbose > 1 else "-q",
+        *(["--impl-in-full"] if options.verbose else []),
         "--dist=load" if has_gateways else f"-n{workers()}",
         *spell(options, "impl-"),
         *options.extra,
@@ -92,16 +101,12 @@ def _pytest(arguments: list[str]) -> int | None:
     """pytest's exit codes differ with -x and -n, so the report decides. None if a worker died."""
     import pytest
 
-    controllers = []
+    from .watching import Watcher
 
-    class Watcher:
-        def pytest_unconfigure(self, config: Any) -> None:
-            controllers.append(config.pluginmanager.get_plugin("optconform-controller"))
-
-    status, codes = pytest.main(arguments, plugins=[Watcher()]), pytest.ExitCode
-    for controller in filter(None, controllers):
-        if controller.died_while_loading:
-            return None
-        if controller.report and status not in (codes.USAGE_ERROR, codes.INTERNAL_ERROR):
-            return controller.report.verdict.exit_code or (0 if status == codes.OK else 2)
+    watcher, codes = Watcher(), pytest.ExitCode
+    status, controller = pytest.main(arguments, plugins=[watcher]), watcher.controller
+    if controller and controller.died_while_loading:
+        return None
+    if controller and controller.report and status not in (codes.USAGE_ERROR, codes.INTERNAL_ERROR):
+        return int(controller.report.verdict.exit_code or (0 if status == codes.OK else 2))
     return 2

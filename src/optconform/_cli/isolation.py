@@ -111,6 +111,9 @@ class Isolated:
     def _ended(self, how: str, detail: str) -> TargetError:
         doing = self._call.doing.decode()
         self._stop()
+        if self._is_shown and sys.stderr.isatty():
+            # Its progress bar had hidden the cursor.
+            print("\x1b[?25h", file=sys.stderr)
         kind = TargetError if doing in ("", IMPORTING, CONSTRUCTING) else Crash
         return kind(f"the port {how}{f' in {doing}' if kind is Crash else ''}: {detail}")
 

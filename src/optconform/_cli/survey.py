@@ -6,17 +6,16 @@ import contextlib
 import itertools
 import os
 import queue
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from typing import Union
 
 from optconform.analysis.errors import TargetError
-from optconform.analysis.results import NO_RULE, LeftOut
+from optconform.analysis.results import LeftOut
 from optconform.plugin.cores import sharing_environment
 from optconform.ports.identification import Identification, identification_of
 from optconform.ports.selection import Selection, name_of
 from optconform.ports.targets import load_member, members_for
-from optconform.report.text import printable
+from optconform.report.progress import progress_bar
 
 from .isolation import Isolated, workers
 
@@ -42,11 +41,12 @@ def survey(
             member = LeftOut.of(target, error)
         finally:
             idle.put(process)
-        result = member.result if isinstance(member, LeftOut) else member.rule or NO_RULE
-        sys.stderr.write(printable(f"[{next(done)}/{len(targets)}] {member.name}: {result}") + "\n")
+        show(next(done) / len(targets))
         return member
 
     with ThreadPoolExecutor(workers()) as threads, contextlib.ExitStack() as stack:
+        show = stack.enter_context(progress_bar("Identifying"))
+        show(0)
         processes = [stack.enter_context(contextlib.closing(Isolated())) for _ in range(workers())]
         for process in processes:
             idle.put(process)

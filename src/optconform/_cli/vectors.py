@@ -55,7 +55,8 @@ def verify(options: argparse.Namespace) -> int:
     vectors = reading.read(options.file, rule, with_sparse=not options.unsupported)
     command = ["optconform", *sys.argv[1:]]
     report = verification.verify(vectors, assignments(options.impl_variant), command)
-    print(terminal.render(report, shutil.get_terminal_size((130, 0)).columns, sys.stdout.isatty()))
+    width = shutil.get_terminal_size((130, 0)).columns
+    print(terminal.render(report, width, sys.stdout.isatty(), in_full=True))
     if options.impl_json:
         files.write_json(options.impl_json, document.render(report))
     return report.verdict.exit_code

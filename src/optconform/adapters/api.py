@@ -76,6 +76,8 @@ class Api:
     counts_skipped_steps: bool = False
     # Whether its libraries also export links of a chain, which leave the sign to a later link.
     has_links: bool = False
+    # The hazard checks that the framework's own Adam fails. A report says those in a line each.
+    stock_hazards: tuple[str, ...] = ()
     # What plays its recipes, named as the adapter is.
     trainer: str | None = None
     # What runs its ranks, and the cases that those add.

@@ -6,7 +6,7 @@ import collections
 import math
 import re
 from dataclasses import dataclass, field
-from typing import Callable, Iterator, Sequence
+from typing import Callable, Iterator, NamedTuple, Sequence
 
 from .results import CaseResult, Outcome, Problem
 
@@ -30,11 +30,14 @@ class Finding:
     cases: Sequence[str]
     # The case that speaks for all of them.
     lead: CaseResult = field(repr=False, compare=False)
+    # It is a hazard that the framework's own optimizers have too.
+    is_as_stock: bool = field(repr=False, compare=False)
 
     @classmethod
     def of(cls, lead: CaseResult, cause: str | None, results: Sequence[CaseResult]) -> Finding:
         said = lead.outcome.level, lead.check, _problem(lead).headline, _problem(lead).detail
-        return cls(lead.port.name, *said, cause, [result.name for result in results], lead)
+        names, is_as_stock = [x.name for x in results], any(x.is_as_stock for x in results)
+        return cls(lead.port.name, *said, cause, names, lead, is_as_stock)
 
     @property
     def checks(self) -> list[str]:
@@ -49,10 +52,17 @@ def findings_in(results: Sequence[CaseResult]) -> list[Finding]:
     """Faults come first, and among them the largest errors."""
     found: list[Finding] = []
     for outcome in (Outcome.FAILED, Outcome.ERROR, Outcome.KNOWN_FAILURE, Outcome.HAZARD):
-        findings = _grouped([result for result in results if result.outcome is outcome])
-        faults = outcome is Outcome.FAILED
-        found += sorted(findings, key=lambda f: -_magnitude(f.lead)) if faults else findings
+        groups = list(_grouped([result for result in results if result.outcome is outcome]))
+        if outcome is Outcome.FAILED:
+            groups = sorted(_joined(groups, results), key=lambda group: -_magnitude(group.lead))
+        found += [Finding.of(*group) for group in groups]
     return found
+
+
+class _Group(NamedTuple):
+    lead: CaseResult
+    cause: str | None
+    results: list[CaseResult]
 
 
 def _problem(result: CaseResult) -> Problem:
@@ -66,7 +76,7 @@ def _magnitude(result: CaseResult) -> int:
     return math.ceil(math.log(max(deviation.size, 1e-30), 100)) if deviation else 0
 
 
-def _grouped(results: list[CaseResult]) -> Iterator[Finding]:
+def _grouped(results: list[CaseResult]) -> Iterator[_Group]:
     """The earliest case takes along all that its cause explains."""
     while results:
         first = results[0]
@@ -75,9 +85,41 @@ def _grouped(results: list[CaseResult]) -> Iterator[Finding]:
         group = list(filter(_shares_root_with(first, cause, results), results))
         taken = set(map(id, group))
         results = [result for result in results if id(result) not in taken]
-        yield Finding.of(
+        yield _Group(
             max(group, key=_magnitude) if first.outcome is Outcome.FAILED else first, cause, group
         )
+
+
+def _joined(groups: list[_Group], every: Sequence[CaseResult]) -> list[_Group]:
+    """A group that has no explanation of its own goes with another that accounts for it."""
+    for group in list(groups):
+        problem, others = _problem(group.results[0]), [x for x in groups if x is not group]
+        roots = (x for x in others if _accounts_for(x.results, group.results[0], every))
+        root = None if group.cause or problem.trigger else next(roots, None)
+        if root:
+            root.results.extend(group.results)
+            groups = others
+    return groups
+
+
+def _accounts_for(
+    root: Sequence[CaseResult], follower: CaseResult, every: Sequence[CaseResult]
+) -> bool:
+    """A check that it builds on fails alike, or the same is said of the same conditions."""
+    problem = _problem(follower)
+    run_alike = {result.check for result in every if result.mode == follower.mode}
+    for result in (x for x in root if _problem(x).raised == problem.raised):
+        is_alike = result.mode == follower.mode or result.check not in run_alike
+        if is_alike and result.check in follower.foundations and result.path is follower.path:
+            return True
+        is_said_alike = problem.deviation and _problem(result).headline == problem.headline
+        if is_said_alike and _place(result) == _place(follower):
+            return True
+    return False
+
+
+def _place(result: CaseResult) -> tuple[object, ...]:
+    return result.path, result.dtype, result.mode
 
 
 def _shares_root_with(
@@ -117,12 +159,12 @@ def _unexplained_like(
     own = [r for r in unexplained if r.check == first.check or (r.is_basic and first.is_basic)]
     own = [r for r in own if abs(_magnitude(r) - _magnitude(first)) <= 1]
     largest = max(map(_magnitude, own))
-    places = {(r.path, r.dtype, r.mode) for r in own if r.is_basic}
+    places = {_place(r) for r in own if r.is_basic}
     followers = [
         r
         for r in unexplained
         if _magnitude(r) <= largest + (largest < -1)
-        and (first.variants_are_nearest or (r.path, r.dtype, r.mode) in places)
+        and (first.variants_are_nearest or _place(r) in places)
     ]
     members = set(map(id, own + followers))
     return lambda other: id(other) in members

@@ -18,7 +18,7 @@ from optconform.reference.settings import Settings
 
 from .recent import Recent
 from .rules import is_elementwise, shape_for
-from .trial import Gradient, Path, Trial, Weight
+from .trial import UNLISTED, Gradient, Path, Trial, Weight
 
 # For checks in which it can matter which variable is first, or that rows are single numbers.
 TWO_SHAPES = ((8, 4), (7,))
@@ -67,6 +67,8 @@ class Inputs:
         self.settings = settings
         self.dtype = dtype
         self.path = path
+        # The only variable that is to be stepped, if not all are.
+        self.alone: int | None = None
         # RandomState's streams are frozen, so a seed means the same in every NumPy.
         self._random = np.random.RandomState(zlib.crc32(f"{seed} {dtype} {path.value}".encode()))
 
@@ -108,7 +110,10 @@ class Inputs:
             tuple(row_patterns),
         )
         weights, gradients = self._drawn_once(order)
-        return Trial(replace(self.settings, **changes), list(weights), list(gradients))
+        trial = Trial(replace(self.settings, **changes), list(weights), list(gradients))
+        if self.alone is None:
+            return trial
+        return trial.with_gradients(lambda _, i, g: g if i == self.alone else UNLISTED)
 
     def _drawn_once(self, order: _Order) -> _Drawn:
         """Each mode, and each class of a library, asks for the same numbers."""

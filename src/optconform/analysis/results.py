@@ -202,6 +202,10 @@ class CaseResult:
     variants_are_nearest: bool = False
     # The port is known to have kept its state in 8 bits or fewer here.
     ran_packed: bool = False
+    # Words for the plainer checks whose failure would account for this one's.
+    foundations: Sequence[str] = ()
+    # It has a hazard that the framework's own optimizers have too.
+    is_as_stock: bool = False
     # Measurements, on which no verdict rests.
     figures: Mapping[str, float] = field(default_factory=dict)
 

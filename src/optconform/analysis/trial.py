@@ -160,9 +160,8 @@ class Recording:
 
     def moves(self, variable: int) -> np.ndarray:
         """Each step of one variable."""
-        before, after = (np.array([x[variable] for x in xs]) for xs in (self.before, self.after))
         with np.errstate(invalid="ignore"):
-            return np.asarray(after - before)
+            return np.array([b[variable] - a[variable] for a, b in zip(self.before, self.after)])
 
     def is_like(self, other: Recording, exactly: bool = False) -> bool:
         """Whether two recordings of one trial are the same: `exactly`, or but for rounding."""

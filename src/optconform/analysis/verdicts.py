@@ -106,6 +106,10 @@ class Verdicts:
         return sum(len(port.cases) for port in self.ports)
 
     @property
+    def is_of_a_library(self) -> bool:
+        return self.extent.left_out is not None
+
+    @property
     def complete(self) -> bool:
         return self.extent.finished and self.cases == self.extent.all_cases
 

@@ -46,6 +46,7 @@ class Case:
         changed = {plan.setting.field: plan.setting.value} if plan.setting else {}
         self.seed = f"{plan.seed} {plan.check.name} {' '.join(plan.own_axes)}"
         self.inputs = inputs_for(plan.port, plan.dtype, plan.path, self.seed, **changed)
+        self.inputs.alone = plan.alone
         self.started: list[tuple[Trial, Setup]] = []
         # It ends in this if nothing else goes wrong.
         self.hazard: Told | None = None

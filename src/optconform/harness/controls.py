@@ -15,6 +15,7 @@ from ..analysis.comparison import Mismatch
 from ..analysis.errors import BlindCase, NotRun, Violation
 from ..analysis.inputs import TWO_SHAPES
 from ..analysis.results import Problem
+from ..analysis.rules import is_elementwise
 from ..analysis.trial import Path, Trial
 from ..ports.probing import inputs_for
 from .case import Case
@@ -24,6 +25,7 @@ from .declaration import BASIC_HEADLINES, FREE_RUNNING
 MOST_STEPS_TO_REPEAT = 50
 # A control whose error is less than this share of the case's does not account for it.
 _LEAST_SHARE = 0.01
+_MIXED_UP = "a weight gets another's settings, as through a shared cache; alone it is right"
 
 
 class _Control(NamedTuple):
@@ -49,6 +51,20 @@ def controlled(case: Case, mismatch: Mismatch, problem: Problem) -> Problem:
     if _is_staged(case) and (plain_error(case, mismatch.recording.trial) or 0) > least:
         headline = "plain steps on these inputs depart from the rule"
         return replace(problem, headline=headline, trigger=headline)
+    return with_mixed_up_settings(case, mismatch, problem)
+
+
+def with_mixed_up_settings(case: Case, mismatch: Mismatch, problem: Problem) -> Problem:
+    """With this cause, if settings differ between steps or weights, and a lone weight is right."""
+    trial = mismatch.recording.trial
+    is_varied = (trial.changes or trial.settings.lr_multiplier) and len(trial.weights) > 1
+    can_part = case.port.api.knows(case.mode, [Capability.MISSING_GRADIENTS])
+    if problem.causes or not (is_varied and can_part and is_elementwise(trial.settings)):
+        return problem
+    plan = replace(case.plan, alone=mismatch.variable)
+    with Case(plan) as lone, contextlib.suppress(PortError, Violation, NotRun, BlindCase):
+        plan.check.function(lone, **plan.extras)
+        return replace(problem, causes=[_MIXED_UP])
     return problem
 
 

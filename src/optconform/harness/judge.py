@@ -68,7 +68,14 @@ def _run(plan: Plan, result: CaseResult, with_script: bool) -> CaseResult:
             ending = skip
         except (Violation, PortError) as error:
             ending = _ending(case, error, with_script)
-    return replace(result.ended(ending), ran_packed=case.ran_packed, figures=case.figures)
+    is_checks_own = isinstance(ending, Problem) and ending.headline == plan.check.headline
+    return replace(
+        result.ended(ending),
+        ran_packed=case.ran_packed,
+        figures=case.figures,
+        foundations=case.foundations,
+        is_as_stock=is_checks_own and plan.check.name in plan.port.api.stock_hazards,
+    )
 
 
 def _as_told(told: Told) -> Problem:
@@ -89,7 +96,12 @@ def _ending(case: Case, error: Violation | PortError, with_script: bool) -> Prob
         if error.remedy or case.plan.is_on_ranks:
             return _as_told(error)
         skip = _unmodelled(case, error.error) or _excuse(case, error.error)
-        return skip or _with_script(case, error.error, _as_told(error), with_script)
+        if skip:
+            return skip
+        problem = _as_told(error)
+        if isinstance(error.error, Mismatch):
+            problem = controls.with_mixed_up_settings(case, error.error, problem)
+        return _with_script(case, error.error, problem, with_script)
     refused = _refusal(case, error)
     raised = isinstance(error, PortError)
     remedy = case.plan.check.hazard or (case.plan.check.hazard_if_raises if raised else None)

@@ -29,6 +29,8 @@ class Plan:
     is_control: bool = False
     # It leaves the rule aside, to find two runs that a script can put side by side.
     is_by_twin: bool = False
+    # It gives gradients to this variable only, to see whether the others mislead it.
+    alone: int | None = None
 
     @property
     def has_rule(self) -> bool:

@@ -20,8 +20,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="a name, module:attr, file.py:attr or module:*; repeatable (default: fused)",
     )
     add_options(group.addoption, "impl-")
-    # How `optconform check` tells the workers what not to load, and what it has recognised.
+    # How `optconform check` says what not to load, passes on -v, and shares what it recognises.
     group.addoption("--impl-left-out", default="[]", help=argparse.SUPPRESS)
+    group.addoption("--impl-in-full", action="store_true", help=argparse.SUPPRESS)
     group.addoption("--impl-memo", help=argparse.SUPPRESS)
 
 

@@ -52,7 +52,9 @@ def show(terminalreporter: Any, report: Verdicts, notes: Sequence[str] = ()) -> 
     from ..report import terminal
 
     width = shutil.get_terminal_size().columns if terminalreporter.isatty else 130
-    text = terminal.render(report, width, terminalreporter.hasmarkup)
+    option = terminalreporter.config.option
+    in_full = option.verbose > 0 or getattr(option, "impl_in_full", False)
+    text = terminal.render(report, width, terminalreporter.hasmarkup, in_full)
     terminalreporter.write_sep("=", "optconform")
     for line in [*text.splitlines(), *notes]:
         terminalreporter.write_line(line)

@@ -14,8 +14,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from ..analysis.results import CaseResult, Deviation, Outcome
-from ..analysis.verdicts import Verdicts
+from ..analysis.results import FAULT, NOT_JUDGED, CaseResult, Deviation, Outcome
+from ..analysis.verdicts import Verdict, Verdicts
+from .library import classes_in
 from .text import advice, basis, extent, left_aside, packing, phrase, printable, tally
 
 # Worst first: a cell of the grid shows the worst of its cases.
@@ -27,15 +28,26 @@ _MARKS = {
     Outcome.PASSED: "✓",
     Outcome.SKIPPED: "–",
 }
+_SHADES = {
+    FAULT: "failed",
+    NOT_JUDGED: "hazard",
+    Verdict.CONFORMS.value: "passed",
+    Verdict.CONSISTENT.value: "passed",
+}
 _DTYPES = ("float32", "float64", "float16", "bfloat16")
 
 
 def render(report: Verdicts) -> str:
-    helpers: dict[str, Any] = {"grid": _grid, "plot": _plot, "phrase": phrase, "tally": tally}
-    helpers.update(
-        advice=advice, basis=basis, extent=extent, left_aside=left_aside, packing=packing
+    functions = _grid, _plot, advice, basis, classes_in, extent, left_aside, packing, phrase, tally
+    return filled(
+        __file__,
+        title=report.verdict.value,
+        report=report,
+        anchors={port.port.name: f"port-{i}" for i, port in enumerate(report.ports, 1)},
+        marks=_MARKS,
+        shades=_SHADES,
+        **{function.__name__.lstrip("_"): function for function in functions},
     )
-    return filled(__file__, title=report.verdict.value, report=report, marks=_MARKS, **helpers)
 
 
 def filled(module: str, **values: Any) -> str:

@@ -55,6 +55,7 @@ API = Api(
     habits=(Habit.LOSS,),
     has_links=True,
     actions=(Action.SAVE, Action.LOAD),
+    stock_hazards=("float16_range",),
     trainer=".jax_optax.trainer:OptaxTrainer",
     team=".jax_optax.shards:JaxTeam",
     on_ranks=frozenset({Capability.SHARDS, Capability.REPLICAS}),

@@ -71,6 +71,7 @@ def _api(name: str, backend: str, trainer: str, *modes: Mode) -> Api:
             Action.SET,
             Action.ADD_VARIABLE,
         ),
+        stock_hazards=("float16_range", "bfloat16_settings", "float64_accuracy"),
         trainer=f".keras_backends.{trainer}",
     )
 

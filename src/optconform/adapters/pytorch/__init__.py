@@ -109,6 +109,7 @@ API = Api(
         Action.ADD_GROUP,
         Action.OVERFLOW,
     ),
+    stock_hazards=("float16_range", "loaded_state_is_a_copy"),
     trainer=".pytorch.trainer:TorchTrainer",
     team=".pytorch.shards:TorchTeam",
     on_ranks=frozenset(

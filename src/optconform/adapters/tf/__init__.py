@@ -116,6 +116,7 @@ _OLDER = {
 _KERAS = _SHARED | {Capability.RATE_ASSIGNED, Capability.CONFIG}
 _ACTIONS = (Action.PARTIAL_STEP, Action.SAVE, Action.LOAD, Action.ADD_VARIABLE)
 _KERAS_ACTIONS = (*_ACTIONS, Action.LOAD_THROUGH_CONFIG, Action.SET)
+_STOCK_HAZARDS = ("float16_range", "bfloat16_settings", "float64_accuracy", "bad_indices")
 _NOT_KERAS = {
     Capability.REF_VARIABLES: "Keras optimizers do not take ref variables",
     Capability.TWO_SESSIONS: "a Keras optimizer belongs to one graph",
@@ -135,6 +136,7 @@ APIS = (
         | {Capability.REF_VARIABLES, Capability.TWO_SESSIONS, Capability.UNKNOWN_SHAPES},
         unpromised=frozenset({Capability.RATE_AS_CALLABLE, Capability.RATE_AS_SCHEDULE}),
         actions=_ACTIONS,
+        stock_hazards=_STOCK_HAZARDS,
     ),
     Api(
         "OptimizerV2",
@@ -147,6 +149,7 @@ APIS = (
         cannot=_NOT_KERAS,
         unpromised=frozenset({Capability.LEGACY}),
         actions=_KERAS_ACTIONS,
+        stock_hazards=_STOCK_HAZARDS,
         counts_skipped_steps=True,
     ),
     Api(
@@ -163,6 +166,7 @@ APIS = (
             Capability.RATE_AS_CALLABLE: "Keras 2.11+ calls a callable rate only once",
         },
         actions=(*_KERAS_ACTIONS, Action.ROLL_BACK),
+        stock_hazards=_STOCK_HAZARDS,
         counts_skipped_steps=True,
         trainer=".tf.trainer:Keras2Trainer",
     ),
@@ -180,6 +184,7 @@ APIS = (
             Capability.RATE_AS_VARIABLE: "Keras 3 takes no tensor as the rate",
         },
         actions=(*_KERAS_ACTIONS, Action.ROLL_BACK),
+        stock_hazards=_STOCK_HAZARDS,
         trainer=".tf.trainer:Keras3Trainer",
     ),
 )

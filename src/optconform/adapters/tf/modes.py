@@ -18,6 +18,8 @@ from . import CLUSTERED, EAGER, FUNCTION, REF, SESSION, TENSORFLOW, XLA
 
 v1 = tf.compat.v1
 GPU = "/device:GPU:0"
+# For the suite's own reads and writes. A port's ops keep their threads, in which races show.
+_IN_THIS_THREAD = v1.RunOptions(inter_op_thread_pool=-1)
 
 
 def prepare() -> None:
@@ -105,7 +107,7 @@ class Eager:
 
     def assign(self, variables: Sequence[Any], arrays: Sequence[np.ndarray]) -> None:
         for variable, array in zip(variables, arrays):
-            variable.assign(array)
+            variable.assign(array, read_value=False)
 
     def close(self) -> None:
         if tf.config.get_soft_device_placement() != self._soft_placement:
@@ -179,7 +181,7 @@ class Session:
         self._initialized.update(variable.name for variable in new)
 
     def read(self, variables: Sequence[Any]) -> list[Any]:
-        return list(self.session.run(list(variables)))
+        return list(self.session.run(list(variables), options=_IN_THIS_THREAD))
 
     def assign(self, variables: Sequence[Any], arrays: Sequence[np.ndarray]) -> None:
         with self.scope():
@@ -188,7 +190,7 @@ class Session:
                     value = v1.placeholder(variable.dtype.base_dtype, variable.shape)
                     self._assignments[id(variable)] = value, variable.assign(value).op
         values, ops = zip(*(self._assignments[id(variable)] for variable in variables))
-        self.session.run(ops, dict(zip(values, arrays)))
+        self.session.run(ops, dict(zip(values, arrays)), _IN_THIS_THREAD)
 
     def close(self) -> None:
         self.session.close()
