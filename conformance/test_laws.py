@@ -12,6 +12,7 @@ from optconform.harness import (
     Basis,
     Capability,
     Case,
+    Habit,
     Path,
     Role,
     Trial,
@@ -110,9 +111,8 @@ def test_maximize(case: Case) -> None:
 )
 def test_fast_paths(case: Case) -> None:
     """Every mode takes the steps of the usual one, at each setting."""
-    trial = case.inputs.trial(
-        laws.WEIGHTS["small"] if not case.setting else (), laws.steps(case, 12)
-    )
+    is_brief = case.setting or case.port.iterates
+    trial = case.inputs.trial(() if is_brief else laws.WEIGHTS["small"], laws.steps(case, 12))
     case.assert_followed(case.start(trial).finish(), laws.twin(case, mode=case.port.api.usual_mode))
 
 
@@ -120,7 +120,8 @@ def test_fast_paths(case: Case) -> None:
 def test_arguments_have_an_effect(case: Case) -> None:
     """Another value changes the steps. One that does not is listed: most need a second option."""
     assert case.setting
-    trial = case.inputs.trial(laws.WEIGHTS["small"][:4], laws.steps(case, 12))
+    shapes = laws.WEIGHTS["small"][: 2 if case.port.iterates else 4]
+    trial = case.inputs.trial(shapes, laws.steps(case, 12))
     with laws.may_refuse():
         usual = case.start(replace(trial, settings=case.port.settings)).finish()
         laws.require_effect(case, case.start(trial).finish(), usual, case.setting.field)
@@ -168,7 +169,8 @@ def test_late_resume(case: Case) -> None:
     """State that starts only after a warm-up of up to 1,000 steps is saved too."""
     case.builds_on("checkpoint_resume")
     # A step that iterates to a solution would make this take minutes.
-    cuts = [37, 107] if case.port.is_heavy else [37, 107, 257, 503, 1007]
+    is_slow = case.port.iterates or case.port.habit is Habit.LOSS
+    cuts = [37, 107] if is_slow else [37, 107, 257, 503, 1007]
     life.assert_resumes(case, case.inputs.trial(steps=cuts[-1] + 23), cuts)
 
 

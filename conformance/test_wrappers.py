@@ -111,4 +111,6 @@ def test_closure(case: Case) -> None:
 )
 def test_compiled_step(case: Case) -> None:
     """A step that the framework has compiled follows the rule. Not compiling is a hazard."""
-    case.assert_follows_reference(case.inputs.trial(steps=7), through={Capability.COMPILE})
+    # A class that counts its steps in Python is compiled anew for each.
+    trial = case.inputs.trial(steps=case.few_steps)
+    case.assert_follows_reference(trial, through={Capability.COMPILE})

@@ -70,7 +70,8 @@ def require_equal(ours: Recording, twin: Recording, variables: Sequence[int]) ->
     for step, i in itertools.product(range(steps), variables):
         if not np.array_equal(ours.after[step][i], twin.after[step][i]):
             raise Apart(ours, twin, i, step)
-    if not any(twin.moves(i)[:steps].any() for i in variables):
+    pairs = itertools.product(range(steps), variables)
+    if all(np.array_equal(twin.before[t][i], twin.after[t][i]) for t, i in pairs):
         raise BlindCase("where no weight moves" if steps else "where the plain run is not finite")
 
 

@@ -13,6 +13,7 @@ from ..adapters.calls import PortError
 from ..adapters.capabilities import Capability, Role
 from ..analysis.comparison import Mismatch
 from ..analysis.errors import BlindCase, Departure, NotRun, SkipKind, Violation
+from ..analysis.fingerprints import Fingerprint
 from ..analysis.oracles import ByRule
 from ..analysis.results import Problem
 from ..analysis.rules import is_elementwise, takes
@@ -56,6 +57,8 @@ class Case:
         self.foundations: list[str] = []
         # All that was done to the optimizers of the latest attempt.
         self.journal: Journal = []
+        # The scenarios' runs that were found to equal their twins.
+        self.lawful: set[Fingerprint] = set()
         # Whether the port is known to have packed its state here, and what was measured.
         self.ran_packed = False
         self.figures: dict[str, float] = {}

@@ -14,7 +14,7 @@ from ..adapters.base import Setup
 from ..adapters.calls import PortError
 from ..analysis.errors import BlindCase, NotRun, SkipKind, Violation
 from ..analysis.oracles import ByTwin
-from ..analysis.sameness import Apart
+from ..analysis.sameness import Apart, require_equal
 from ..analysis.trial import Recording, Trial
 from ..ports.blame import one_line
 from ..ports.port import Port
@@ -67,11 +67,7 @@ def assert_repeats(case: Case, trial: Trial) -> None:
         # An accelerator may add in any order. Noise that is too loud for that proves nothing.
         with contextlib.suppress(Apart, BlindCase):
             return ByTwin(lambda x: case.twins.plainly(case.port, x)).require(first)
-    for i in range(len(trial.weights)):
-        for step in np.flatnonzero(
-            (first.moves(i) != second.moves(i)).reshape(len(trial.steps), -1).any(1)
-        ):
-            raise Apart(first, second, i, int(step))
+    require_equal(second, first, range(len(trial.weights)))
 
 
 def require_sound(recording: Recording) -> None:

@@ -70,8 +70,9 @@ def assert_pairs(case: Case, first: Event) -> None:
     error = _failure_alone(case, birth, first)
     if error:
         raise told(case, birth, _alone(case, first), error)
-    if first.field not in ("", "learning_rate") and case.port.is_chosen_by_arguments(case.mode):
-        # A fast path has only a step of its own, which the event alone has tried.
+    # A fast path has only a step of its own. Pairs there would cost much and show little.
+    is_costly = case.port.iterates or first.field not in ("", "learning_rate")
+    if is_costly and case.port.is_chosen_by_arguments(case.mode):
         return
     events, case.foundations = _sound_events(case, birth), []
     if not case.port.rule_name:

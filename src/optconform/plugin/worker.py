@@ -56,8 +56,6 @@ class Worker:
             self._run = Run(ports, self._command, *more)
         except TargetError as error:
             self._run, self._error = Run([], self._command), indented(str(error))
-        # A framework is millions of objects, which every full collection would walk again.
-        gc.freeze()
 
     def parametrize(self, metafunc: pytest.Metafunc, check: Check) -> None:
         metafunc.parametrize(
@@ -82,6 +80,8 @@ class Worker:
                 item.extra_keyword_matches.update(plan.mode.aliases)
         # Plain checks first, so that -x stops at the plainest failure.
         items.sort(key=lambda item: [plan.check.order for plan in [_plan_of(item)] if plan])
+        # A framework is millions of objects, which every full collection would walk again.
+        gc.freeze()
         if hasattr(config, "workeroutput"):
             config.workeroutput["optconform_left_out"] = transport.packed(self.left_out)
         if self._error and not hasattr(config, "workeroutput"):
@@ -103,7 +103,9 @@ class Worker:
         if {plan.port.name, f"{plan.port.name} {plan.check.name}"} & set(self._abandoned):
             skip = NotRun(SkipKind.ABANDONED, "the port kept crashing or hanging")
             return self._run.unfinished(plan).ended(skip)
-        with _watchdog(self._options.impl_timeout), self._no_exit():
+        # Half of a library's cases never reach their port, and a watchdog takes a thread.
+        patience = None if plan.conditions.obstacle else self._options.impl_timeout
+        with _watchdog(patience), self._no_exit():
             return self._run.judge(plan)
 
     @pytest.hookimpl(hookwrapper=True)

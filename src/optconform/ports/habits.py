@@ -9,7 +9,7 @@ from typing import Any, Sequence
 
 from ..adapters.base import Setup
 from ..adapters.calls import PortError
-from ..adapters.capabilities import Capability, Habit, Role
+from ..adapters.capabilities import Capability, Role
 from ..analysis.errors import CannotRun, NoDevice, NotRun, Violation
 from ..analysis.inputs import TWO_SHAPES, Inputs
 from ..analysis.life import Group
@@ -37,9 +37,8 @@ def learn_habits(port: Port) -> None:
     refused = [len(shape) for shape in others if _error(port, [*shapes, shape])]
     _narrow(port, refused_ranks=tuple(refused))
     _narrow(port, quiet_steps=_quiet_steps(port, shapes))
-    iterates = _calls_in_a_step(port, shapes) > _MOST_CALLS
-    port.is_heavy = iterates or port.habit is Habit.LOSS
-    if iterates or _has_square_state(port, shapes):
+    port.iterates = _calls_in_a_step(port, shapes) > _MOST_CALLS
+    if port.iterates or _has_square_state(port, shapes):
         _narrow(port, largest=_FEW_ELEMENTS)
     if not port.is_seeded:
         with contextlib.suppress(PortError):

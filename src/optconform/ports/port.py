@@ -68,7 +68,7 @@ class Port:
         # What a port without a rule is found to need, and not to take. `habits` fills these in.
         self.habit: Habit | None = None
         self.refuses: dict[Capability, str] = {}
-        self.is_heavy = False
+        self.iterates = False
         self.is_seeded = not self.api.framework.seed_lasts
         # The port whose steps stand in for a formula, or else why there is no formula.
         self.against: Port | None = None
