@@ -5,10 +5,10 @@ from __future__ import annotations
 import collections
 import itertools
 import json
-from pathlib import Path
 from typing import Any, Iterator
 
 from benchmarks import matrix
+from benchmarks.pages import filled, table
 from optconform.ports.registry import RULES
 from optconform.reference.fields import variants_of
 from optconform.reference.options import OPTIONS, with_options
@@ -26,7 +26,6 @@ FRAMEWORKS = {
 }
 FEW_BITS_ERRORS = ("error_equal", "error_spread")
 FEW_BITS_HAZARDS = ("packed_long_steps", "stalling_moments")
-MARK = "<!-- The rest is written by `python -m benchmarks.scoreboard`. -->"
 
 # Environment, then the port's part of its report.
 Results = dict[str, dict[str, Any]]
@@ -47,10 +46,6 @@ def cell(port: dict[str, Any] | None) -> str:
     if shown and all(found and all(each.documented for each in found) for found in shown):
         verdict = "limit"
     return (verdict or port["verdict"]) + f" ({count})" * bool(count)
-
-
-def table(headings: list[str], rows: list[list[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in [headings, ["---"] * len(headings), *rows])
 
 
 def gather(results: Results, texts: Any) -> str:
@@ -205,11 +200,6 @@ def sections(reports: dict[str, dict[str, Any]], every: dict[str, Results]) -> I
     yield table(["tox -e", "Versions", "Passed", "Failed", "Hazards", "Skipped"], rows)
 
 
-def _write_below_mark(page: Path, text: str) -> None:
-    introduction = page.read_text("utf-8").partition(MARK)[0]
-    page.write_text(f"{introduction}{MARK}\n\n{text}", "utf-8")
-
-
 def main() -> None:
     recorded = json.loads(matrix.RECORD.read_text("utf-8"))
     reports = {}
@@ -222,8 +212,9 @@ def main() -> None:
             raise SystemExit(f"{environment} did not finish; run: tox -e {environment}")
     missing = ", ".join(f"`{name}`" for name in recorded if name not in reports)
     note = f"\nNot run on the present checks, and so red until they are recorded: {missing}.\n"
-    _write_below_mark(PAGE, render(reports) + note * bool(missing))
-    _write_below_mark(RULES_PAGE, differences(reports) + "\n")
+    board = render(reports) + note if missing else render(reports)
+    PAGE.write_text(filled(PAGE, {"scoreboard": board.rstrip()}), "utf-8")
+    RULES_PAGE.write_text(filled(RULES_PAGE, {"differences": differences(reports)}), "utf-8")
     verdicts = {environment: matrix.results(report) for environment, report in reports.items()}
     matrix.RECORD.write_text(json.dumps({**recorded, **verdicts}, indent=2) + "\n", "utf-8")
 

@@ -79,7 +79,8 @@ def test_loss_scaling(case: Case) -> None:
 )
 def test_xla(case: Case) -> None:
     """The compiled update follows the rule. Not compiling is a hazard."""
-    # One number of rows, because each new shape is compiled again.
+    # One number of rows. Each new shape is compiled again, and leaks some of the 65,530 memory
+    # mappings that Linux allows a process.
     case.assert_follows_reference(case.inputs.trial([(8, 4)], 12, row_patterns=["some"]))
 
 

@@ -24,10 +24,10 @@ def environment(**more):
     return {**inherited, "TF_CPP_MIN_LOG_LEVEL": "3", **more}
 
 
-def run(arguments, cwd, input=None, **more):
+def run(arguments, cwd, input=None, python=sys.executable, **more):
     """The result has both streams together in `text`."""
     result = subprocess.run(
-        [sys.executable, "-m", *map(str, arguments)],
+        [python, "-m", *map(str, arguments)],
         cwd=cwd,
         env=environment(**more),
         input=input,

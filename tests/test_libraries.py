@@ -3,7 +3,7 @@
 import pytest
 
 import optconform
-from tests import commands
+from tests import commands, manual
 
 timm = pytest.importorskip("timm")
 
@@ -19,3 +19,9 @@ def test_the_triton_example_conforms_in_the_interpreter(tmp_path):
     command = ["optconform", "check", target, "-k", "float32 and (updates or sizes or layout)"]
     result = commands.run(command, tmp_path, TRITON_INTERPRET="1")
     assert result.returncode == 0, result.text
+
+
+@pytest.mark.parametrize("page", manual.pages_for("libraries"), ids=lambda page: page.name)
+def test_the_manuals_commands_for_these_libraries(page, tmp_path):
+    pytest.importorskip("triton")
+    manual.run_page(page, tmp_path, "libraries")

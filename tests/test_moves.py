@@ -8,7 +8,7 @@ import torch
 
 import optconform
 from benchmarks import moves
-from tests import test_docs
+from tests import manual
 from tests.commands import ROOT
 from tests.ports.recipes import STEPS, TWINS, in_keras, in_optax, in_torch, sentences
 from tests.test_compare import names
@@ -85,5 +85,6 @@ def test_a_match_may_take_a_flag_and_a_variant_may_show_only_later():
     assert "velocity  step  shows once the rate changes" in str(found)
 
 
-def test_the_page_on_moves_runs(tmp_path):
-    test_docs.run_page(test_docs.MOVES, tmp_path)
+@pytest.mark.parametrize("page", manual.pages_for("moves"), ids=lambda page: page.name)
+def test_the_manuals_commands_for_several_frameworks(page, tmp_path):
+    manual.run_page(page, tmp_path, "moves")

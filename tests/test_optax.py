@@ -187,3 +187,11 @@ def test_norms_that_are_taken_on_each_device_are_rejected():
 
     (finding,) = optconform.check(normalised, "none", ranks=2, select="sharded_steps rows").findings
     assert "of its own shard" in finding.cause
+
+
+def test_an_init_that_cannot_be_traced_still_gets_many_shapes():
+    def adam(learning_rate=0.001, b1=0.9, b2=0.999, eps=1e-8):
+        stock = optax.adam(learning_rate, b1, b2, eps)
+        return stock._replace(init=lambda weights: stock.init(jax.tree.map(np.array, weights)))
+
+    assert optconform.check(adam, "adam", select="sizes_and_ranks").conforms

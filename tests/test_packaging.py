@@ -1,5 +1,6 @@
 """The wheel, the git URL, the example port, and which module may import which."""
 
+import functools
 import shutil
 import subprocess
 import sys
@@ -47,21 +48,35 @@ def install(tmp_path):
         assert str(home) in call(
             python, "-c", "import optconform.reference as r; print(r)", cwd=home
         )
-        return lambda *arguments: call(python, "-m", *arguments, cwd=home)
+        return python
 
     return pip
 
 
-def test_the_wheel_is_whole_and_checks_the_example_port(checkout, install):
+@pytest.fixture
+def wheel(checkout):
     call(sys.executable, "-m", "build", "--wheel", cwd=checkout)
-    (wheel,) = checkout.glob("dist/*.whl")
+    (built,) = checkout.glob("dist/*.whl")
+    return built
+
+
+@pytest.fixture
+def git_url(checkout):
+    identity = ("-c", "user.name=test", "-c", "user.email=test@example.invalid")
+    for command in (["init"], ["add", "."], ["commit", "-m", "test"]):
+        call("git", *identity, *command, cwd=checkout)
+    return f"git+{checkout.as_uri()}"
+
+
+def test_the_wheel_is_whole_and_checks_the_example_port(checkout, wheel, install, tmp_path):
     sources = [p for name in PACKAGES for p in (checkout / name).rglob("*.*")]
     expected = {Path("optconform", p.relative_to(checkout)) for p in sources}
     expected |= {
         p.relative_to(checkout / "src") for p in (checkout / "src/optconform").rglob("*.*")
     }
     assert expected <= set(map(Path, zipfile.ZipFile(wheel).namelist()))
-    run = install(str(wheel), str(checkout / "examples/my_port"))
+    python = install(str(wheel), str(checkout / "examples/my_port"))
+    run = functools.partial(call, python, "-m", cwd=tmp_path)
     assert "12 passed" in run("pytest", "--pyargs", "optconform.conformance", *ONE_CASE)
     if shutil.which("c++"):
         native = ("--impl=fused-native", "--impl-rule=radam", *ONE_CASE)
@@ -71,11 +86,8 @@ def test_the_wheel_is_whole_and_checks_the_example_port(checkout, install):
     )
 
 
-def test_it_installs_from_a_git_url(checkout, install):
-    identity = ("-c", "user.name=test", "-c", "user.email=test@example.invalid")
-    for command in (["init"], ["add", "."], ["commit", "-m", "test"]):
-        call("git", *identity, *command, cwd=checkout)
-    run = install(f"git+{checkout.as_uri()}")
+def test_it_installs_from_a_git_url(git_url, install, tmp_path):
+    run = functools.partial(call, install(git_url), "-m", cwd=tmp_path)
     assert "1 passed" in run(
         "pytest", "--pyargs", "optconform.conformance", f"--impl={ARRAYS}:Adam", *ONE_CASE
     )

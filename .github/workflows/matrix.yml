@@ -35,6 +35,8 @@ jobs:
           - { env: keras_jax, python: "3.11" }
           - { env: keras_torch, python: "3.11" }
           - { env: mlx, python: "3.11" }
+          - { env: moves, python: "3.11" }
+          - { env: installs, python: "3.11" }
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5

@@ -23,7 +23,13 @@ from .isolation import isolated, workers
 from .survey import SECONDS_TO_IMPORT, survey
 
 _DEFAULT_TIMEOUT = 60.0
-_NEEDLESS_PLUGINS = ["cacheprovider", "faulthandler", "logging", "threadexception", "unraisableexception"]
+_NEEDLESS_PLUGINS = [
+    "cacheprovider",
+    "faulthandler",
+    "logging",
+    "threadexception",
+    "unraisableexception",
+]
 TARGET: dict[str, Any] = {
     "metavar": "TARGET",
     "help": "a name, module:attr or file.py:attr; module:* for every optimizer in it",

@@ -6,16 +6,18 @@ import contextlib
 import itertools
 import os
 import queue
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from typing import Union
 
 from optconform.analysis.errors import TargetError
-from optconform.analysis.results import LeftOut
+from optconform.analysis.results import NO_RULE, LeftOut
 from optconform.plugin.cores import sharing_environment
 from optconform.ports.identification import Identification, identification_of
 from optconform.ports.selection import Selection, name_of
 from optconform.ports.targets import load_member, members_for
 from optconform.report.progress import progress_bar
+from optconform.report.text import printable
 
 from .isolation import Isolated, workers
 
@@ -41,7 +43,11 @@ def survey(
             member = LeftOut.of(target, error)
         finally:
             idle.put(process)
-        show(next(done) / len(targets))
+        count = next(done)
+        show(count / len(targets))
+        if not sys.stderr.isatty():
+            result = member.result if isinstance(member, LeftOut) else member.rule or NO_RULE
+            sys.stderr.write(printable(f"[{count}/{len(targets)}] {member.name}: {result}") + "\n")
         return member
 
     with ThreadPoolExecutor(workers()) as threads, contextlib.ExitStack() as stack:

@@ -26,7 +26,7 @@ class Fingerprint:
         for item in items:
             if isinstance(item, (np.ndarray, np.generic)):
                 numbers.append(item.tobytes())
-                outline.append(item.shape)
+                outline.append((item.dtype.num, *item.shape))
             elif isinstance(item, _PLAIN):
                 outline.append(item)
             elif isinstance(item, (list, tuple)):
