@@ -59,7 +59,7 @@ def test_a_failure_comes_with_a_command_and_a_script_that_reproduce_it(run, tmp_
         f"{sys.executable} -m {command} -n0", shell=True, env=environment(), capture_output=True
     )
     assert again.returncode == 1
-    assert b"1 failed" in again.stdout
+    assert b"does not conform on 1 of" in again.stdout
     script = (tmp_path / "bug.py").read_text()
     assert len(script.splitlines()) < 45
     assert "optconform" not in script.replace(str(ROOT), "")

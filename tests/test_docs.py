@@ -1,6 +1,7 @@
 """The manual's commands and code work, its links lead somewhere, and its tables are current."""
 
 import importlib
+import inspect
 import re
 import shutil
 
@@ -31,7 +32,7 @@ def test_no_command_hides_from_the_tests(page):
         "yaml",
     }
     for module in re.findall(r"`python -m (benchmarks\.\w+)", page.read_text("utf-8")):
-        assert callable(importlib.import_module(module).main)
+        assert "__main__" in inspect.getsource(importlib.import_module(module))
 
 
 def test_ci_runs_the_readmes_test_command():

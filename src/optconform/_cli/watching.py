@@ -33,6 +33,7 @@ class Watcher:
             self._session = session
             self._show(0)
         plugins: Any = session.config.pluginmanager
+        self.controller = plugins.get_plugin("optconform-controller")
         if self._is_quiet and plugins.has_plugin("terminaldistreporter"):
             # pytest-xdist would tell of each worker that starts.
             plugins.unregister(name="terminaldistreporter")
@@ -56,9 +57,8 @@ class Watcher:
     @pytest.hookimpl(trylast=True)
     def pytest_terminal_summary(self, config: pytest.Config) -> None:
         # The verdict is the last line, and not pytest's count of cases.
-        if self._is_quiet and config.pluginmanager.get_plugin("optconform-controller").report:
+        if self._is_quiet and self.controller and self.controller.report:
             config.option.verbose = -2
 
-    def pytest_unconfigure(self, config: pytest.Config) -> None:
+    def pytest_unconfigure(self) -> None:
         self._open.close()
-        self.controller = config.pluginmanager.get_plugin("optconform-controller")

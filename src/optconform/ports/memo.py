@@ -31,7 +31,7 @@ def once(folder: str | None, key: object, find: Callable[[], T]) -> T:
             pickle.dump(answer, file)
             file.flush()
             os.link(file.name, path)
-    answer = pickle.loads(path.read_bytes())
-    if isinstance(answer, TargetError):
-        raise answer
-    return answer
+    first: T | TargetError = pickle.loads(path.read_bytes())
+    if isinstance(first, TargetError):
+        raise first
+    return first
