@@ -42,7 +42,7 @@ def cost() -> str:
         sides = [f"{RECIPES}/in_{name}.py:recipe" for name in ("torch", framework)]
         for steps in (SHORT, LONG):
             plan = [f"--steps={steps}", f"--arg=total={steps}", f"--arg=warmup={steps // 50}"]
-            seconds, megabytes, _ = measure(["-m", "optconform", "compare", *sides, *plan])
+            seconds, megabytes = measure(["-m", "optconform", "compare", *sides, *plan])
             figures = f"{seconds / unit:.1f} | {MOST_IMPORTS} | {megabytes:,.0f} MB"
             rows.append(f"| {framework} | {steps:,} | {figures} |")
     return "\n".join(rows)

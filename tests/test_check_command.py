@@ -72,7 +72,7 @@ def test_a_failure_comes_with_a_command_and_a_script_that_reproduce_it(run, tmp_
     ("arguments", "code", "text"),
     [
         ((RIGHT, *ONE_CASE), 0, "Verdict: conforms"),
-        (("v1", "--rule=adam", "-k", "float16_range or large_weights"), 0, "remedy:"),
+        (("v1", "--rule=adam", "-k", "float16_range or large_weights", "-v"), 0, "remedy:"),
         (("v1", "--rule=adam", "-k", "float16_range", "--strict"), 1, "hazard: v1/adam: float16"),
         ((RIGHT, "-k", "bfloat16"), 2, "Verdict: not judged"),
         ((RIGHT, "-k", "nothing_like_this"), 2, "deselected"),

@@ -106,7 +106,10 @@ class Worker:
         # Half of a library's cases never reach their port, and a watchdog takes a thread.
         patience = None if plan.conditions.obstacle else self._options.impl_timeout
         with _watchdog(patience), self._no_exit():
-            return self._run.judge(plan)
+            result = self._run.judge(plan)
+        # A case's arrays hang in a few cycles, too few to start a collection by themselves.
+        gc.collect(1)
+        return result
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_makereport(self, item: Any, call: Any) -> Generator[None, Any, None]:
