@@ -25,7 +25,7 @@ def sharing_environment() -> dict[str, str]:
 
 def collect_less_often() -> None:
     """Importing and tracing make so many objects that the usual pace costs a tenth of a run."""
-    gc.set_threshold(500_000)
+    gc.set_threshold(50_000)
 
 
 def skip_teardown() -> None:
