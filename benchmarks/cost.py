@@ -43,6 +43,7 @@ JOBS = [
     Job(f"{ADAMW} --ranks=2", TORCH, 6),
     Job("check optax:adamw -n2", OPTAX, 7, runs=3),
     Job("identify tensorflow.compat.v1.train:AdamOptimizer", TENSORFLOW, 3),
+    Job("identify pytorch_optimizer:*", TENSORFLOW, 30),
     Job("check v1 --rule=adam -n2", TENSORFLOW, 12),
     Job("--impl=fused --impl-strict -n2", TENSORFLOW, 36, program=SUITE),
     Job("check pytorch_optimizer:* -n2", TORCH, 100),
@@ -83,8 +84,9 @@ def measure(arguments: list[str]) -> Cost:
                 megabytes = max(megabytes, int(peak) / 1024)
         with contextlib.suppress(subprocess.TimeoutExpired):
             process.wait(1)
-    # From `check`, 1 is the verdict on a port that has a fault.
-    if process.returncode not in ((0, 1) if "check" in arguments else (0,)):
+    # From these, 1 is the verdict on a port that has a fault.
+    may_find_faults = {"check", "identify"} & set(arguments)
+    if process.returncode not in ((0, 1) if may_find_faults else (0,)):
         raise SystemExit(f"python {' '.join(arguments)} exits with {process.returncode}")
     return Cost(time.perf_counter() - started, megabytes)
 
