@@ -13,7 +13,7 @@ PAGES = sorted([*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")])
 # Enough of the suite to give each command its exit code. A command's own -k wins.
 FEW_CASES = (
     "-k '(dense_updates or repeated_indices or config or gradients_are_left) and float32"
-    " and not (session or function)'"
+    " and not (session or function) or sliced_weights-dense-float32-fused'"
 )
 # The tox environments that run the commands which need more than the `test` extra, or take long.
 _ELSEWHERE = {
