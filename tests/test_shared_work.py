@@ -12,7 +12,6 @@ from optconform.analysis.inputs import Inputs
 from optconform.analysis.recent import Recent
 from optconform.analysis.rules import probe_rule
 from optconform.analysis.trial import Path, Recording
-from optconform.ports.memo import once
 from optconform.reference.precision import Precision
 
 ADAM = probe_rule(reference.Adam)
@@ -74,11 +73,3 @@ def test_a_fingerprint_tells_apart(first, second):
 def test_only_the_latest_answers_are_kept():
     recent = Recent(2)
     assert [recent.get(key, lambda i=i: i) for i, key in enumerate("abacab")] == [0, 1, 0, 3, 0, 5]
-
-
-def test_workers_that_search_at_once_take_the_first_answer(tmp_path):
-    def slower():
-        assert once(str(tmp_path), "key", lambda: "quicker") == "quicker"
-        return "slower"
-
-    assert once(str(tmp_path), "key", slower) == "quicker"

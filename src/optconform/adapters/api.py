@@ -34,6 +34,8 @@ class Framework:
     conventions: Mapping[str, Any] = field(default_factory=dict)
     # Readies the process, before the framework runs its first op.
     prepare: Callable[[], None] = lambda: None
+    # Does the slow imports that its first optimizer would set off.
+    warm_up: Callable[[], object] = lambda: None
     # Sets aside what a user's process has changed of its usual settings, and puts it back.
     borrowed: Callable[[], ContextManager[Any]] = contextlib.nullcontext
     # A scope for ports that cannot be constructed outside a graph.

@@ -6,8 +6,6 @@ import contextlib
 import hashlib
 import os
 import pickle
-import tempfile
-from pathlib import Path
 from typing import Callable, TypeVar
 
 from ..analysis.errors import TargetError
@@ -16,22 +14,24 @@ T = TypeVar("T")
 
 
 def once(folder: str | None, key: object, find: Callable[[], T]) -> T:
-    """All get the first answer, or `TargetError`. None waits, for a search readies it for cases."""
-    # Another machine has no such folder.
+    """The others wait for the answer, or for the `TargetError`. Another machine has no folder."""
     if not (folder and os.path.isdir(folder)):
         return find()
-    path = Path(folder, hashlib.sha256(repr(key).encode()).hexdigest())
-    answer: T | TargetError
-    if not path.exists():
+    with open(os.path.join(folder, hashlib.sha256(repr(key).encode()).hexdigest()), "a+b") as file:
+        with contextlib.suppress(ImportError):
+            import fcntl
+
+            fcntl.flock(file, fcntl.LOCK_EX)
+        file.seek(0)
+        answer: T | TargetError
         try:
-            answer = find()
-        except TargetError as error:
-            answer = error
-        with tempfile.NamedTemporaryFile(dir=folder) as file, contextlib.suppress(FileExistsError):
-            pickle.dump(answer, file)
-            file.flush()
-            os.link(file.name, path)
-    first: T | TargetError = pickle.loads(path.read_bytes())
-    if isinstance(first, TargetError):
-        raise first
-    return first
+            answer = pickle.load(file)
+        except EOFError:
+            try:
+                answer = find()
+            except TargetError as error:
+                answer = error
+            file.write(pickle.dumps(answer))
+    if isinstance(answer, TargetError):
+        raise answer
+    return answer

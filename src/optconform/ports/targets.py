@@ -17,6 +17,7 @@ from .against import pair
 from .arguments import assignments, suggestion
 from .bare import BareClass
 from .blame import one_line
+from .builder import api_of
 from .habits import require_moving
 from .library import is_pattern, members_of
 from .memo import once
@@ -178,6 +179,10 @@ def _reading(
         assert port.implementation.rule
         return rules.index(port.implementation.rule), port.builder.constructor.fixed
 
+    # A worker that waits for another's answer can do this meanwhile.
+    api = api_of(bare.factory) if bare.selection.memo else None
+    if api:
+        api.framework.warm_up()
     key = bare.label, bare.given, assignments(bare.selection.variants)
     position, fixed = once(bare.selection.memo, key, find)
     return rules[position], fixed

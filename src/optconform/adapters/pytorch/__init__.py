@@ -36,6 +36,11 @@ def _complete(*given: Any, device: str | None = None) -> Any:
     return importlib.import_module(".handing", __name__).built(*given, device=device)
 
 
+def _warm_up() -> None:
+    torch = sys.modules["torch"]
+    torch.optim.SGD([torch.zeros(1)], lr=1.0)
+
+
 def _seed(seed: int, device: str | None) -> None:
     # Seeding every device takes longer than a step.
     torch = sys.modules["torch"]
@@ -65,6 +70,7 @@ API = Api(
         "PyTorch",
         "torch",
         conventions={"output_axis": 0},
+        warm_up=_warm_up,
         borrowed=_borrowed,
         complete=_complete,
         seed=_seed,
