@@ -38,7 +38,6 @@ _DTYPES = ("float32", "float64", "float16", "bfloat16")
 
 
 def render(report: Verdicts) -> str:
-    functions = _grid, _plot, advice, basis, classes_in, extent, left_aside, packing, phrase, tally
     return filled(
         __file__,
         title=report.verdict.value,
@@ -46,7 +45,16 @@ def render(report: Verdicts) -> str:
         anchors={port.port.name: f"port-{i}" for i, port in enumerate(report.ports, 1)},
         marks=_MARKS,
         shades=_SHADES,
-        **{function.__name__.lstrip("_"): function for function in functions},
+        grid=_grid,
+        plot=_plot,
+        advice=advice,
+        basis=basis,
+        classes_in=classes_in,
+        extent=extent,
+        left_aside=left_aside,
+        packing=packing,
+        phrase=phrase,
+        tally=tally,
     )
 
 

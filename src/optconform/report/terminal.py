@@ -155,12 +155,12 @@ def _not_run(report: Verdicts, in_full: bool) -> Iterator[str]:
     skipped = [x for x in report.skipped.items() if not x[0].startswith(SkipKind.NO_EFFECT.value)]
     # A rare reason may be why there is no verdict.
     is_needed = report.verdict is Verdict.NOT_JUDGED and not report.is_of_a_library
-    is_short = len(skipped) <= _MOST_REASONS + 1
-    shown = skipped if in_full or is_needed or is_short else skipped[:_MOST_REASONS]
+    is_whole, is_short = in_full or is_needed, len(skipped) <= _MOST_REASONS + 1
+    shown = skipped if is_whole or is_short else skipped[:_MOST_REASONS]
     if skipped:
         yield "Skipped, and so not verified:"
     for reason, count in shown:
-        yield f"{count:>6}  {reason if in_full or is_needed else _shortened(reason)}"
+        yield f"{count:>6}  {reason if is_whole else _shortened(reason)}"
     rest = sum(count for _, count in skipped[len(shown) :])
     if rest:
         yield f"{rest:>6}  for other reasons, which -v lists"

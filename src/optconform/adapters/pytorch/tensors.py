@@ -32,11 +32,11 @@ def layouts_for(layout: Layout | None) -> tuple[Layout | None, Layout | None]:
 
 
 def as_weight(tensor: Any, layout: Layout | None) -> Any:
-    return _laid_out(tensor, layouts_for(layout)[0]) if layout else tensor
+    return _laid_out(tensor, layouts_for(layout)[0])
 
 
 def as_gradient(tensor: Any, layout: Layout | None) -> Any:
-    return _laid_out(tensor, layouts_for(layout)[1]) if layout else tensor
+    return _laid_out(tensor, layouts_for(layout)[1])
 
 
 def _laid_out(tensor: Any, layout: Layout | None) -> Any:
@@ -61,7 +61,7 @@ def has_intact_surroundings(view: Any) -> bool:
 
 def to_float64(value: Any) -> np.ndarray:
     """A complex number becomes a last axis of two."""
-    if not isinstance(value, torch.Tensor):
+    if not torch.is_tensor(value):
         return np.array(value, np.float64)
     tensor = value.detach().cpu()
     if type(tensor) is torch.Tensor and tensor.dtype is torch.float32:
