@@ -44,6 +44,10 @@ class Event:
     field: str = ""
 
     @property
+    def sets_other_than_rate(self) -> bool:
+        return self.field not in ("", "learning_rate")
+
+    @property
     def words(self) -> str:
         return f"{self.action.value} {self.field.replace('learning_rate', 'rate')}".strip()
 

@@ -18,7 +18,7 @@ def pairs_from(first: Event, events: Sequence[Event], quiet_steps: int) -> Itera
 
     The rate is changed alone, as schedulers do. All other settings are changed in one go.
     """
-    others = [x for x in events if x.action is Action.SET and x.field != "learning_rate"]
+    others = [event for event in events if event.sets_other_than_rate]
     seconds = [[event] for event in events if event not in others]
     for second in filter(None, [*seconds, others]):
         yield (first, *second, *[STEP] * (1 + quiet_steps), first, *second, STEP, STEP)

@@ -71,13 +71,13 @@ def assert_pairs(case: Case, first: Event) -> None:
     if error:
         raise told(case, birth, _alone(case, first), error)
     # A fast path has only a step of its own. Pairs there would cost much and show little.
-    is_costly = case.port.iterates or first.field not in ("", "learning_rate")
+    is_costly = case.port.iterates or first.sets_other_than_rate
     if is_costly and case.port.is_chosen_by_arguments(case.mode):
         return
     events, case.foundations = _sound_events(case, birth), []
     if not case.port.rule_name:
         # A class can have dozens of settings, and they would pair alike.
-        events = [event for event in events if event.field in ("", "learning_rate")]
+        events = [event for event in events if not event.sets_other_than_rate]
     pairs = scenarios.pairs_from(first, events, case.port.settings.quiet_steps)
     _assert_survives(case, birth, pairs)
 
@@ -90,7 +90,7 @@ def assert_drawn(case: Case, length: int) -> None:
     if Role.TRACED in case.mode.roles:
         # Most events mean tracing anew, and only the rate is promised to reach a traced step.
         count, length = 1, length // 3
-        events = [event for event in events if event.field in ("", "learning_rate")]
+        events = [event for event in events if not event.sets_other_than_rate]
         if Capability.MISSING_GRADIENTS in case.mode.lacks:
             events = [event for event in events if event.action not in _GAPS]
     quiet = case.port.settings.quiet_steps
