@@ -82,7 +82,7 @@ def test_safe_load(case: Case) -> None:
     with laws.may_refuse():
         training = case.start(case.inputs.trial(steps=_first_steps(case)))
         training.finish()
-    refused = laws.unsafe_to_load(training)
+    refused = laws.unsafe_to_load(case, training)
     case.require(not refused, str(refused))
 
 

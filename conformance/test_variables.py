@@ -91,11 +91,11 @@ def test_list_positions(case: Case, odd: str) -> None:
     lengths, sizes = ((131, 131), BATCH_SIZES) if case.may_batch else ((3, 39), ())
     lists = [(length, range(first, length, 2), 2) for first, length in enumerate(lengths)]
     lists += [(size + more, range(size - 1, size), 1) for size in sizes for more in (0, 1)]
+    # Each place has a usual variable and an odd one to choose from.
+    shapes = [(2,), ODD_SHAPES.get(odd, (2,))] * max(lengths)
+    stock = case.inputs.trial(shapes, 2, zeroed_share=0)
     for count, places, steps in lists:
-        shape = ODD_SHAPES.get(odd, (2,))
-        trial = case.inputs.trial(
-            [shape if i in places else (2,) for i in range(count)], steps, zeroed_share=0
-        )
+        trial = stock.only([2 * i + (i in places) for i in range(count)], steps)
         if odd == "gradientless":
             trial = trial.with_gradients(lambda _, i, g: None if i in places else g)  # noqa: B023
         case.assert_follows_reference(trial)

@@ -44,14 +44,18 @@ def exact_recording():
 def test_a_reference_runs_once_for_equal_steps_and_again_for_any_change(monkeypatch):
     runs, compare = [], comparison.compare
     monkeypatch.setattr(comparison, "compare", lambda *given: runs.append(1) or compare(*given))
-    assert comparison.agrees(exact_recording(), ADAM)
-    assert comparison.agrees(exact_recording(), ADAM)
+    for _ in range(2):
+        comparison.require_agreement(exact_recording(), ADAM)
     assert len(runs) == 1
     off = exact_recording()
     off.after[-1][0][-1, -1] += 1e-3
-    assert not comparison.agrees(off, ADAM)
-    assert not comparison.agrees(exact_recording(), replace(ADAM, beta1=0.5))
-    assert not comparison.agrees(exact_recording(), ADAM, lambda _: Precision.careful("float64"))
+    for changed in [
+        (off, ADAM),
+        (exact_recording(), replace(ADAM, beta1=0.5)),
+        (exact_recording(), ADAM, lambda _: Precision.careful("float64")),
+    ]:
+        with pytest.raises(comparison.Mismatch):
+            comparison.require_agreement(*changed)
 
 
 @pytest.mark.parametrize(

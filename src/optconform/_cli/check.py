@@ -67,6 +67,8 @@ def run(options: argparse.Namespace) -> int:
         # The user's own pytest settings are for the user's own tests.
         *("-c", os.devnull, f"--rootdir={os.path.dirname(conformance.__file__)}", "--noconftest"),
         *(word for plugin in _NEEDLESS_PLUGINS for word in ("-p", f"no:{plugin}")),
+        # Its hook would look at each of a framework's thousands of imports.
+        "--assert=plain",
         *("--disable-warnings", "--max-worker-restart=60", "-o", "console_output_style=classic"),
         "-v" if options.verbose > 1 else "-q",
         *(["--impl-in-full"] if options.verbose else []),

@@ -8,11 +8,13 @@ import multiprocessing
 import os
 import signal
 import sys
+import threading
 import time
 import traceback
 import warnings
 from typing import Any, Callable
 
+from optconform.adapters import APIS
 from optconform.adapters.calls import CONSTRUCTING, IMPORTING, OBSERVERS
 from optconform.analysis.errors import Crash, TargetError, TooSlow
 from optconform.lifeline import guarded
@@ -90,7 +92,7 @@ class Isolated:
         return self._pipe.recv()
 
     def _start(self) -> None:
-        context = multiprocessing.get_context("spawn")
+        context: Any = multiprocessing.get_context("fork" if _can_fork() else "spawn")
         self._pipe, theirs = context.Pipe()
         self._call = context.RawValue(_Call)
         self._process = context.Process(target=_serve, args=(theirs, self._call, self._is_shown))
@@ -127,6 +129,12 @@ class Isolated:
             process.kill()
             self._guard.close()
             process.join()
+
+
+def _can_fork() -> bool:
+    """That spares importing the suite again. A framework's threads would not survive it."""
+    has_framework = any(api.framework.module in sys.modules for api in APIS if api.packages)
+    return sys.platform == "linux" and threading.active_count() == 1 and not has_framework
 
 
 class _Call(ctypes.Structure):

@@ -189,8 +189,9 @@ def require_direction(recording: Recording, rule: Rule) -> None:
 
 
 def agrees(recording: Recording, rule: Rule, precision: PrecisionOf = Precision.conforming) -> bool:
+    """For a guess. Most are wrong at their first step, sooner than a fingerprint is taken."""
     try:
-        require_agreement(recording, rule, precision)
+        _require_agreement(recording, rule, precision)
     except (Mismatch, BlindCase):
         return False
     return True

@@ -68,6 +68,9 @@ class Group:
     first_settings: Mapping[str, Any] = field(default_factory=dict)
 
 
+_NO_GROUP = Group(())
+
+
 @dataclass(frozen=True)
 class Step:
     # Which of the steps that were played it is. A load can take some of those back.
@@ -192,14 +195,16 @@ class Life:
         self, groups: Sequence[Group], variable: int, rates_as_stepped: bool
     ) -> Mapping[str, Any]:
         """Without groups, the optimizer's settings hold even for a variable that is yet to come."""
-        unlisted = Group(()) if self.saves_settings else groups[0]
+        unlisted = _NO_GROUP if self.saves_settings else groups[0]
         group = next((group for group in groups if variable in group.variables), unlisted)
+        if not group.settings:
+            return {}
         usual = self.material.settings.learning_rate
         first_rate = group.first_settings.get("learning_rate", usual)
         if rates_as_stepped and group in groups[1:]:
             stepped = (g for step in self.steps for g in step.groups if variable in g.variables)
             first_rate = next(stepped).settings.get("learning_rate", usual)
-        return {**group.settings, "first_rate": first_rate} if group.settings else {}
+        return {**group.settings, "first_rate": first_rate}
 
 
 def other_values(rule: Settings, name: str) -> list[Any]:

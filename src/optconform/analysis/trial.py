@@ -53,6 +53,10 @@ class Weight:
     def shape(self) -> tuple[int, ...]:
         return self.start.shape
 
+    def with_zeros(self, values: np.ndarray) -> np.ndarray:
+        is_whole = np.count_nonzero(self.zeroed) == values.size
+        return np.zeros(values.shape) if is_whole else np.where(self.zeroed, 0.0, values)
+
 
 @dataclass(frozen=True)
 class Trial:
@@ -96,6 +100,11 @@ class Trial:
 
     def starting_at(self, values: Sequence[np.ndarray]) -> Trial:
         return replace(self, weights=[replace(w, start=x) for w, x in zip(self.weights, values)])
+
+    def only(self, variables: Sequence[int], steps: int) -> Trial:
+        """These variables, for so many steps."""
+        gradients = [[step[i] for i in variables] for step in self.steps[:steps]]
+        return replace(self, weights=[self.weights[i] for i in variables], steps=gradients)
 
     def summed(self) -> Trial:
         """With each row of a sparse gradient named once."""
@@ -147,7 +156,7 @@ class Recording:
         return self.after[-1] if self.after else [weight.start for weight in self.trial.weights]
 
     def next_start(self) -> list[np.ndarray]:
-        return [np.where(w.zeroed, 0.0, x) for w, x in zip(self.trial.weights, self.latest)]
+        return [w.with_zeros(x) for w, x in zip(self.trial.weights, self.latest)]
 
     @property
     def has_moved(self) -> bool:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import pathlib
+import tempfile
 from dataclasses import replace
 from typing import Any, Callable, Iterable, Iterator
 
@@ -63,12 +65,14 @@ class Case:
         self.ran_packed = False
         self.figures: dict[str, float] = {}
         self._open = contextlib.ExitStack()
+        self._folder: tempfile.TemporaryDirectory[str] | None = None
 
     def __enter__(self) -> Case:
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._open.close()
+        with self._folder or contextlib.nullcontext():
+            self._open.close()
 
     @property
     def reference(self) -> ByRule:
@@ -121,6 +125,14 @@ class Case:
         setup = Setup(self.mode, **options)
         self.started.append((trial, setup))
         return self._open.enter_context(self.port.start(trial, setup, self.journal))
+
+    def empty_folder(self) -> pathlib.Path:
+        """For one checkpoint at a time. A new folder, or a file written over, costs many steps."""
+        self._folder = self._folder or tempfile.TemporaryDirectory()
+        folder = pathlib.Path(self._folder.name)
+        for file in folder.iterdir():
+            file.unlink()
+        return folder
 
     @contextlib.contextmanager
     def briefly(self) -> Iterator[None]:

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import tempfile
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, Callable, Iterator, Sequence
 
 import numpy as np
@@ -152,7 +150,8 @@ def pause(training: Training) -> None:
         pass
 
 
-def unsafe_to_load(training: Training) -> str | None:
-    with tempfile.TemporaryDirectory() as folder, may_refuse(), evaluating(training):
-        training.do("save", Path(folder))
-        return training.adapter.unsafe_to_load(Path(folder))
+def unsafe_to_load(case: Case, training: Training) -> str | None:
+    folder = case.empty_folder()
+    with may_refuse(), evaluating(training):
+        training.do("save", folder)
+        return training.adapter.unsafe_to_load(folder)

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-import tempfile
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, Iterator
 
 import numpy as np
@@ -42,13 +40,11 @@ class Player:
         self.rounded_slot: int | None = None
 
     def play(self, scenario: Scenario) -> None:
-        with tempfile.TemporaryDirectory() as folder:
-            self._folder = Path(folder)
-            self._weights = [weight.start for weight in self.life.material.weights]
-            self._start(self._layouts[0])
-            for event in scenario:
-                earlier, self.life = self.life, self.life.after(event)
-                self._perform(event, earlier)
+        self._weights = [weight.start for weight in self.life.material.weights]
+        self._start(self._layouts[0])
+        for event in scenario:
+            earlier, self.life = self.life, self.life.after(event)
+            self._perform(event, earlier)
 
     def _start(self, layout: Layout | None, **options: Any) -> None:
         """A new optimizer, on new variables that hold the present weights."""
@@ -91,6 +87,7 @@ class Player:
             raise Violation("a weight changed, though no step was taken")
 
     def _save(self) -> None:
+        self._folder = self._case.empty_folder()
         with evaluating(self._training):
             self._training.do("save", self._folder)
             self._saved_weights = self._training.adapter.read()

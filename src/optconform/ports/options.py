@@ -89,12 +89,13 @@ class Offer:
     def arguments(self, rule: Settings) -> dict[str, Any]:
         """A rule's own options are passed even when they are off, whatever a class's default."""
         off = {self.clipping.argument: self.clipping.off} if self.clipping else {}
-        on = {
+        on = options_in(rule)
+        passed = {
             name: getattr(rule, option.name)
             for option, name in self._arguments.items()
-            if not option.mixin or option in options_in(rule)
+            if not option.mixin or option in on
         }
-        return {**off, **on}
+        return {**off, **passed}
 
     @property
     def own_options(self) -> list[Option]:

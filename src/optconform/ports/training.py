@@ -72,7 +72,7 @@ class Training:
         weights = self.recording.trial.weights
         if not any(np.count_nonzero(weight.zeroed) for weight in weights):
             return list(values)
-        before = [np.where(weight.zeroed, 0.0, x) for weight, x in zip(weights, values)]
+        before = [weight.with_zeros(x) for weight, x in zip(weights, values)]
         self.adapter.write(before)
         return before
 
