@@ -107,7 +107,10 @@ def test_maximize(case: Case) -> None:
 
 
 @check(
-    "a fast path takes other steps than the plain one", combinations=crossing.each_fast_path, **LAW
+    "a fast path takes other steps than the plain one",
+    combinations=crossing.each_fast_path,
+    in_full=True,
+    **LAW,
 )
 def test_fast_paths(case: Case) -> None:
     """Every mode takes the steps of the usual one, at each setting."""
@@ -123,8 +126,9 @@ def test_arguments_have_an_effect(case: Case) -> None:
     shapes = laws.WEIGHTS["small"][: 2 if case.port.iterates else 4]
     trial = case.inputs.trial(shapes, laws.steps(case, 12))
     with laws.may_refuse():
-        usual = case.start(replace(trial, settings=case.port.settings)).finish()
-        laws.require_effect(case, case.start(trial).finish(), usual, case.setting.field)
+        changed = case.start(trial).finish()
+        usual = case.start(replace(trial, settings=case.port.settings))
+        laws.require_effect(case, changed, usual, case.setting.field)
 
 
 @check("`eval()` and then `train()` change the run", needs=[Capability.EVALUATION], **LAW)

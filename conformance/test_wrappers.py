@@ -112,6 +112,5 @@ def test_closure(case: Case) -> None:
 )
 def test_compiled_step(case: Case) -> None:
     """A step that the framework has compiled follows the rule. Not compiling is a hazard."""
-    # A class that counts its steps in Python is compiled anew for each.
-    trial = case.inputs.trial(steps=case.few_steps)
+    trial = case.inputs.trial(steps=laws.steps(case, 7))
     case.assert_follows_reference(trial, through={Capability.COMPILE})

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 import operator
 import pickle
 import zlib
 from dataclasses import replace
-from typing import Any, Callable, NamedTuple, Sequence, Tuple
+from typing import Any, Callable, Iterator, NamedTuple, Sequence, Tuple
 
 import numpy as np
 
@@ -30,7 +31,7 @@ _MOST_NUMBERS_KEPT = 1_000_000
 
 # The weights, and their gradients by step. Trials share these arrays, so nothing may write to them.
 _Drawn = Tuple[Sequence[Weight], Sequence[Sequence[Gradient]]]
-_RECENT: Recent[tuple[_Drawn, Any]] = Recent(128)
+_RECENT: Recent[tuple[_Drawn, bytes]] = Recent(128)
 
 
 class _Order(NamedTuple):
@@ -69,8 +70,9 @@ class Inputs:
         self.path = path
         # The only variable that is to be stepped, if not all are.
         self.alone: int | None = None
-        # RandomState's streams are frozen, so a seed means the same in every NumPy.
-        self._random = np.random.RandomState(zlib.crc32(f"{seed} {dtype} {path.value}".encode()))
+        self._seed = zlib.crc32(f"{seed} {dtype} {path.value}".encode())
+        # The state in which the last draw has left the generator.
+        self._place = b""
 
     def trial(
         self,
@@ -122,30 +124,33 @@ class Inputs:
         remembered = [
             self._has_rule and self._remembers_weights(x) for x in sorted({*order.dtypes})
         ]
-        key = (
-            order,
-            self.path,
-            self._has_rule,
-            *remembered,
-            pickle.dumps(self._random.get_state()),
-        )
-        drawn, state = _RECENT.get(key, lambda: (self._draw(order), self._random.get_state()))
-        self._random.set_state(state)
+        key = (order, self.path, self._has_rule, *remembered, self._seed, self._place)
+        drawn, self._place = _RECENT.get(key, lambda: (self._draw(order), self._place))
         return drawn
 
+    @contextlib.contextmanager
+    def _drawing(self) -> Iterator[None]:
+        """Making a generator takes longer than a step, and most cases find their numbers kept."""
+        # RandomState's streams are frozen, so a seed means the same in every NumPy.
+        self._random = np.random.RandomState(self._seed)
+        if self._place:
+            self._random.set_state(pickle.loads(self._place))
+        yield
+        self._place = pickle.dumps(self._random.get_state())
+
     def _draw(self, order: _Order) -> _Drawn:
-        weights, columns = [], []
-        for i, (shape, name, dtype) in enumerate(zip(order.shapes, order.names, order.dtypes)):
-            weight = self._weight(name, dtype, shape, order.zeroed_share)
-            exponents = self._random.permutation(np.linspace(*order.exponents, weight.start.size))
-            sizes, steady = 2 ** exponents.reshape(shape), order.steady
-            patterns = itertools.islice(itertools.cycle(order.row_patterns), i, None)
-            scaled = (sizes * envelope for envelope in order.envelopes)
-            weights.append(weight)
-            columns.append(
-                [self._gradient(weight, x, steady, next(patterns), t) for t, x in enumerate(scaled)]
-            )
-        return weights, list(zip(*columns))
+        with self._drawing():
+            variables = [self._variable(order, i) for i in range(len(order.shapes))]
+        return [weight for weight, _ in variables], list(zip(*(steps for _, steps in variables)))
+
+    def _variable(self, order: _Order, i: int) -> tuple[Weight, list[Gradient]]:
+        shape, steady = order.shapes[i], order.steady
+        weight = self._weight(order.names[i], order.dtypes[i], shape, order.zeroed_share)
+        exponents = self._random.permutation(np.linspace(*order.exponents, weight.start.size))
+        sizes = 2 ** exponents.reshape(shape)
+        patterns = itertools.islice(itertools.cycle(order.row_patterns), i, None)
+        scaled = enumerate(sizes * envelope for envelope in order.envelopes)
+        return weight, [self._gradient(weight, x, steady, next(patterns), t) for t, x in scaled]
 
     @property
     def extreme_exponents(self) -> tuple[float, float]:
@@ -161,8 +166,9 @@ class Inputs:
         format = FORMATS[self.dtype]
         exponents = np.linspace((format.max_exponent + 1) / 2 + 0.25, format.max_exponent - 1, 4)
         shape = shape_for(self.settings, (4, 2))
-        weights = [self._weight(f"layer_{i}/kernel", self.dtype, shape, 1) for i in range(4)]
-        sizes = (2**exponent * self._signed(1, 1.25, shape) for exponent in exponents)
+        with self._drawing():
+            weights = [self._weight(f"layer_{i}/kernel", self.dtype, shape, 1) for i in range(4)]
+            sizes = [2**exponent * self._signed(1, 1.25, shape) for exponent in exponents]
         return Trial(self.settings, weights, [[self.whole(format.round(g)) for g in sizes]] * steps)
 
     def cancelling(self) -> Trial:
@@ -170,7 +176,8 @@ class Inputs:
         rows = shape_for(self.settings, (2, 8))[0]
         first = np.repeat(np.resize([1.0, -0.5], (rows, 1)), 8, axis=1)
         second = -first * np.arange(1, 9) / 8
-        weight = self._weight("kernel", self.dtype, first.shape, zeroed_share=1)
+        with self._drawing():
+            weight = self._weight("kernel", self.dtype, first.shape, zeroed_share=1)
         steps = [[self.whole(values)] for values in (first, second, 0 * first, first)]
         return Trial(self.settings, [weight], steps)
 

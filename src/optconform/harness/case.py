@@ -15,7 +15,6 @@ from ..adapters.calls import PortError
 from ..adapters.capabilities import Capability, Role
 from ..analysis.comparison import Mismatch
 from ..analysis.errors import BlindCase, Departure, NotRun, SkipKind, Violation
-from ..analysis.fingerprints import Fingerprint
 from ..analysis.oracles import ByRule
 from ..analysis.results import Problem
 from ..analysis.rules import is_elementwise, takes
@@ -47,7 +46,7 @@ class Case:
         self.plan, self.port, self.setting = plan, plan.port, plan.setting
         self.path, self.dtype, self.mode = plan.path, plan.dtype, plan.mode
         changed = {plan.setting.field: plan.setting.value} if plan.setting else {}
-        self.seed = f"{plan.seed} {plan.check.name} {' '.join(plan.own_axes)}"
+        self.seed = plan.seed_of_inputs
         self.inputs = inputs_for(plan.port, plan.dtype, plan.path, self.seed, **changed)
         self.inputs.alone = plan.alone
         self.started: list[tuple[Trial, Setup]] = []
@@ -59,8 +58,6 @@ class Case:
         self.foundations: list[str] = []
         # All that was done to the optimizers of the latest attempt.
         self.journal: Journal = []
-        # The scenarios' runs that were found to equal their twins.
-        self.lawful: set[Fingerprint] = set()
         # Whether the port is known to have packed its state here, and what was measured.
         self.ran_packed = False
         self.figures: dict[str, float] = {}

@@ -38,8 +38,7 @@ def each_fast_path(port: Port) -> Iterator[Row]:
     """Only a mode that an argument chooses has code of its own for each setting."""
     for mode in port.api.modes_for([Role.ORDINARY]):
         if mode is not port.api.usual_mode:
-            chosen = [name for name, on in mode.arguments.items() if on]
-            is_own_code = chosen and set(chosen) <= set(port.builder.parameters)
+            is_own_code = port.is_chosen_by_arguments(mode) and not port.lacks(mode)
             for setting in plain_and_each_other(port.settings) if is_own_code else [None]:
                 yield {"mode": mode, "setting": setting}
 

@@ -120,7 +120,8 @@ def check(
 ) -> Callable[[CheckFunction], CheckFunction]:
     """Make a function a check, with a case for each point in the product of its axes.
 
-    Paths after the first are tried only in the first mode, unless the product is `in_full`.
+    Paths after the first are tried only in the first mode, and a mode that the port lacks is
+    not listed as skipped, unless the product is `in_full`.
     `headline` says what is wrong when it fails. Each of `settings` changes one hyperparameter in
     the case's inputs. `hazard` is a remedy, and makes any failure a hazard; `hazard_if_raises`
     does so only for exceptions. A check `is_basic` if its failure accounts for those of others.

@@ -30,7 +30,7 @@ def plans_of(check: Check, port: Port, seed: int = 0) -> Iterator[Plan]:
             {name: point.get(name) for name in check.extras},
             seed,
         )
-        if plan.conditions.are_known:
+        if (check.in_full or not port.lacks(plan.mode)) and plan.conditions.are_known:
             yield plan
 
 
@@ -42,12 +42,13 @@ def _product(check: Check, port: Port) -> Iterator[dict[str, Any]]:
         "setting": check.settings(port.settings),
         **{name: axis(port) if callable(axis) else axis for name, axis in check.extras.items()},
     }
-    points = (dict(zip(axes, values)) for values in itertools.product(*axes.values()))
-    return (
-        point
-        for point in points
-        if check.in_full or point["path"] is check.paths[0] or point["mode"] is axes["mode"][0]
-    )
+    # A step that iterates to a solution can take a hundred times as long as others do.
+    spared = [name for name in axes if name == "path" or (port.iterates and name != "mode")]
+    for values in itertools.product(*axes.values()):
+        point = dict(zip(axes, values))
+        is_plain = all(point[name] == axes[name][0] for name in spared)
+        if check.in_full or is_plain or point["mode"] is axes["mode"][0]:
+            yield point
 
 
 def require_known_words(port: Port) -> None:

@@ -9,16 +9,12 @@ from typing import Optional, Tuple
 from ..adapters.calls import PortError
 from ..adapters.capabilities import Capability, Layout
 from ..analysis.errors import NotRun, Violation
-from ..analysis.fingerprints import Fingerprint
 from ..analysis.life import LOADS, Life
 from ..analysis.sameness import Apart
 from ..analysis.scenarios import Scenario
-from ..analysis.trial import Recording
 from .case import Case
 from .playing import Player, unbroken
 
-# A longer run has a case to itself.
-_FEW_STEPS = 10
 Layouts = Tuple[Optional[Layout], Optional[Layout]]
 
 
@@ -61,22 +57,17 @@ def assert_followed(case: Case, player: Player, life: Life, is_exact: bool = Tru
     if case.plan.has_rule:
         with case.and_exactly(recording, twin, is_exact):
             return case.assert_followed_in_one_way(player.readings(life))
-    # Most events leave no trace, and many scenarios then have one twin and take the same steps.
-    key = _key_of(recording, life, is_exact) if len(life.steps) <= _FEW_STEPS else None
-    if key and key in case.lawful:
-        return
-    case.twins.require_law(recording, twin, is_exact)
-    if case.port.against and recording.trial.changes:
-        with contextlib.suppress(NotRun):
-            case.twins.require_steps_of_the_other(recording, twin)
-    if key:
-        case.lawful.add(key)
 
+    def hold() -> None:
+        case.twins.require_law(recording, twin, is_exact)
+        if case.port.against and recording.trial.changes:
+            with contextlib.suppress(NotRun):
+                case.twins.require_steps_of_the_other(recording, twin)
 
-def _key_of(recording: Recording, life: Life, is_exact: bool) -> Fingerprint:
+    # Most events leave no trace, and many scenarios then have one twin.
     evaluates = recording.source.adapter.evaluates
     steps = [(step.number, step.groups, evaluates and step.saves) for step in life.steps]
-    return Fingerprint(recording.trial, recording.before, recording.after, steps, is_exact)
+    case.twins.once(hold, recording, steps, life.groups[0].variables, is_exact)
 
 
 def failure(case: Case, birth: Life, scenario: Scenario) -> Violation | PortError | None:

@@ -80,8 +80,9 @@ def needs(condition: object, what: str) -> None:
         raise NotRun(SkipKind.NOT_OFFERED, what)
 
 
-def require_effect(case: Case, first: Recording, second: Recording, name: str) -> None:
-    if first.is_like(second, exactly=True):
+def require_effect(case: Case, changed: Recording, usual: Training, name: str) -> None:
+    """The usual run goes only as far as the first difference."""
+    if all(changed.is_like(usual.advance().recording, exactly=True) for _ in changed.after):
         constructor = case.port.builder.constructor
         holders = constructor.match.values() if constructor else ()
         argument = next((x.name for x in holders if name in x.settings), name)

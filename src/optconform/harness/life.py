@@ -71,8 +71,7 @@ def assert_pairs(case: Case, first: Event) -> None:
     if error:
         raise told(case, birth, _alone(case, first), error)
     # A fast path has only a step of its own. Pairs there would cost much and show little.
-    is_costly = case.port.iterates or first.sets_other_than_rate
-    if is_costly and case.port.is_chosen_by_arguments(case.mode):
+    if first.sets_other_than_rate and case.port.is_chosen_by_arguments(case.mode):
         return
     events, case.foundations = _sound_events(case, birth), []
     if not case.port.rule_name:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Iterator, Mapping
 
 from ..adapters.capabilities import Capability, Layout, Mode, Role
+from ..analysis.life import Event
 from ..analysis.results import CaseResult
 from ..analysis.settings import Setting
 from ..analysis.trial import Path
@@ -44,6 +45,12 @@ class Plan:
     def own_axes(self) -> list[str]:
         values = (self.setting, *self.port.options, *self.extras.values())
         return [str(value) for value in values if value]
+
+    @property
+    def seed_of_inputs(self) -> str:
+        """A layout or an event should change no step, so such cases share one oracle's work."""
+        extras = {n: x for n, x in self.extras.items() if not isinstance(x, (Layout, Event))}
+        return f"{self.seed} {self.check.name} {' '.join(replace(self, extras=extras).own_axes)}"
 
     @property
     def conditions(self) -> Conditions:

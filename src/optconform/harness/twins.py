@@ -13,6 +13,7 @@ from ..adapters.base import Setup
 from ..adapters.calls import PortError
 from ..adapters.capabilities import Capability, Role
 from ..analysis.errors import BlindCase, NotRun, SkipKind, Violation
+from ..analysis.fingerprints import Fingerprint
 from ..analysis.inputs import TWO_SHAPES
 from ..analysis.life import Group
 from ..analysis.noise import Play
@@ -36,6 +37,8 @@ _CHANGING_RATES = (
 # A random port is blamed only for being off by this share of its steps.
 _GROSS = 0.5
 _REPEATS = 4
+# A larger run has a case to itself.
+_MOST_NUMBERS_TO_KNOW = 3000
 
 
 class Twins:
@@ -86,6 +89,27 @@ class Twins:
         twin: Plainly | None = None,
         is_exact: bool = False,
         variables: Sequence[int] | None = None,
+    ) -> None:
+        hold = functools.partial(self._require_law, recording, twin, is_exact, variables)
+        return hold() if twin else self.once(hold, recording, is_exact, variables)
+
+    def once(self, hold: Callable[[], None], recording: Recording, *terms: object) -> None:
+        """The same steps, bit for bit, need not be held to the same twin again."""
+        size = len(recording.after) * sum(w.start.size for w in recording.trial.weights)
+        if size > _MOST_NUMBERS_TO_KNOW:
+            return hold()
+        steps = recording.trial, recording.before, recording.after
+        key = Fingerprint(steps, terms, self._plan.mode.name, self._plan.path, self._reorders)
+        if key not in self._port.known:
+            hold()
+            self._port.known[key] = True
+
+    def _require_law(
+        self,
+        recording: Recording,
+        twin: Plainly | None,
+        is_exact: bool,
+        variables: Sequence[int] | None,
     ) -> None:
         play = functools.partial(twin or self.plainly, self._port)
         with _unless_blind():

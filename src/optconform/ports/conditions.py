@@ -84,7 +84,5 @@ class Conditions:
         declined = self.reason_in(port.implementation.unsupported)
         if declined:
             return NotRun(SkipKind.DECLINED, declined)
-        for name, on in self.mode.arguments.items():
-            if on and name not in port.builder.parameters:
-                return NotRun(SkipKind.NOT_OFFERED, name)
-        return None
+        lacking = port.lacks(self.mode)
+        return NotRun(SkipKind.NOT_OFFERED, lacking) if lacking else None

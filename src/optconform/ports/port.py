@@ -139,6 +139,11 @@ class Port:
         port.known, port.against, port._folder, port._with_options = {}, None, None, {}
         return port
 
+    def lacks(self, mode: Mode) -> str | None:
+        """The argument that would choose this mode, if its constructor has none such."""
+        taken = self.builder.parameters
+        return next((name for name, on in mode.arguments.items() if on and name not in taken), None)
+
     def is_chosen_by_arguments(self, mode: Mode) -> bool:
         return mode is not self.api.usual_mode and any(mode.arguments.values())
 

@@ -159,7 +159,8 @@ class TorchAdapter(base.Adapter):
     def step(self, gradients: Sequence[Gradient], update_op: int = 0) -> None:
         self._give(gradients)
         through, self._steps = self._setup.through, self._steps + 1
-        compiling = stepping.compiling(Capability.COMPILE in through)
+        moves = self._steps - self._trial.settings.quiet_steps
+        compiling = stepping.compiling(Capability.COMPILE in through, moves)
         with compiling, stepping.default_dtype(self._setup.default_dtype):
             if Capability.CLOSURE in through:
                 self._wrong_loss = stepping.with_closure(self.optimizer, self._parameters)

@@ -15,6 +15,8 @@ from ..capabilities import Habit
 from . import devices
 
 _SCALE = 8.0
+# One that makes the state, and one that uses it.
+_COMPILED_MOVES = 2
 
 
 def plainly(optimizer: Any, parameters: Sequence[Any], habit: Habit | None) -> None:
@@ -103,10 +105,17 @@ def compile_step(optimizer: Any) -> None:
     optimizer.step = torch.compile(optimizer.step, backend="aot_eager", **options)
 
 
-def compiling(is_on: bool) -> ContextManager[Any]:
-    """Some ports compile their own step for each shape, which would take the suite hours."""
+def compiling(is_on: bool, moves: int = 0) -> ContextManager[Any]:
+    """Some ports compile their own step for each shape, which would take the suite hours.
+
+    A class that counts in Python would be compiled anew for each step. After the first
+    steps that move, its graphs serve where they still apply.
+    """
     set_stance = getattr(getattr(torch, "compiler", None), "set_stance", None)
-    return set_stance("force_eager") if set_stance and not is_on else contextlib.nullcontext()
+    if not set_stance or (is_on and moves <= _COMPILED_MOVES):
+        return contextlib.nullcontext()
+    scope: ContextManager[Any] = set_stance("eager_on_recompile" if is_on else "force_eager")
+    return scope
 
 
 @contextlib.contextmanager
