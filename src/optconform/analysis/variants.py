@@ -18,6 +18,8 @@ from .trial import Recording, Trial
 
 # Each cause that is tried would have to idle so long again.
 _MOST_STEPS_TO_IDLE = 100
+# A first step that is off by this share needs no bound to be ruled out.
+_FAR = 0.05
 
 
 @dataclass(frozen=True)
@@ -128,9 +130,12 @@ class Variants:
     def sketch(self, recording: Recording) -> Fit:
         """A quick fit of a plain update that is not exact. It looks only for known departures."""
         rules = list(self._candidates(recording, "dense"))
+        first = replace(recording, before=recording.before[:1], after=recording.after[:1])
         for choice, rule in rules:
             for cause in itertools.chain(departures(rule, 1), departures(rule, 2)):
-                if agrees(recording, cause.change(rule, recording.trial), self._precision):
+                departing = cause.change(rule, recording.trial)
+                is_near = rule.narrowest_dtype() or distance(first, departing) < _FAR
+                if is_near and agrees(recording, departing, self._precision):
                     return Fit(choice, cause=cause)
         return _nearest(recording, rules)
 

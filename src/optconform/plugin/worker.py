@@ -43,6 +43,9 @@ class Worker:
         option.impl_memo = told.get("optconform_memo", option.impl_memo)
         self._error = None
         collect_less_often()
+        if told:
+            # Nobody reads it here, and pytest would look through all cases for each that failed.
+            option.no_summary = True
         self._no_exit = contextlib.nullcontext if hasattr(config, "workerinput") else _exit_raises
         targets = option.impl or ["fused"]
         known = [LeftOut(*fields) for fields in json.loads(option.impl_left_out)]

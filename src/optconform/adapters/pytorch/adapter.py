@@ -33,7 +33,7 @@ class TorchAdapter(base.Adapter):
         self._is_complex = Capability.COMPLEX in setup.through
         self._parameters = self._make_parameters()
         self._found_keys: groups.GroupKeys | None = None
-        self._steps = 0
+        self._steps, self._is_slight = 0, stepping.is_slight(trial)
         self._wrong_loss: str | None = None
         self.renew()
 
@@ -161,7 +161,8 @@ class TorchAdapter(base.Adapter):
         through, self._steps = self._setup.through, self._steps + 1
         moves = self._steps - self._trial.settings.quiet_steps
         compiling = stepping.compiling(Capability.COMPILE in through, moves)
-        with compiling, stepping.default_dtype(self._setup.default_dtype):
+        threads = stepping.on_one_thread(self._is_slight)
+        with compiling, threads, stepping.default_dtype(self._setup.default_dtype):
             if Capability.CLOSURE in through:
                 self._wrong_loss = stepping.with_closure(self.optimizer, self._parameters)
             elif Capability.LOSS_SCALE in through:

@@ -9,6 +9,7 @@ from typing import Any, ContextManager, Iterator, Sequence
 import torch
 
 from ...analysis.errors import NotRun, SkipKind, Violation
+from ...analysis.trial import Trial
 from .. import hosting
 from ..calls import PortError, calling
 from ..capabilities import Habit
@@ -116,6 +117,24 @@ def compiling(is_on: bool, moves: int = 0) -> ContextManager[Any]:
         return contextlib.nullcontext()
     scope: ContextManager[Any] = set_stance("eager_on_recompile" if is_on else "force_eager")
     return scope
+
+
+def is_slight(trial: Trial) -> bool:
+    """Longer lists and larger weights keep the port's threads, so that their borders are tried."""
+    return len(trial.weights) <= 5 and sum(weight.start.size for weight in trial.weights) <= 256
+
+
+@contextlib.contextmanager
+def on_one_thread(is_on: bool) -> Iterator[None]:
+    """Waking another thread takes many times as long as a slight fused step or matrix product."""
+    previous = torch.get_num_threads()
+    if is_on:
+        torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        if is_on:
+            torch.set_num_threads(previous)
 
 
 @contextlib.contextmanager
