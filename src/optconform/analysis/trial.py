@@ -16,6 +16,7 @@ from optconform.reference.settings import Settings
 # An array, a `SparseGradient`, None (the variable is listed without one) or `UNLISTED`.
 Gradient = Any
 UNLISTED = "unlisted"
+_MANY = 10_000
 
 
 class Path(enum.Enum):
@@ -54,8 +55,10 @@ class Weight:
         return self.start.shape
 
     def with_zeros(self, values: np.ndarray) -> np.ndarray:
-        is_whole = np.count_nonzero(self.zeroed) == values.size
-        return np.zeros(values.shape) if is_whole else np.where(self.zeroed, 0.0, values)
+        """A large variable is zeroed whole, which takes no memory."""
+        if values.size > _MANY and self.zeroed.all():
+            return np.broadcast_to(0.0, values.shape)
+        return np.where(self.zeroed, 0.0, values)
 
 
 @dataclass(frozen=True)
@@ -193,10 +196,12 @@ class Recording:
     def folded(self, trial: Trial, pick: Callable[..., Any]) -> Recording:
         """Reduce a recording of `trial.tiled(...)` to one of `trial`, with np.min or np.max."""
 
+        def of_copies(weight: Weight, x: np.ndarray) -> np.ndarray:
+            copies = x.reshape(-1, *weight.shape)
+            # Without a stride, they are all one array.
+            return np.asarray(pick(copies if copies.strides[0] else copies[:1], axis=0))
+
         def fold(steps: list[list[np.ndarray]]) -> list[list[np.ndarray]]:
-            return [
-                [pick(x.reshape(-1, *w.shape), axis=0) for w, x in zip(trial.weights, step)]
-                for step in steps
-            ]
+            return [list(map(of_copies, trial.weights, step)) for step in steps]
 
         return Recording(trial, fold(self.before), fold(self.after))
