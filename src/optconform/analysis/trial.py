@@ -179,7 +179,10 @@ class Recording:
         """Whether two recordings of one trial are the same: `exactly`, or but for rounding."""
         pairs = zip(itertools.chain(*self.after), itertools.chain(*other.after))
         relative, absolute = (0, 0) if exactly else (1e-5, 1e-8)
-        return all(np.allclose(x, y, relative, absolute, equal_nan=True) for x, y in pairs)
+        return all(
+            np.array_equal(x, y) or np.allclose(x, y, relative, absolute, equal_nan=True)
+            for x, y in pairs
+        )
 
     def turned(self) -> Recording:
         """A layer's matrix in one framework is its transpose in another."""

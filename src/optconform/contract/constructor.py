@@ -69,15 +69,16 @@ class Constructor:
             values = {field: getattr(h, field) for field in holder.settings}
             if values[holder.settings[0]] is not None:
                 arguments[name] = holder.write(values)
+        if issubclass(self.rule, Rule):
+            return arguments
         # A class need not accept every argument that its parents do, and so gets no needless one.
         return {
             n: x for n, x in arguments.items() if n in self.fixed or not self._is_needless(n, x)
         }
 
     def _is_needless(self, name: str, value: Any) -> bool:
-        if issubclass(self.rule, Rule) or is_rate(name):
-            return False
-        return isinstance(value, (Real, tuple)) and value == self.parameters[name].default
+        is_default = isinstance(value, (Real, tuple)) and value == self.parameters[name].default
+        return is_default and not is_rate(name)
 
     @classmethod
     def without_rule(cls, factory: Any, given: Mapping[str, Any]) -> Constructor:

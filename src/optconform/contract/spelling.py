@@ -95,10 +95,12 @@ class Spelling:
         return tuple(family) if setting in family and len(family) > 1 else ()
 
 
+@functools.lru_cache(maxsize=None)
 def plain(name: str) -> str:
     return name.replace("_", "").lower()
 
 
+@functools.lru_cache(maxsize=None)
 def is_rate(name: str) -> bool:
     return plain(name) in map(plain, ("learning_rate", *USUAL_NAMES["learning_rate"]))
 

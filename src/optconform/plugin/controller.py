@@ -115,7 +115,7 @@ class Controller:
             outcome.force_exception(pytest.UsageError(self._error))
 
     def pytest_report_teststatus(self, report: Any) -> tuple[str, str, str] | None:
-        result = transport.attached(report) if report.skipped else None
+        result = self._results.get(report.nodeid) if report.skipped else None
         if result and result.outcome is Outcome.HAZARD:
             return "hazards", "h", "HAZARD"
         return None
