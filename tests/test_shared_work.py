@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
 from optconform import reference
 from optconform.analysis import comparison
@@ -12,7 +13,12 @@ from optconform.analysis.inputs import Inputs
 from optconform.analysis.recent import Recent
 from optconform.analysis.rules import probe_rule
 from optconform.analysis.trial import Path, Recording
+from optconform.harness.expansion import plans_of
+from optconform.harness.judge import judge
 from optconform.reference.precision import Precision
+from tests.ports.catalogue import CHECKS
+from tests.ports.lawful import Squash
+from tests.verdicts import judged, port_of
 
 ADAM = probe_rule(reference.Adam)
 
@@ -77,3 +83,69 @@ def test_a_fingerprint_tells_apart(first, second):
 def test_only_the_latest_answers_are_kept():
     recent = Recent(2)
     assert [recent.get(key, lambda i=i: i) for i, key in enumerate("abacab")] == [0, 1, 0, 3, 0, 5]
+
+
+def counted(cls, count):
+    """The class, with each of its steps told to `count`."""
+
+    class Counted(cls):
+        def step(self, closure=None):
+            count(self)
+            return super().step(closure)
+
+    return port_of(Counted, None)
+
+
+def test_layouts_that_take_the_same_steps_share_one_twin():
+    class Elementwise(Squash):
+        def direction(self, p, g, state, h):
+            return state["m"]
+
+    stepped = set()
+    port = counted(Elementwise, stepped.add)
+    plans = [x for x in plans_of(CHECKS["layouts"], port) if x.mode is port.api.usual_mode]
+    judge(plans[0])
+    stepped.clear()
+    assert {judge(plan).outcome.value for plan in plans[1:]} == {"passed"}
+    assert len(stepped) == len(plans) - 1
+
+
+def test_a_layout_that_goes_wrong_does_not_pass_on_anothers_twin():
+    class WrongIfSliced(Squash):
+        def move(self, p, update, h):
+            super().move(p, update * (1 + (p.stride(-1) == 2 and p.ndim == 1)), h)
+
+    cases = judged(port_of(WrongIfSliced, None), "layouts").cases
+    assert {case.own_axes[0] for case in cases if case.problem} == {"sliced_weights"}
+
+
+def test_a_mode_that_a_class_lacks_is_listed_once():
+    cases = judged(port_of(Squash, None), "fast_paths", "checkpoint_resume").cases
+    lacking = [(case.check, case.reason) for case in cases if case.mode == "fused"]
+    assert lacking == [("fast_paths", "not offered: fused")]
+
+
+def test_only_slight_weights_are_stepped_on_one_thread():
+    seen, threads = set(), torch.get_num_threads()
+    port = counted(Squash, lambda _: seen.add(torch.get_num_threads()))
+    seen.clear()
+    judged(port, "downhill")
+    assert (seen, torch.get_num_threads()) == ({1}, threads)
+    seen.clear()
+    judged(port, "equal_seeds")
+    assert seen == {threads}
+
+
+def test_a_compiled_graph_also_serves_the_later_steps():
+    class WrongLateIfCompiled(torch.optim.Optimizer):
+        def __init__(self, params, lr=0.01):
+            super().__init__(params, {"lr": lr})
+
+        @torch.no_grad()
+        def step(self, closure=None):
+            for p in self.param_groups[0]["params"]:
+                count = self.state[p].setdefault("count", torch.zeros(())).add_(1)
+                p.sub_(p.grad * (1 + (count > 4) * torch.compiler.is_compiling()))
+
+    (case,) = judged(port_of(WrongLateIfCompiled, None), "compiled_step").cases
+    assert case.problem.place.startswith("step 5,")
