@@ -90,8 +90,17 @@ def judge_correct(entry: Any, seed: int) -> tuple[bool, bool]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=3, help="for each correct port (default: 3)")
-    seeds = parser.parse_args().seeds
-    faulty, correct = catalogue.faulty(), catalogue.correct() + catalogue.lawful()
+    parser.add_argument("names", nargs="*", help="of the ports to judge (default: all)")
+    options = parser.parse_args()
+    seeds, names = options.seeds, options.names
+    faulty, correct, formulas = (
+        [entry for entry in entries if not names or entry.name in names]
+        for entries in (
+            catalogue.faulty(),
+            catalogue.correct() + catalogue.lawful(),
+            catalogue.wrong_formulas(),
+        )
+    )
     with multiprocessing.get_context("spawn").Pool(2, maxtasksperchild=20) as pool:
         verdicts = dict(zip((e.name for e in faulty), pool.map(judge_faulty, faulty, 4)))
         alarms = pool.starmap(judge_correct, [(e, s) for e in correct for s in range(seeds)], 1)
@@ -101,8 +110,8 @@ def main() -> None:
     print("| | Faults caught | Correct ports rejected |\n|---|---|---|")
     print(f"| optconform | {ours} of {len(judged)} | {our_alarms} of {len(correct)} |")
     print(f"| The usual test | {usual} of {len(judged)} | {usual_alarms} of {len(correct)} |")
-    named = [verdicts[entry.name][2] for entry in catalogue.wrong_formulas()]
-    seen = sum(verdicts[entry.name][1] for entry in catalogue.wrong_formulas())
+    named = [verdicts[entry.name][2] for entry in formulas]
+    seen = sum(verdicts[entry.name][1] for entry in formulas)
     print(f"\nOf the {len(named)} wrong formulas, the usual test catches {seen}", end="")
     print(f", and optconform names the cause of {sum(named)}.")
     for name, (caught, _, _) in verdicts.items():

@@ -16,7 +16,7 @@ from tests.commands import ROOT
 
 RECIPES = ROOT / "examples" / "recipes"
 SCHEDULES = RECIPES / "schedules.py"
-SHORT, LONG, MOST_IMPORTS = 10_000, 100_000, 30
+LENGTHS, MOST_IMPORTS = (10_000, 100_000), 30
 
 
 def answers() -> str:
@@ -40,7 +40,7 @@ def cost() -> str:
             measure(["-c", f"import torch, {framework}"]).seconds for _ in range(3)
         )
         sides = [f"{RECIPES}/in_{name}.py:recipe" for name in ("torch", framework)]
-        for steps in (SHORT, LONG):
+        for steps in LENGTHS:
             plan = [f"--steps={steps}", f"--arg=total={steps}", f"--arg=warmup={steps // 50}"]
             seconds, megabytes = measure(["-m", "optconform", "compare", *sides, *plan])
             figures = f"{seconds / unit:.1f} | {MOST_IMPORTS} | {megabytes:,.0f} MB"

@@ -1,14 +1,12 @@
 """The manual's commands and code work, its links lead somewhere, and its tables are current."""
 
-import importlib
-import inspect
 import re
 import shutil
 
 import pytest
 
 from benchmarks import pages
-from tests.commands import ROOT
+from tests.commands import ROOT, run
 from tests.manual import PAGES, blocks, run_page
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -31,8 +29,14 @@ def test_no_command_hides_from_the_tests(page):
         "toml",
         "yaml",
     }
-    for module in re.findall(r"`python -m (benchmarks\.\w+)", page.read_text("utf-8")):
-        assert "__main__" in inspect.getsource(importlib.import_module(module))
+    # The test below runs the first, and tox's `installs` and `moves` run the others.
+    tested = {"detection", "cost", "scoreboard", "moves"}
+    assert set(re.findall(r"`python -m benchmarks\.(\w+)", page.read_text("utf-8"))) <= tested
+
+
+def test_the_benchmark_of_detection():
+    printed = run(["benchmarks.detection", "--seeds=1", "CompiledPathLacksEpsilon", "Squash"], ROOT)
+    assert "| optconform | 1 of 1 | 0 of 1 |\n| The usual test | 0 of 1 |" in printed.text
 
 
 def test_ci_runs_the_readmes_test_command():

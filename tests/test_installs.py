@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import sys
 
 import pytest
@@ -62,8 +63,24 @@ def test_the_light_install(checkout):  # noqa: F811
     assert "Verdict: conforms" in manual.output_of(["bash", "-c", script], checkout)
 
 
-def test_the_other_commands_are_those_of_ci_or_name_toxs_environments():
-    known = call(sys.executable, "-m", "tox", "list", "--no-desc", cwd=ROOT).split()
+def test_toxs_commands_and_the_record(checkout):  # noqa: F811
+    """Those that name no environment get the quickest."""
+    record = (checkout / "benchmarks/verdicts.json").read_text("utf-8")
+    nested = "env -u TOX_WORK_DIR TOXENV=mlx TOX_OVERRIDE=testenv.pass_env+=PYTEST_ADDOPTS"
     for command in manual.commands_for("installs"):
-        assert command.startswith("tox") or re.search("--impl=fused|--no-deps|test", command)
-        assert set(re.findall(r"^tox -e (\S+)", command)) <= set(known)
+        if command.startswith("tox"):
+            options = " ".join(map(shlex.quote, ONE_CASE)) * ("--impl" in command)
+            printed = manual.output_of(["bash", "-c", f"{nested} {command}"], checkout, 0, options)
+            assert ("Verdict: conforms" if options else "is as recorded") in printed
+    call(sys.executable, "-m", "benchmarks.scoreboard", cwd=checkout)
+    assert (checkout / "benchmarks/verdicts.json").read_text("utf-8") == record
+
+
+def test_the_benchmark_of_costs():
+    printed = call(sys.executable, "-m", "benchmarks.cost", "identify tensorflow", cwd=ROOT)
+    assert re.search(r"AdamOptimizer` \| \d+ s \| [\d.]+ s \| [\d.]+ \| 3 \|", printed)
+
+
+def test_any_other_command_is_that_of_ci():
+    for command in manual.commands_for("installs"):
+        assert re.search("^tox|--impl=fused|--no-deps|test", command)

@@ -61,6 +61,12 @@ def test_the_known_answers_are_those_of_real_runs():
     assert moves.answers() in (ROOT / "docs" / "comparing.md").read_text("utf-8")
 
 
+def test_the_benchmark_of_long_runs(monkeypatch):
+    monkeypatch.setattr(moves, "LENGTHS", [100])
+    rows = [row.split(" | ")[:2] for row in moves.cost().splitlines()[2:]]
+    assert rows == [["| optax", "100"], ["| keras", "100"]]
+
+
 def test_kerass_adam_needs_a_moving_epsilon_in_torch():
     found = optconform.compare(keras.optimizers.Adam, torch.optim.Adam)
     assert (found.same, found.match) == (False, None)
