@@ -210,13 +210,14 @@ def main() -> None:
         reports[environment] = json.loads(path.read_text("utf-8"))
         if not reports[environment]["complete"]:
             raise SystemExit(f"{environment} did not finish; run: tox -e {environment}")
-    missing = ", ".join(f"`{name}`" for name in recorded if name not in reports)
-    note = f"\nNot run on the present checks, and so red until they are recorded: {missing}.\n"
-    board = render(reports) + note if missing else render(reports)
-    PAGE.write_text(filled(PAGE, {"scoreboard": board.rstrip()}), "utf-8")
-    RULES_PAGE.write_text(filled(RULES_PAGE, {"differences": differences(reports)}), "utf-8")
     verdicts = {environment: matrix.results(report) for environment, report in reports.items()}
     matrix.RECORD.write_text(json.dumps({**recorded, **verdicts}, indent=2) + "\n", "utf-8")
+    missing = ",".join(name for name in recorded if name not in reports)
+    if missing:
+        print(f"The pages are unchanged, for they need each report. Run: tox -e {missing}")
+        return
+    PAGE.write_text(filled(PAGE, {"scoreboard": render(reports).rstrip()}), "utf-8")
+    RULES_PAGE.write_text(filled(RULES_PAGE, {"differences": differences(reports)}), "utf-8")
 
 
 if __name__ == "__main__":

@@ -97,10 +97,22 @@ def test_classes_that_break_a_law_in_one_way_share_a_row():
 
 def test_the_page_has_every_recorded_port():
     page = scoreboard.PAGE.read_text("utf-8")
-    unrecorded = page.partition("red until they are recorded")[2]
-    for environment, verdicts in json.loads(matrix.RECORD.read_text("utf-8")).items():
-        is_shown = verdicts and all(f"| {name} |" in page for name in verdicts if "/" in name)
-        assert is_shown or f"`{environment}`" in unrecorded
+    for verdicts in json.loads(matrix.RECORD.read_text("utf-8")).values():
+        assert verdicts
+        assert all(f"| {name} |" in page for name in verdicts if "/" in name)
+
+
+def test_some_reports_change_their_record_and_no_page(tmp_path, monkeypatch, capsys):
+    record, page = tmp_path / "verdicts.json", tmp_path / "scoreboard.md"
+    record.write_text(json.dumps({"tf115": {}, "tf222": RECORDED}))
+    (tmp_path / "tf115.json").write_text(json.dumps({"complete": True, "ports": [port()]}))
+    monkeypatch.setattr(matrix, "RECORD", record)
+    monkeypatch.setattr(matrix, "REPORTS", tmp_path)
+    monkeypatch.setattr(scoreboard, "PAGE", page)
+    scoreboard.main()
+    assert json.loads(record.read_text()) == {"tf115": RECORDED, "tf222": RECORDED}
+    assert not page.exists()
+    assert "tox -e tf222" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("script", sorted(matrix.REPRODUCERS.glob("*.py")), ids=lambda s: s.stem)
