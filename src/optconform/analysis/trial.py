@@ -41,6 +41,13 @@ def zeros_like(gradient: Gradient) -> Gradient:
     return with_numbers(gradient, np.zeros_like)
 
 
+def are_equal(first: np.ndarray, second: np.ndarray) -> bool:
+    """NaN equals NaN here. Most arrays are settled by their bytes, which is many times faster."""
+    if first.shape != second.shape:
+        return False
+    return first.tobytes() == second.tobytes() or np.allclose(first, second, 0, 0, equal_nan=True)
+
+
 @dataclass(frozen=True)
 class Weight:
     """A variable. Its `zeroed` elements are set to 0 before each step, to expose the update."""
@@ -178,10 +185,8 @@ class Recording:
     def is_like(self, other: Recording, exactly: bool = False) -> bool:
         """Whether two recordings of one trial are the same: `exactly`, or but for rounding."""
         pairs = zip(itertools.chain(*self.after), itertools.chain(*other.after))
-        relative, absolute = (0, 0) if exactly else (1e-5, 1e-8)
         return all(
-            np.array_equal(x, y) or np.allclose(x, y, relative, absolute, equal_nan=True)
-            for x, y in pairs
+            are_equal(x, y) or (not exactly and np.allclose(x, y, equal_nan=True)) for x, y in pairs
         )
 
     def turned(self) -> Recording:

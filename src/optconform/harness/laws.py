@@ -13,7 +13,7 @@ from ..adapters.calls import PortError
 from ..analysis.errors import BlindCase, NotRun, SkipKind, Violation
 from ..analysis.oracles import ByTwin
 from ..analysis.sameness import Apart, require_equal
-from ..analysis.trial import Recording, Trial
+from ..analysis.trial import Recording, Trial, are_equal
 from ..ports.blame import one_line
 from ..ports.port import Port
 from ..ports.training import Training
@@ -82,7 +82,7 @@ def needs(condition: object, what: str) -> None:
 
 def require_effect(case: Case, changed: Recording, usual: Training, name: str) -> None:
     """The usual run goes only as far as the first difference."""
-    if all(changed.is_like(usual.advance().recording, exactly=True) for _ in changed.after):
+    if all(all(map(are_equal, ours, usual.advance().recording.latest)) for ours in changed.after):
         constructor = case.port.builder.constructor
         holders = constructor.match.values() if constructor else ()
         argument = next((x.name for x in holders if name in x.settings), name)

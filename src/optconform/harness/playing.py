@@ -16,7 +16,7 @@ from ..adapters.capabilities import Capability, Layout
 from ..analysis.errors import NotRun, SkipKind, Violation
 from ..analysis.life import LOADS, STEPS, Action, Event, Group, Life
 from ..analysis.scenarios import Scenario
-from ..analysis.trial import UNLISTED, Recording, Trial
+from ..analysis.trial import UNLISTED, Recording, Trial, are_equal
 from ..ports.port import Port
 from ..ports.training import Training
 from .case import Case
@@ -83,7 +83,7 @@ class Player:
             training.do("overflow")
         self._weights = self._training.adapter.read()
         may_change = action in LOADS or (action is Action.SAVE and training.adapter.evaluates)
-        if not (may_change or all(map(_is_unchanged, weights, self._weights))):
+        if not (may_change or all(map(are_equal, weights, self._weights))):
             raise Violation("a weight changed, though no step was taken")
 
     def _save(self) -> None:
@@ -175,11 +175,5 @@ def _require_settable(training: Training, names: Any) -> None:
         raise NotRun(SkipKind.NOT_OFFERED, f"changing {name} on {training.port.label}")
 
 
-def _is_unchanged(first: np.ndarray, second: np.ndarray) -> bool:
-    if first.shape != second.shape:
-        return False
-    return first.tobytes() == second.tobytes() or np.allclose(first, second, 0, 0, equal_nan=True)
-
-
 def _is_among(slot: np.ndarray, slots: list[np.ndarray]) -> bool:
-    return any(_is_unchanged(slot, other) for other in slots)
+    return any(are_equal(slot, other) for other in slots)
