@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from typing import Any, Callable, Container, Iterator, Mapping, NamedTuple
+from typing import Any, Callable, Container, Iterable, Iterator, Mapping, NamedTuple
 
 from optconform.reference.decay import DECOUPLING
 from optconform.reference.fields import hyperparameters_of, own_options_of
@@ -64,8 +64,10 @@ class Spelling:
 
     def holders(self, setting: str, but: Container[str] = ()) -> list[Holder]:
         """One for this setting alone comes before one that it shares."""
+        family = self._family_of(setting)
         for layer in self._layers:
-            found = [self._holder(setting, n, usual) for n, usual in layer.items() if n not in but]
+            offered = (item for item in layer.items() if item[0] not in but)
+            found = [self._holder(setting, family, name, usual) for name, usual in offered]
             if any(found):
                 return sorted(filter(None, found), key=lambda holder: len(holder.settings))
         return []
@@ -73,8 +75,9 @@ class Spelling:
     def name_of(self, setting: str) -> str | None:
         return next((holder.name for holder in self.holders(setting)), None)
 
-    def _holder(self, setting: str, name: str, usual: Any) -> Holder | None:
-        family = self._family_of(setting)
+    def _holder(
+        self, setting: str, family: tuple[str, ...], name: str, usual: Any
+    ) -> Holder | None:
         # Adafactor's `eps` is one number in some classes, and both of its epsilons in others.
         is_tuple = isinstance(usual, tuple) and len(usual) == len(family)
         if is_tuple and any(self._is_called(each, name) for each in family):
@@ -107,15 +110,23 @@ def is_rate(name: str) -> bool:
 
 def signatures(factory: Callable[..., Any]) -> Iterator[dict[str, inspect.Parameter]]:
     """A class's named arguments, then its parents' for as long as `**kwargs` can reach them."""
-    functions = [factory]
     if inspect.isclass(factory):
-        own = [base for base in factory.__mro__[:-1] if "__init__" in vars(base)]
-        functions = [functools.partial(vars(base)["__init__"], None) for base in own]
-    for function in functions:
-        parameters = inspect.signature(function).parameters
-        yield {name: p for name, p in parameters.items() if p.kind in _NAMED}
-        if not any(p.kind is p.VAR_KEYWORD for p in parameters.values()):
+        methods = [
+            vars(base)["__init__"] for base in factory.__mro__[:-1] if "__init__" in vars(base)
+        ]
+        layers: Iterable[inspect.Signature] = map(_without_self, methods)
+    else:
+        layers = [inspect.signature(factory)]
+    for layer in layers:
+        yield {name: p for name, p in layer.parameters.items() if p.kind in _NAMED}
+        if not any(p.kind is p.VAR_KEYWORD for p in layer.parameters.values()):
             return
+
+
+@functools.lru_cache(maxsize=256)
+def _without_self(method: Callable[..., Any]) -> inspect.Signature:
+    """A class is tried as each rule in turn, and each try asks for this several times."""
+    return inspect.signature(functools.partial(method, None))
 
 
 def parameters_of(factory: Callable[..., Any]) -> dict[str, inspect.Parameter]:

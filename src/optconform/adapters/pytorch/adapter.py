@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import inspect
 import pickle
 import re
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import Any, Collection, Mapping, Sequence
 import numpy as np
 import torch
 
+from optconform.contract.spelling import signatures
 from optconform.reference import SparseGradient
 from optconform.reference.fields import with_values
 
@@ -62,7 +62,7 @@ class TorchAdapter(base.Adapter):
         self.optimizer = self._built(self._groups())
         # A class can take an argument through **kwargs, and then drop it.
         for flag in filter(setup.mode.arguments.get, setup.mode.arguments):
-            named = inspect.signature(type(self.optimizer).__init__).parameters
+            named = next(signatures(type(self.optimizer)))
             if flag not in named and not self.optimizer.param_groups[0].get(flag, True):
                 raise NotRun(SkipKind.NOT_OFFERED, flag)
         self.train(True)
