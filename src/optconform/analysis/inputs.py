@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import itertools
 import operator
 import pickle
 import zlib
 from dataclasses import replace
-from typing import Any, Callable, Iterator, NamedTuple, Sequence, Tuple
+from typing import Any, Callable, Iterator, Sequence, Tuple
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from optconform.reference import Rule, SparseGradient
 from optconform.reference.precision import FORMATS
 from optconform.reference.settings import Settings
 
+from .drawing import Drawing, Order
 from .recent import Recent
 from .rules import is_elementwise, shape_for
 from .trial import UNLISTED, Gradient, Path, Trial, Weight
@@ -26,7 +26,6 @@ TWO_SHAPES = ((8, 4), (7,))
 
 # What a sparse gradient names, in turn. With "repeats", each names some rows several times.
 _ROW_PATTERNS = ("some", "most", "one", "some", "none", "most", "all", "some")
-_PULLING_STEPS = 24
 _MOST_NUMBERS_KEPT = 1_000_000
 
 # The weights, and their gradients by step. Trials share these arrays, so nothing may write to them.
@@ -34,26 +33,8 @@ _Drawn = Tuple[Sequence[Weight], Sequence[Sequence[Gradient]]]
 _RECENT: Recent[tuple[_Drawn, bytes]] = Recent(128)
 
 
-class _Order(NamedTuple):
-    """What to draw."""
-
-    shapes: tuple[tuple[int, ...], ...]
-    names: tuple[str, ...]
-    dtypes: tuple[str, ...]
-    exponents: tuple[float, float]
-    envelopes: tuple[float, ...]
-    steady: bool
-    zeroed_share: float
-    row_patterns: tuple[str, ...]
-
-
 class Inputs:
-    """Makes trials for some settings, one dtype and path.
-
-    In a dtype where the port `remembers_weights`, elements start at zero and are never set again.
-    Without a rule, the inputs are those of ordinary training, so that any optimizer can take them:
-    no weight or gradient is exactly zero, and the first gradients pull one way.
-    """
+    """Makes trials for some settings, one dtype and path."""
 
     def __init__(
         self,
@@ -101,7 +82,7 @@ class Inputs:
         if self.path is not Path.DENSE:
             # A sparse gradient names rows that hold numbers.
             shapes = [shape for shape in shapes if shape and all(shape)]
-        order = _Order(
+        order = Order(
             tuple(shape_for(self.settings, shape) for shape in shapes),
             tuple(names or (f"layer_{i}/kernel" for i in range(len(shapes)))),
             tuple(dtypes or [self.dtype] * len(shapes)),
@@ -117,7 +98,7 @@ class Inputs:
             return trial
         return trial.with_gradients(lambda _, i, g: g if i == self.alone else UNLISTED)
 
-    def _drawn_once(self, order: _Order) -> _Drawn:
+    def _drawn_once(self, order: Order) -> _Drawn:
         """Each mode, and each class of a library, asks for the same numbers."""
         if sum(map(_size, order.shapes)) * len(order.envelopes) > _MOST_NUMBERS_KEPT:
             return self._draw(order)
@@ -129,28 +110,19 @@ class Inputs:
         return drawn
 
     @contextlib.contextmanager
-    def _drawing(self) -> Iterator[None]:
+    def _drawing(self) -> Iterator[Drawing]:
         """Making a generator takes longer than a step, and most cases find their numbers kept."""
         # RandomState's streams are frozen, so a seed means the same in every NumPy.
-        self._random = np.random.RandomState(self._seed)
+        random = np.random.RandomState(self._seed)
         if self._place:
-            self._random.set_state(pickle.loads(self._place))
-        yield
-        self._place = pickle.dumps(self._random.get_state())
+            random.set_state(pickle.loads(self._place))
+        yield Drawing(random, self.path, self._has_rule, self._remembers_weights)
+        self._place = pickle.dumps(random.get_state())
 
-    def _draw(self, order: _Order) -> _Drawn:
-        with self._drawing():
-            variables = [self._variable(order, i) for i in range(len(order.shapes))]
+    def _draw(self, order: Order) -> _Drawn:
+        with self._drawing() as draw:
+            variables = [draw.variable(order, i) for i in range(len(order.shapes))]
         return [weight for weight, _ in variables], list(zip(*(steps for _, steps in variables)))
-
-    def _variable(self, order: _Order, i: int) -> tuple[Weight, list[Gradient]]:
-        shape, steady = order.shapes[i], order.steady
-        weight = self._weight(order.names[i], order.dtypes[i], shape, order.zeroed_share)
-        exponents = self._random.permutation(np.linspace(*order.exponents, weight.start.size))
-        sizes = 2 ** exponents.reshape(shape)
-        patterns = itertools.islice(itertools.cycle(order.row_patterns), i, None)
-        scaled = enumerate(sizes * envelope for envelope in order.envelopes)
-        return weight, [self._gradient(weight, x, steady, next(patterns), t) for t, x in scaled]
 
     @property
     def extreme_exponents(self) -> tuple[float, float]:
@@ -166,9 +138,9 @@ class Inputs:
         format = FORMATS[self.dtype]
         exponents = np.linspace((format.max_exponent + 1) / 2 + 0.25, format.max_exponent - 1, 4)
         shape = shape_for(self.settings, (4, 2))
-        with self._drawing():
-            weights = [self._weight(f"layer_{i}/kernel", self.dtype, shape, 1) for i in range(4)]
-            sizes = [2**exponent * self._signed(1, 1.25, shape) for exponent in exponents]
+        with self._drawing() as draw:
+            weights = [draw.weight(f"layer_{i}/kernel", self.dtype, shape, 1) for i in range(4)]
+            sizes = [2**exponent * draw.signed(1, 1.25, shape) for exponent in exponents]
         return Trial(self.settings, weights, [[self.whole(format.round(g)) for g in sizes]] * steps)
 
     def cancelling(self) -> Trial:
@@ -176,56 +148,14 @@ class Inputs:
         rows = shape_for(self.settings, (2, 8))[0]
         first = np.repeat(np.resize([1.0, -0.5], (rows, 1)), 8, axis=1)
         second = -first * np.arange(1, 9) / 8
-        with self._drawing():
-            weight = self._weight("kernel", self.dtype, first.shape, zeroed_share=1)
+        with self._drawing() as draw:
+            weight = draw.weight("kernel", self.dtype, first.shape, zeroed_share=1)
         steps = [[self.whole(values)] for values in (first, second, 0 * first, first)]
         return Trial(self.settings, [weight], steps)
 
     def whole(self, values: np.ndarray) -> Gradient:
         """A gradient on this path that names each row once."""
         return values if self.path is Path.DENSE else SparseGradient(np.arange(len(values)), values)
-
-    def _weight(self, name: str, dtype: str, shape: tuple[int, ...], zeroed_share: float) -> Weight:
-        size = _size(shape)
-        zeroed = (np.arange(size) % 2 < 2 * zeroed_share).reshape(shape)
-        start = FORMATS[dtype].round(self._signed(0.25, 1, shape))
-        if not self._has_rule:
-            # A small weight shows a small step.
-            small = FORMATS[dtype].round(start / 256)
-            return Weight(name, dtype, np.where(zeroed, small, start), np.zeros(shape, bool))
-        if self._remembers_weights(dtype):
-            return Weight(name, dtype, np.where(zeroed, 0.0, start), np.zeros(shape, bool))
-        return Weight(name, dtype, start, zeroed)
-
-    def _signed(self, low: float, high: float, shape: tuple[int, ...]) -> np.ndarray:
-        signs = np.where(self._random.uniform(size=shape) < 0.5, -1, 1)
-        return np.asarray(signs * self._random.uniform(low, high, shape))
-
-    def _gradient(
-        self, weight: Weight, sizes: np.ndarray, steady: bool, pattern: str, step: int
-    ) -> Gradient:
-        rows = None if self.path is Path.DENSE else self._rows(weight.shape[0], pattern)
-        if rows is not None:
-            sizes = sizes[rows]
-        values = sizes * self._signed(*((0.75, 1.25) if steady else (0.25, 1.5)), np.shape(sizes))
-        if not self._has_rule:
-            # That wakes an optimizer that finds its own step size, which would then grow for ever.
-            pulls = self._random.uniform(size=np.shape(values)) < 0.75 * (step < _PULLING_STEPS)
-            way = np.sign(weight.start if rows is None else weight.start[rows])
-            values = np.where(pulls, np.abs(values) * way, values)
-        elif not steady:
-            values = values * (self._random.uniform(size=values.shape) > 0.1)
-        values = FORMATS[weight.dtype].round(values)
-        return values if rows is None else SparseGradient(rows, values)
-
-    def _rows(self, total: int, pattern: str) -> np.ndarray:
-        count = {"none": 0, "one": 1, "some": total // 2, "most": total * 3 // 4, "all": total}
-        rows = self._random.permutation(total)[: max(count[pattern], pattern != "none")]
-        if self.path is Path.REPEATS:
-            # Up to four copies, side by side or apart. "some" then has as many indices as rows.
-            copies = [2] * len(rows) if pattern == "some" else np.resize([3, 1, 4, 2], len(rows))
-            rows = self._random.permutation(np.repeat(rows, copies))
-        return np.asarray(rows)
 
 
 def _size(shape: tuple[int, ...]) -> int:
