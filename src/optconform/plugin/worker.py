@@ -46,7 +46,7 @@ class Worker:
         if told:
             # Nobody reads it here, and pytest would look through all cases for each that failed.
             option.no_summary = True
-        self._no_exit = contextlib.nullcontext if hasattr(config, "workerinput") else _exit_raises
+        self._no_exit = contextlib.nullcontext if told else _exit_raises
         targets = option.impl or ["fused"]
         known = [LeftOut(*fields) for fields in json.loads(option.impl_left_out)]
         self.left_out = None
