@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
+import operator
 from dataclasses import dataclass
 from typing import Callable, NamedTuple
 
@@ -14,6 +16,10 @@ from optconform.reference.precision import FORMATS
 from .trial import Gradient, Path, Weight
 
 _PULLING_STEPS = 24
+
+
+def size_of(shape: tuple[int, ...]) -> int:
+    return functools.reduce(operator.mul, shape, 1)
 
 
 class Order(NamedTuple):
@@ -52,7 +58,7 @@ class Drawing:
         return weight, [self._gradient(weight, x, steady, next(patterns), t) for t, x in scaled]
 
     def weight(self, name: str, dtype: str, shape: tuple[int, ...], zeroed_share: float) -> Weight:
-        zeroed = (np.arange(np.prod(shape, dtype=int)) % 2 < 2 * zeroed_share).reshape(shape)
+        zeroed = (np.arange(size_of(shape)) % 2 < 2 * zeroed_share).reshape(shape)
         start = FORMATS[dtype].round(self.signed(0.25, 1, shape))
         if not self.has_rule:
             # A small weight shows a small step.

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
-import operator
 import pickle
 import zlib
 from dataclasses import replace
@@ -16,7 +14,7 @@ from optconform.reference import Rule, SparseGradient
 from optconform.reference.precision import FORMATS
 from optconform.reference.settings import Settings
 
-from .drawing import Drawing, Order
+from .drawing import Drawing, Order, size_of
 from .recent import Recent
 from .rules import is_elementwise, shape_for
 from .trial import UNLISTED, Gradient, Path, Trial, Weight
@@ -100,7 +98,7 @@ class Inputs:
 
     def _drawn_once(self, order: Order) -> _Drawn:
         """Each mode, and each class of a library, asks for the same numbers."""
-        if sum(map(_size, order.shapes)) * len(order.envelopes) > _MOST_NUMBERS_KEPT:
+        if sum(map(size_of, order.shapes)) * len(order.envelopes) > _MOST_NUMBERS_KEPT:
             return self._draw(order)
         remembered = [
             self._has_rule and self._remembers_weights(x) for x in sorted({*order.dtypes})
@@ -156,10 +154,6 @@ class Inputs:
     def whole(self, values: np.ndarray) -> Gradient:
         """A gradient on this path that names each row once."""
         return values if self.path is Path.DENSE else SparseGradient(np.arange(len(values)), values)
-
-
-def _size(shape: tuple[int, ...]) -> int:
-    return functools.reduce(operator.mul, shape, 1)
 
 
 def _envelope(steps: int, falls_silent: bool) -> list[float]:

@@ -41,11 +41,11 @@ def zeros_like(gradient: Gradient) -> Gradient:
     return with_numbers(gradient, np.zeros_like)
 
 
-def are_equal(first: np.ndarray, second: np.ndarray) -> bool:
+def are_equal(first: np.ndarray, second: np.ndarray, rtol: float = 0, atol: float = 0) -> bool:
     """NaN equals NaN here. Most arrays are settled by their bytes, which is many times faster."""
     if first.shape != second.shape:
         return False
-    return first.tobytes() == second.tobytes() or np.allclose(first, second, 0, 0, equal_nan=True)
+    return first.tobytes() == second.tobytes() or np.allclose(first, second, rtol, atol, True)
 
 
 @dataclass(frozen=True)
@@ -185,9 +185,8 @@ class Recording:
     def is_like(self, other: Recording, exactly: bool = False) -> bool:
         """Whether two recordings of one trial are the same: `exactly`, or but for rounding."""
         pairs = zip(itertools.chain(*self.after), itertools.chain(*other.after))
-        return all(
-            are_equal(x, y) or (not exactly and np.allclose(x, y, equal_nan=True)) for x, y in pairs
-        )
+        rtol, atol = (0, 0) if exactly else (1e-5, 1e-8)
+        return all(are_equal(x, y, rtol, atol) for x, y in pairs)
 
     def turned(self) -> Recording:
         """A layer's matrix in one framework is its transpose in another."""

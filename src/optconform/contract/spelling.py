@@ -66,8 +66,7 @@ class Spelling:
         """One for this setting alone comes before one that it shares."""
         family = self._family_of(setting)
         for layer in self._layers:
-            offered = (item for item in layer.items() if item[0] not in but)
-            found = [self._holder(setting, family, name, usual) for name, usual in offered]
+            found = [self._holder(setting, family, n, x) for n, x in layer.items() if n not in but]
             if any(found):
                 return sorted(filter(None, found), key=lambda holder: len(holder.settings))
         return []

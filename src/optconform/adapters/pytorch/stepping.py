@@ -121,7 +121,7 @@ def compiling(is_on: bool, moves: int = 0) -> ContextManager[Any]:
 
 def is_slight(trial: Trial) -> bool:
     """Longer lists and larger weights keep the port's threads, so that their borders are tried."""
-    return len(trial.weights) <= 5 and sum(weight.start.size for weight in trial.weights) <= 256
+    return len(trial.weights) <= 8 and sum(weight.start.size for weight in trial.weights) <= 512
 
 
 @contextlib.contextmanager
