@@ -221,3 +221,17 @@ def test_list_says_what_is_usable(run):
     rows = {line.split()[0]: line for line in lines}
     assert "yes" in rows["fused"].split()
     assert "pip install" in rows["contrib"]
+
+
+@pytest.mark.parametrize("lines", [0, 2])
+def test_a_reader_that_leaves_early_gets_no_traceback(lines, tmp_path):
+    command = [sys.executable, "-m", "optconform", "check", f"{ARRAYS}:TooFarAdam", *ONE_CASE]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(
+        [*command, "--rule=adam", "-n0"], cwd=tmp_path, env=environment(), **pipes
+    ) as process:
+        for _ in range(lines):
+            process.stdout.readline()
+        process.stdout.close()
+        assert process.stderr.read() == b""
+    assert process.returncode in (1, 2)

@@ -167,7 +167,7 @@ def _serve(pipe: Any, call: _Call, is_shown: bool) -> None:
             arguments += (pipe.send,)
         try:
             pipe.send((function(*arguments), None))
-        except TargetError as error:
+        except (TargetError, BrokenPipeError) as error:
             pipe.send((None, error))
         except Exception:
             pipe.send((None, TargetError(traceback.format_exc())))

@@ -163,8 +163,12 @@ class Controller:
         failed = terminalreporter.stats.get("failed")
         if failed and self._option.tbstyle == "auto":
             terminalreporter.stats["failed"] = [r for r in failed if not transport.is_attached(r)]
-        yield
+        outcome = yield
         if failed:
             terminalreporter.stats["failed"] = failed
-        if self.report:
-            outputs.show(terminalreporter, self.report, self._notes)
+        try:
+            if self.report:
+                outputs.show(terminalreporter, self.report, self._notes)
+        except BrokenPipeError as error:
+            # Its reader has left, as `head` does. Raised from here, that would draw a warning.
+            outcome.force_exception(error)
