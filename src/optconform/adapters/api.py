@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import importlib
 import re
 from dataclasses import dataclass, field, replace
@@ -154,6 +155,7 @@ class Api:
         return found
 
 
+@functools.lru_cache(maxsize=None)
 def _class_at(path: str) -> Any:
     module, name = path.split(":")
     return getattr(importlib.import_module(module, __package__), name)

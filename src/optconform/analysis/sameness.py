@@ -10,7 +10,7 @@ import numpy as np
 from optconform.reference.precision import FORMATS
 
 from .errors import BlindCase, Departure
-from .trial import Recording
+from .trial import Recording, are_equal
 
 # Right runs lie within 2 of their noise, and wrong ones beyond 100. This is halfway, in ratio.
 NOISES = 16
@@ -68,7 +68,7 @@ def _cause(mine: np.ndarray, theirs: np.ndarray, kind: str) -> str | None:
 def require_equal(ours: Recording, twin: Recording, variables: Sequence[int]) -> None:
     steps = _sound_steps(twin)
     for step, i in itertools.product(range(steps), variables):
-        if not np.array_equal(ours.after[step][i], twin.after[step][i]):
+        if not are_equal(ours.after[step][i], twin.after[step][i]):
             raise Apart(ours, twin, i, step)
     pairs = itertools.product(range(steps), variables)
     if all(np.array_equal(twin.before[t][i], twin.after[t][i]) for t, i in pairs):
@@ -105,7 +105,7 @@ def require_close(
 
 def _sound_steps(twin: Recording) -> int:
     """Once the twin is not finite, it has nothing more to say."""
-    is_sound = (all(np.isfinite(x).all() for x in weights) for weights in twin.after)
+    is_sound = (np.isfinite(np.concatenate(weights, axis=None)).all() for weights in twin.after)
     return sum(1 for _ in itertools.takewhile(bool, is_sound))
 
 

@@ -66,7 +66,8 @@ class Player:
             self._weights = training.adapter.read()
             self.after.append(self._weights)
             return
-        weights = training.adapter.read()
+        may_change = action in LOADS or (action is Action.SAVE and training.adapter.evaluates)
+        unchanged = [] if may_change else training.adapter.read()
         if action is Action.SAVE or (action in LOADS and earlier.saved is None):
             self._save()
         if action in LOADS:
@@ -82,8 +83,7 @@ class Player:
         elif action is Action.OVERFLOW:
             training.do("overflow")
         self._weights = self._training.adapter.read()
-        may_change = action in LOADS or (action is Action.SAVE and training.adapter.evaluates)
-        if not (may_change or all(map(are_equal, weights, self._weights))):
+        if not all(map(are_equal, unchanged, self._weights)):
             raise Violation("a weight changed, though no step was taken")
 
     def _save(self) -> None:

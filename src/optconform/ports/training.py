@@ -46,6 +46,7 @@ class Training:
     ) -> None:
         self.port, self.setup, self.journal, self._seed = port, setup, journal, seed
         self.recording = Recording(trial, source=self)
+        self._zeroes = any(np.count_nonzero(weight.zeroed) for weight in trial.weights)
         journal.append(Call(self, "start", ()))
         seed(BIRTH)
         self.adapter = adapter()
@@ -69,10 +70,9 @@ class Training:
 
     def zeroed(self, values: Sequence[np.ndarray]) -> list[np.ndarray]:
         """Set to zero those elements of the weights that start each step there."""
-        weights = self.recording.trial.weights
-        if not any(np.count_nonzero(weight.zeroed) for weight in weights):
+        if not self._zeroes:
             return list(values)
-        before = [weight.with_zeros(x) for weight, x in zip(weights, values)]
+        before = [weight.with_zeros(x) for weight, x in zip(self.recording.trial.weights, values)]
         self.adapter.write(before)
         return before
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import pickle
 import re
@@ -35,7 +36,14 @@ class TorchAdapter(base.Adapter):
         self._found_keys: groups.GroupKeys | None = None
         self._steps, self._is_slight = 0, stepping.is_slight(trial)
         self._wrong_loss: str | None = None
-        self.renew()
+        # For all of its life, as setting this takes longer than some steps.
+        with contextlib.ExitStack() as scope:
+            scope.enter_context(stepping.uncompiled())
+            self.renew()
+            self._scope = scope.pop_all()
+
+    def close(self) -> None:
+        self._scope.close()
 
     def _device_for(self, setup: base.Setup) -> Any:
         if setup.device is Capability.GPU and not torch.cuda.is_available():
@@ -54,7 +62,8 @@ class TorchAdapter(base.Adapter):
             return list(map(torch.nn.Parameter, self._views))
 
     def _tensor(self, values: np.ndarray, dtype: Any) -> Any:
-        tensor = torch.tensor(values, dtype=dtype, device=self._device)
+        # Quicker than `torch.tensor`. The copy is aligned and resizable, as users' tensors are.
+        tensor = torch.from_numpy(np.array(values)).to(self._device, dtype, copy=True)
         return torch.view_as_complex(tensor) if self._is_complex else tensor
 
     def renew(self) -> None:
@@ -118,7 +127,7 @@ class TorchAdapter(base.Adapter):
     def train(self, is_on: bool) -> None:
         if self.evaluates:
             name = "train" if is_on else "eval"
-            with stepping.compiling(False), calling(f"`{name}`"):
+            with calling(f"`{name}`"):
                 getattr(self.optimizer, name)()
 
     @property
@@ -160,7 +169,8 @@ class TorchAdapter(base.Adapter):
         self._give(gradients)
         through, self._steps = self._setup.through, self._steps + 1
         moves = self._steps - self._trial.settings.quiet_steps
-        compiling = stepping.compiling(Capability.COMPILE in through, moves)
+        is_compiled = Capability.COMPILE in through
+        compiling = stepping.compiling(moves) if is_compiled else contextlib.nullcontext()
         threads = stepping.on_one_thread(self._is_slight)
         with compiling, threads, stepping.default_dtype(self._setup.default_dtype):
             if Capability.CLOSURE in through:
@@ -197,8 +207,7 @@ class TorchAdapter(base.Adapter):
         gradients = [np.ones(weight.shape) for weight in self._trial.weights]
         gradients[1].flat[-1] = np.inf
         self._give(gradients)
-        with stepping.compiling(False):
-            stepping.through_scaler(self.optimizer, self._parameters, unscale_first=False)
+        stepping.through_scaler(self.optimizer, self._parameters, unscale_first=False)
 
     def overwrite_gradients(self) -> None:
         for given in self._given:
@@ -278,8 +287,7 @@ class TorchAdapter(base.Adapter):
             copied = pickle.loads(pickle.dumps(held)) if pickled else copy.deepcopy(held)
         # The original goes its own way, which must leave the copy alone.
         self._give([np.full(weight.shape, 5.0) for weight in self._trial.weights])
-        with stepping.compiling(False):
-            stepping.plainly(original, self._parameters, self._setup.habit)
+        stepping.plainly(original, self._parameters, self._setup.habit)
         self.optimizer, self._parameters = copied
 
     def wrong_loss(self) -> str | None:

@@ -22,7 +22,7 @@ from ...analysis.trial import Gradient, Trial
 from .. import base
 from ..calls import calling
 from ..shards import Team
-from . import devices, stepping
+from . import devices
 from .adapter import TorchAdapter
 from .tensors import to_float64
 
@@ -119,9 +119,7 @@ class ShardedAdapter(TorchAdapter):
 
     def restore(self, folder: Path, gradients: Sequence[Gradient]) -> None:
         weights = self.read()
-        with stepping.compiling(False), calling(
-            "`torch.distributed.checkpoint.load`"
-        ), _unwrapped():
+        with calling("`torch.distributed.checkpoint.load`"), _unwrapped():
             loaded = self._state_dict()
             checkpoint.load(loaded, checkpoint_id=folder)
             state_dict.set_optimizer_state_dict(self._model, self.optimizer, loaded["optimizer"])

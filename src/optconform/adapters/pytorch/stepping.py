@@ -106,17 +106,22 @@ def compile_step(optimizer: Any) -> None:
     optimizer.step = torch.compile(optimizer.step, backend="aot_eager", **options)
 
 
-def compiling(is_on: bool, moves: int = 0) -> ContextManager[Any]:
-    """Some ports compile their own step for each shape, which would take the suite hours.
+def uncompiled() -> ContextManager[Any]:
+    """Some ports compile their own step for each shape, which would take the suite hours."""
+    return _stance("force_eager")
 
-    A class that counts in Python would be compiled anew for each step. After the first
-    steps that move, its graphs serve where they still apply.
+
+def compiling(moves: int) -> ContextManager[Any]:
+    """A class that counts in Python would be compiled anew for each step.
+
+    So after the first steps that move, its graphs serve where they still apply.
     """
+    return _stance("default" if moves <= _COMPILED_MOVES else "eager_on_recompile")
+
+
+def _stance(name: str) -> ContextManager[Any]:
     set_stance = getattr(getattr(torch, "compiler", None), "set_stance", None)
-    if not set_stance or (is_on and moves <= _COMPILED_MOVES):
-        return contextlib.nullcontext()
-    scope: ContextManager[Any] = set_stance("eager_on_recompile" if is_on else "force_eager")
-    return scope
+    return set_stance(name) if set_stance else contextlib.nullcontext()
 
 
 def is_slight(trial: Trial) -> bool:

@@ -12,6 +12,7 @@ from ..capabilities import Layout
 
 # Fills a larger array around a slice, where it must stay.
 _GUARD = 7.0
+_PLAIN = (torch.Tensor, torch.nn.Parameter)
 _FOR_WEIGHTS = {
     Layout.TRANSPOSED_WEIGHTS: Layout.TRANSPOSED,
     Layout.TRANSPOSED_GRADIENTS: None,
@@ -61,12 +62,12 @@ def has_intact_surroundings(view: Any) -> bool:
 
 def to_float64(value: Any) -> np.ndarray:
     """A complex number becomes a last axis of two."""
+    if type(value) in _PLAIN and value.dtype is torch.float32:
+        # Most runs spend more time here than in their steps.
+        return np.array(value.numpy(force=True), np.float64)
     if not torch.is_tensor(value):
         return np.array(value, np.float64)
     tensor = value.detach().cpu()
-    if type(tensor) is torch.Tensor and tensor.dtype is torch.float32:
-        # Most runs spend more time here than in their steps.
-        return np.array(tensor.numpy(), np.float64)
     if dtype_of(value) == base.QUANTISED:
         tensor = tensor.dequantize()
     elif type(tensor) is not torch.Tensor:

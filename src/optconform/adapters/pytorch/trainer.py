@@ -66,7 +66,7 @@ class TorchTrainer(Trainer):
     def steps(self, weights: np.ndarray, gradients: np.ndarray, holds: bool) -> Any:
         self._gather()
         self._flat[:], after = weights, np.empty_like(gradients)
-        with stepping.compiling(False):
+        with stepping.uncompiled():
             for row, given in zip(after, zip(*map(torch.tensor, self.split(gradients)))):
                 for weight, gradient in zip(self._weights, given):
                     weight.grad = gradient if weight.requires_grad else None
