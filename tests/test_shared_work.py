@@ -12,7 +12,9 @@ from optconform.analysis.fingerprints import Fingerprint
 from optconform.analysis.inputs import Inputs
 from optconform.analysis.recent import Recent
 from optconform.analysis.rules import probe_rule
+from optconform.analysis.sameness import Apart
 from optconform.analysis.trial import Path, Recording
+from optconform.harness.case import Case
 from optconform.harness.expansion import plans_of
 from optconform.harness.judge import judge
 from optconform.reference.precision import Precision
@@ -110,11 +112,43 @@ def test_layouts_that_take_the_same_steps_share_one_twin():
     assert len(stepped) == len(plans) - 1
 
 
-def test_a_layout_that_goes_wrong_does_not_pass_on_anothers_twin():
-    class WrongIfSliced(Squash):
-        def move(self, p, update, h):
-            super().move(p, update * (1 + (p.stride(-1) == 2 and p.ndim == 1)), h)
+def test_layouts_that_round_otherwise_share_their_twins_noise():
+    class CoarseUnlessContiguous(Squash):
+        def direction(self, p, g, state, h):
+            way = 1 if p.is_contiguous() else 1 + 2**-12
+            return (state["m"] * way).bfloat16().float()
 
+    stepped = set()
+    port = counted(CoarseUnlessContiguous, stepped.add)
+    plans = [x for x in plans_of(CHECKS["layouts"], port) if x.mode is port.api.usual_mode]
+    transposed, sliced = (
+        next(x for x in plans if x.own_axes == [name]) for name in ("transposed", "sliced_weights")
+    )
+    runs = []
+    for plan in transposed, sliced:
+        stepped.clear()
+        assert judge(plan).outcome.value == "passed"
+        runs.append(len(stepped))
+    # Its own run, its twin, and four nudged twins for each of two strides.
+    assert runs[0] >= 10
+    assert runs[1] == 1
+
+
+class WrongIfSliced(Squash):
+    def move(self, p, update, h):
+        super().move(p, update * (1 + (p.stride(-1) == 2 and p.ndim == 1)), h)
+
+
+def test_a_failure_knows_how_its_twin_was_run_even_if_that_was_kept():
+    port = port_of(WrongIfSliced, None)
+    plans = [x for x in plans_of(CHECKS["layouts"], port) if x.mode is port.api.usual_mode]
+    (plan,) = (x for x in plans if judge(x).problem)
+    with Case(plan) as case, pytest.raises(Apart) as raised:
+        plan.check.function(case, **plan.extras)
+    assert raised.value.twin.source.setup.layout is None
+
+
+def test_a_layout_that_goes_wrong_does_not_pass_on_anothers_twin():
     cases = judged(port_of(WrongIfSliced, None), "layouts").cases
     assert {case.own_axes[0] for case in cases if case.problem} == {"sliced_weights"}
 
@@ -133,7 +167,16 @@ def test_only_slight_weights_are_stepped_on_one_thread():
     assert (seen, torch.get_num_threads()) == ({1}, threads)
     seen.clear()
     judged(port, "equal_seeds")
-    assert seen == {threads}
+    assert seen == {1, threads}
+
+
+def test_a_ports_own_compiling_is_off_only_while_it_is_driven():
+    is_compiled = torch.compile(lambda x: x + torch.compiler.is_compiling(), backend="eager")
+    seen = set()
+    port = counted(Squash, lambda _: seen.add(is_compiled(torch.zeros(())).item()))
+    judged(port, "checkpoint_resume", "two_optimizers")
+    assert seen == {0}
+    assert is_compiled(torch.zeros(())).item() == 1
 
 
 def test_a_compiled_graph_also_serves_the_later_steps():

@@ -32,9 +32,9 @@ def strides_for(trial: Trial, reorders: bool = False) -> tuple[float, ...]:
     return (2.0**-18, 2.0**-10, 2.0**-7) if reorders else (2.0**-18, 2.0**-10)
 
 
-def noise_in(play: Play, trial: Trial, stride: float) -> list[np.ndarray]:
-    """For each weight, a sample of the rounding error of each of its steps."""
-    runs = {k: play(_nudged(trial, k * stride)) for k in _FOURTH_DIFFERENCE}
+def noise_in(play: Play, trial: Trial, middle: Recording, stride: float) -> list[np.ndarray]:
+    """For each weight, a sample of each step's rounding error. `middle` is the trial, played."""
+    runs = {k: play(_nudged(trial, k * stride)) if k else middle for k in _FOURTH_DIFFERENCE}
     return [
         np.asarray(sum(factor * runs[k].moves(i) for k, factor in _FOURTH_DIFFERENCE.items()))
         for i in range(len(trial.weights))

@@ -122,11 +122,13 @@ class ByTwin:
             return require_equal(recording, twin, variables)
 
         def noises() -> Iterator[list[np.ndarray]]:
+            middles = {self._twin: twin}
             for stride in strides_for(trial, self._reorders):
                 for play in filter(None, [self._twin, self._itself]):
                     # A side that cannot take the nudged inputs adds no allowance.
                     with contextlib.suppress(BlindCase):
-                        yield noise_in(play, trial, stride)
+                        middles[play] = middles.get(play) or play(trial)
+                        yield noise_in(play, trial, middles[play], stride)
 
         require_close(recording, twin, variables, noises)
 

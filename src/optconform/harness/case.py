@@ -27,7 +27,8 @@ from ..ports.training import Journal, Training
 from .declaration import Basis
 from .endings import Told
 from .plan import Plan
-from .twins import Plainly, Twins
+from .recall import Plainly
+from .twins import Twins
 
 # Under a rule over a whole tensor. The bound of a longer sum would be too wide.
 _MOST_ELEMENTS = 70_000

@@ -14,6 +14,7 @@ from ..analysis.sameness import Apart
 from ..analysis.scenarios import Scenario
 from .case import Case
 from .playing import Player, unbroken
+from .recall import Recalled
 
 Layouts = Tuple[Optional[Layout], Optional[Layout]]
 
@@ -57,17 +58,14 @@ def assert_followed(case: Case, player: Player, life: Life, is_exact: bool = Tru
     if case.plan.has_rule:
         with case.and_exactly(recording, twin, is_exact):
             return case.assert_followed_in_one_way(player.readings(life))
-
-    def hold() -> None:
-        case.twins.require_law(recording, twin, is_exact)
-        if case.port.against and recording.trial.changes:
-            with contextlib.suppress(NotRun):
-                case.twins.require_steps_of_the_other(recording, twin)
-
     # Most events leave no trace, and many scenarios then have one twin.
     evaluates = recording.source.adapter.evaluates
-    steps = [(step.number, step.groups, evaluates and step.saves) for step in life.steps]
-    case.twins.once(hold, recording, steps, life.groups[0].variables, is_exact)
+    steps = [(step.number, step.groups, step.saves if evaluates else 0) for step in life.steps]
+    shared = Recalled(twin, case.mode.name, steps, life.groups[0].variables)
+    case.twins.require_law(recording, shared, is_exact)
+    if case.port.against and recording.trial.changes:
+        with contextlib.suppress(NotRun):
+            case.twins.require_steps_of_the_other(recording, shared)
 
 
 def failure(case: Case, birth: Life, scenario: Scenario) -> Violation | PortError | None:

@@ -20,7 +20,7 @@ from ..ports.training import Training
 from .case import Case
 from .endings import Told
 from .playing import evaluating
-from .twins import Plainly
+from .recall import Plainly
 
 # Factored, low-rank and packed state starts only at some rank or size.
 WEIGHTS = {

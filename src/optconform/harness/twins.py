@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 from dataclasses import replace
-from typing import Callable, Iterator, Sequence
+from typing import Iterator, Sequence
 
 from optconform.reference.fields import hyperparameters_of
 
@@ -13,7 +13,6 @@ from ..adapters.base import Setup
 from ..adapters.calls import PortError
 from ..adapters.capabilities import Capability, Role
 from ..analysis.errors import BlindCase, NotRun, SkipKind, Violation
-from ..analysis.fingerprints import Fingerprint
 from ..analysis.inputs import TWO_SHAPES
 from ..analysis.life import Group
 from ..analysis.noise import Play
@@ -25,9 +24,7 @@ from ..ports.conditions import Conditions
 from ..ports.port import Port
 from ..ports.probing import inputs_for
 from .plan import Plan
-
-# Plays a trial to a port, with nothing around the steps.
-Plainly = Callable[[Port, Trial], Recording]
+from .recall import Plainly, Recalled, afresh
 
 _CHANGING_RATES = (
     Capability.RATE_ASSIGNED,
@@ -37,8 +34,6 @@ _CHANGING_RATES = (
 # A random port is blamed only for being off by this share of its steps.
 _GROSS = 0.5
 _REPEATS = 4
-# A larger run has a case to itself.
-_MOST_NUMBERS_TO_KNOW = 3000
 
 
 class Twins:
@@ -90,36 +85,17 @@ class Twins:
         is_exact: bool = False,
         variables: Sequence[int] | None = None,
     ) -> None:
-        hold = functools.partial(self._require_law, recording, twin, is_exact, variables)
-        return hold() if twin else self.once(hold, recording, is_exact, variables)
-
-    def once(self, hold: Callable[[], None], recording: Recording, *terms: object) -> None:
-        """The same steps, bit for bit, need not be held to the same twin again."""
-        size = len(recording.after) * sum(w.start.size for w in recording.trial.weights)
-        if size > _MOST_NUMBERS_TO_KNOW:
-            return hold()
-        steps = recording.trial, recording.before, recording.after
-        key = Fingerprint(steps, terms, self._plan.mode.name, self._plan.path, self._reorders)
-        if key not in self._port.known:
-            hold()
-            self._port.known[key] = True
-
-    def _require_law(
-        self,
-        recording: Recording,
-        twin: Plainly | None,
-        is_exact: bool,
-        variables: Sequence[int] | None,
-    ) -> None:
-        play = functools.partial(twin or self.plainly, self._port)
+        twin = twin or Recalled(self.plainly, self._plan.mode.name)
+        play = functools.partial(afresh(twin), self._port)
         with _unless_blind():
             try:
-                oracle = ByTwin(play, is_exact, self._other_code_of(recording), self._reorders)
-                oracle.require(recording, variables)
+                recall, itself = functools.partial(twin, self._port), self._other_code_of(recording)
+                ByTwin(recall, is_exact, itself, self._reorders).require(recording, variables)
             except Apart as apart:
                 if is_exact and self.sums_in_any_order(play, apart.twin):
                     return ByTwin(play).require(recording, variables)
-                if not play(recording.trial).is_like(apart.twin, not self._port.hardware.device):
+                first, apart.twin = apart.twin, play(recording.trial)
+                if not apart.twin.is_like(first, not self._port.hardware.device):
                     raise NotRun(SkipKind.OTHER_FAULT, "equal runs differ") from apart
                 # A traced function has its own stream of random numbers, which no seed rewinds.
                 if not is_exact or Role.UNTRACED not in self._plan.mode.roles:
@@ -163,7 +139,7 @@ class Twins:
         assert other
         is_turned = self._is_turned()
 
-        def theirs(trial: Trial) -> Recording:
+        def theirs(trial: Trial, twin: Plainly = twin) -> Recording:
             # Two ports need not round alike in 16 bits, so the plain one runs in 32.
             weights = [
                 replace(w, dtype="float32") if w.dtype.endswith("16") else w for w in trial.weights
@@ -180,7 +156,7 @@ class Twins:
             ByTwin(theirs, False, ours, self._reorders).require(recording, variables)
         except Apart as apart:
             self._require_no_chance(apart, other, [theirs, ours])
-            apart.twin_name = other.label
+            apart.twin, apart.twin_name = theirs(recording.trial, afresh(twin)), other.label
             raise
 
     def _plain_recording(self) -> Recording:
