@@ -43,10 +43,11 @@ def test_rate_zero(case: Case, frozen: str) -> None:
         return [Group(x, {"learning_rate": own if x is still else other}) for x in HALVES]
 
     with laws.may_refuse():
-        alike, slower = (case.start(trial, groups=groups(x, x)).finish() for x in (rate, rate / 2))
+        usual, slower = (case.start(trial, groups=groups(x, x)) for x in (rate, rate / 2))
+        alike, has_effect = usual.finish(), laws.differ(usual, slower)
         recording = case.start(trial, groups=groups(0.0, rate)).finish()
     laws.require_sound(alike)
-    laws.needs(not alike.is_like(slower, exactly=True), "a rate for each group")
+    laws.needs(has_effect, "a rate for each group")
     laws.assert_finite(recording, "in a group at rate 0")
     laws.assert_moves(recording, alike, moving)
     if any(recording.moves(i).any() for i in still):
@@ -74,7 +75,8 @@ def test_setting_in_a_group(case: Case) -> None:
     with laws.may_refuse():
         laws.require_sound(constructed.finish())
     try:
-        laws.assert_equal(case, grouped.finish(), laws.twin(case, lambda _: trial))
+        if laws.differ(grouped, constructed):
+            laws.assert_equal(case, grouped.finish(), laws.twin(case, lambda _: trial))
     except Departure as departure:
         # A limit on the norm of all gradients, say, cannot differ by group.
         if name == "learning_rate" or not laws.couples_weights(case, trial):

@@ -36,7 +36,7 @@ def _negated(trial: Trial) -> Trial:
 @check("equal runs with equal seeds differ", modes=MAIN_MODES, weights=list(laws.WEIGHTS), **LAW)
 def test_equal_seeds(case: Case, weights: str) -> None:
     """A run can be repeated bit for bit, once the frameworks' generators are seeded."""
-    laws.assert_repeats(case, case.inputs.trial(laws.WEIGHTS[weights], laws.steps(case, 12)))
+    laws.assert_repeats(case, laws.on_weights(case, weights, 12))
 
 
 @check("the steps go uphill", **LAW)
@@ -115,7 +115,8 @@ def test_maximize(case: Case) -> None:
 def test_fast_paths(case: Case) -> None:
     """Every mode takes the steps of the usual one, at each setting."""
     is_brief = case.setting or case.port.iterates
-    trial = case.inputs.trial(() if is_brief else laws.WEIGHTS["small"], laws.steps(case, 12))
+    steps = case.few_steps if case.setting and case.port.iterates else laws.steps(case, 12)
+    trial = case.inputs.trial(() if is_brief else laws.WEIGHTS["small"], steps)
     case.assert_followed(case.start(trial).finish(), laws.twin(case, mode=case.port.api.usual_mode))
 
 
@@ -126,7 +127,7 @@ def test_arguments_have_an_effect(case: Case) -> None:
     shapes = laws.WEIGHTS["small"][: 2 if case.port.iterates else 4]
     trial = case.inputs.trial(shapes, laws.steps(case, 12))
     with laws.may_refuse():
-        changed = case.start(trial).finish()
+        changed = case.start(trial)
         usual = case.start(replace(trial, settings=case.port.settings))
         laws.require_effect(case, changed, usual, case.setting.field)
 
@@ -151,7 +152,7 @@ def test_evaluation(case: Case) -> None:
 def test_resume_at_each_step(case: Case, weights: str) -> None:
     """A run may be cut at any step, on weights of each rank and size."""
     case.builds_on("checkpoint_resume")
-    trial = case.inputs.trial(laws.WEIGHTS[weights], laws.steps(case, 13))
+    trial = laws.on_weights(case, weights, 13)
     life.assert_resumes(case, trial, range(len(trial.steps) - 2))
 
 

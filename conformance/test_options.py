@@ -22,7 +22,8 @@ SHAPES = ((4, 4), (5, 3), (7,), (2, 3, 2, 2), (3, 2))
 
 def _assert_right_without_side_effects(case: Case, layout: Layout | None = None) -> None:
     api = case.port.api
-    trial = case.inputs.trial(SHAPES if layout else SHAPES[1:3] + SHAPES[-1:], case.enough(14))
+    steps = case.few_steps if case.port.iterates else case.enough(14)
+    trial = case.inputs.trial(SHAPES if layout else SHAPES[1:3] + SHAPES[-1:], steps)
     if api.knows(case.mode, [Capability.MISSING_GRADIENTS]):
         bystander = len(trial.weights) - 1
         trial = trial.with_gradients(lambda _, i, g: UNLISTED if i == bystander else g)

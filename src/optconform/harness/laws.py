@@ -42,6 +42,12 @@ def steps(case: Case, count: int = 8) -> int:
     return count + case.port.settings.quiet_steps
 
 
+def on_weights(case: Case, size: str, count: int) -> Trial:
+    """Late steps on large weights take long, and are left to the usual mode."""
+    is_brief = size == "large" and case.port.is_chosen_by_arguments(case.mode)
+    return case.inputs.trial(WEIGHTS[size], steps(case, 4 if is_brief else count))
+
+
 def twin(case: Case, change: Callable[[Trial], Trial] = lambda x: x, **options: Any) -> Plainly:
     """The same port on changed inputs, or in another `Setup`."""
     return lambda port, trial: port.record(change(trial), replace(Setup(case.mode), **options))
@@ -80,9 +86,18 @@ def needs(condition: object, what: str) -> None:
         raise NotRun(SkipKind.NOT_OFFERED, what)
 
 
-def require_effect(case: Case, changed: Recording, usual: Training, name: str) -> None:
-    """The usual run goes only as far as the first difference."""
-    if all(all(map(are_equal, ours, usual.advance().recording.latest)) for ours in changed.after):
+def differ(first: Training, second: Training) -> bool:
+    """Neither is taken further than their first difference."""
+
+    def after(training: Training, step: int) -> list[np.ndarray]:
+        return training.advance(step == len(training.recording.after)).recording.after[step]
+
+    every = range(len(first.recording.trial.steps))
+    return not all(all(map(are_equal, after(first, t), after(second, t))) for t in every)
+
+
+def require_effect(case: Case, changed: Training, usual: Training, name: str) -> None:
+    if not differ(changed, usual):
         constructor = case.port.builder.constructor
         holders = constructor.match.values() if constructor else ()
         argument = next((x.name for x in holders if name in x.settings), name)

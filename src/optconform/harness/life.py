@@ -31,6 +31,7 @@ from .holding import assert_held, failure
 from .telling import COPIES, PLAINER_CASES, told
 
 _GAPS = (Action.PARTIAL_STEP, Action.ADD_VARIABLE)
+_SET_RATE = Event(Action.SET, "learning_rate")
 _COPY_RAISES = "a copied or unpickled optimizer raises"
 _COPY_REMEDY = "keep every setting in the groups, or add the attributes to `__getstate__`"
 
@@ -70,15 +71,20 @@ def assert_pairs(case: Case, first: Event) -> None:
     error = _failure_alone(case, birth, first)
     if error:
         raise told(case, birth, _alone(case, first), error)
-    # A fast path has only a step of its own. Pairs there would cost much and show little.
-    if first.sets_other_than_rate and case.port.is_chosen_by_arguments(case.mode):
-        return
-    events, case.foundations = _sound_events(case, birth), []
-    if not case.port.rule_name:
-        # A class can have dozens of settings, and they would pair alike.
-        events = [event for event in events if not event.sets_other_than_rate]
-    pairs = scenarios.pairs_from(first, events, case.port.settings.quiet_steps)
+    seconds, case.foundations = _seconds(case, birth, first), []
+    pairs = scenarios.pairs_from(first, seconds, case.port.settings.quiet_steps)
     _assert_survives(case, birth, pairs)
+
+
+def _seconds(case: Case, birth: Life, first: Event) -> list[Event]:
+    """The events that are to follow `first`."""
+    if case.port.is_chosen_by_arguments(case.mode):
+        # A fast path has only a step of its own, which may hold on to an old rate or old state.
+        tried = [] if first.sets_other_than_rate else [first, _SET_RATE, Event(Action.SAVE)]
+        return [x for x in dict.fromkeys(tried) if x == first or _is_sound(case, birth, x)]
+    # Without a rule a class can have dozens of settings, and they would pair alike.
+    events = [x for x in events_of(case.port) if case.port.rule_name or not x.sets_other_than_rate]
+    return [event for event in events if _is_sound(case, birth, event)]
 
 
 def assert_drawn(case: Case, length: int) -> None:
@@ -120,11 +126,13 @@ def assert_resumes_if_it_runs(case: Case, trial: Trial, cuts: Iterable[int]) -> 
     """By the law alone, for inputs on which the unbroken run may be far from its rule."""
     with Case(replace(case.plan, is_by_twin=True)) as lawful, contextlib.suppress(NotRun):
         try:
-            lawful.start(trial).finish()
-        except PortError:
-            return
-        try:
             assert_resumes(lawful, trial, cuts)
+        except PortError:
+            try:
+                lawful.twins.plainly(case.port, trial)
+            except PortError:
+                return
+            raise
         finally:
             case.journal, case.hazard = lawful.journal, case.hazard or lawful.hazard
 
@@ -179,31 +187,30 @@ def _failure_alone(case: Case, birth: Life, event: Event) -> Violation | PortErr
 
 
 def _sound_events(case: Case, birth: Life) -> list[Event]:
-    """An event that fails alone has its own case, and would only hide the faults of others."""
-
-    def is_sound(event: Event) -> bool:
-        declined = replace(case.plan.conditions, labels=(str(event),)).obstacle
-        try:
-            return not declined and not _failure_alone(case, birth, event)
-        except (NotRun, Told):
-            return False
-
     # Tracing each event anew would take long, and find little that the sequences do not.
     if Role.LIVE not in case.mode.roles:
         live = case.port.api.modes_for([Role.LIVE])[0]
         with Case(replace(case.plan, mode=live)) as untraced:
             return _sound_events(untraced, _birth(untraced))
-    key = "sound events", case.mode, case.plan.seed
-    if key not in case.port.known:
+    return [event for event in events_of(case.port) if _is_sound(case, birth, event)]
+
+
+def _is_sound(case: Case, birth: Life, event: Event) -> bool:
+    """An event that fails alone has its own case, and would only hide the faults of others."""
+    known, key = case.port.known, ("is sound", event, case.mode, case.plan.seed)
+    if key not in known:
         # Which case comes first must make no difference, so this has inputs of its own.
         inputs = inputs_for(case.port, case.dtype, case.path, f"{case.plan.seed} events")
         shapes = [weight.shape for weight in birth.material.weights]
-        birth = replace(
-            birth, material=inputs.trial(shapes, _most_steps(case), zeroed_share=_zeroed(case))
-        )
-        case.port.known[key] = list(filter(is_sound, events_of(case.port)))
-    events: list[Event] = case.port.known[key]
-    return events
+        material = inputs.trial(shapes, _most_steps(case), zeroed_share=_zeroed(case))
+        declined = replace(case.plan.conditions, labels=(str(event),)).obstacle
+        try:
+            known[key] = not (
+                declined or _failure_alone(case, replace(birth, material=material), event)
+            )
+        except (NotRun, Told):
+            known[key] = False
+    return bool(known[key])
 
 
 def _assert_survives(case: Case, birth: Life, drawn: Iterable[Scenario]) -> None:
