@@ -7,13 +7,15 @@ TensorFlow, PyTorch, optax and pytorch-optimizer.
 from __future__ import annotations
 
 import contextlib
+import os
+import signal
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import NamedTuple
+from typing import Callable, Iterator, NamedTuple
 
 # The units. The first two import a framework, build the optimizer and take one step.
 TORCH = "import torch; x = torch.ones(2); x.grad = torch.ones(2); torch.optim.AdamW([x]).step()"
@@ -22,6 +24,8 @@ OPTAX = (
     "optax.apply_updates(x, adamw.update(x, adamw.init(x), x)[0]).block_until_ready()"
 )
 TENSORFLOW = "import tensorflow"
+
+SECONDS_BETWEEN_UNITS = 40
 
 COMMAND = ["-m", "optconform"]
 SUITE = ["-m", "pytest", "--pyargs", "optconform.conformance", "--noconftest"]
@@ -40,7 +44,7 @@ class Job(NamedTuple):
 
 JOBS = [
     Job(ADAMW, TORCH, 3, runs=5),
-    Job(f"{ADAMW} --ranks=2", TORCH, 6),
+    Job(f"{ADAMW} --ranks=2", TORCH, 6, runs=3),
     Job("check optax:adamw -n2", OPTAX, 7, runs=3),
     Job("identify tensorflow.compat.v1.train:AdamOptimizer", TENSORFLOW, 3),
     Job("identify pytorch_optimizer:*", TENSORFLOW, 30),
@@ -72,11 +76,27 @@ def family(pid: int) -> list[int]:
     return [pid, *(member for child in children for member in family(child))]
 
 
-def measure(arguments: list[str]) -> Cost:
-    started, megabytes = time.perf_counter(), 0.0
+@contextlib.contextmanager
+def paused(pid: int) -> Iterator[None]:
+    with contextlib.ExitStack() as resuming:
+        with contextlib.suppress(OSError):
+            for member in family(pid):
+                os.kill(member, signal.SIGSTOP)
+                resuming.callback(os.kill, member, signal.SIGCONT)
+        yield
+
+
+def measure(arguments: list[str], in_pauses: Callable[[], None] | None = None) -> Cost:
+    """A long job is paused now and then for `in_pauses`, whose time does not count."""
+    resumed, seconds, megabytes = time.perf_counter(), 0.0, 0.0
     quiet = subprocess.DEVNULL
     process = subprocess.Popen([sys.executable, *arguments], stdout=quiet, stderr=quiet)
     while process.returncode is None:
+        if in_pauses and time.perf_counter() - resumed > SECONDS_BETWEEN_UNITS:
+            with paused(process.pid):
+                seconds += time.perf_counter() - resumed
+                in_pauses()
+            resumed = time.perf_counter()
         # A process can end while it is being read.
         with contextlib.suppress(OSError, IndexError):
             for pid in family(process.pid):
@@ -88,22 +108,24 @@ def measure(arguments: list[str]) -> Cost:
     may_find_faults = {"check", "identify"} & set(arguments)
     if process.returncode not in ((0, 1) if may_find_faults else (0,)):
         raise SystemExit(f"python {' '.join(arguments)} exits with {process.returncode}")
-    return Cost(time.perf_counter() - started, megabytes)
+    return Cost(seconds + time.perf_counter() - resumed, megabytes)
 
 
 def row(job: Job) -> str:
-    """A shared machine's speed drifts, so the unit is timed before, between and after the runs."""
+    """A shared machine's speed drifts, so the unit is timed before, during and after the runs."""
+    times, costs = [], []
 
-    def units(count: int) -> list[float]:
-        return [measure(["-c", job.unit]).seconds for _ in range(count)]
+    def time_the_unit() -> None:
+        times.append(measure(["-c", job.unit]).seconds)
 
-    # The first only fills the file cache.
-    times, costs = units(3)[1:], []
+    # This only fills the file cache.
+    measure(["-c", job.unit])
+    time_the_unit()
     for _ in range(job.runs):
-        costs.append(measure([*job.program, *job.words.split()]))
-        times += units(1)
-    unit = statistics.median(times + units(1))
-    seconds, megabytes = map(statistics.median, zip(*costs))
+        costs.append(measure([*job.program, *job.words.split()], time_the_unit))
+        time_the_unit()
+    unit = statistics.mean(times)
+    seconds, megabytes = map(statistics.mean, zip(*costs))
     figures = f"{seconds:.0f} s | {unit:.1f} s | {seconds / unit:.1f} | {job.ceiling}"
     return f"| `{job.words}` | {figures} | {megabytes / 1024:.1f} GB |"
 
