@@ -76,8 +76,7 @@ class Mismatch(Departure):
 
     def history(self) -> tuple[list[float], list[float]]:
         """That element's error and bound at each step."""
-        steps = compare(self.recording, self.rule, self.precision)
-        own = [step for step in steps if step.variables == self.at.variables]
+        own = list(compare(self.recording, self.rule, self.precision, only=self.variable))
         i = self.position
         return (
             [abs(float(step.after[i]) - float(step.expected[i])) for step in own],
@@ -86,12 +85,18 @@ class Mismatch(Departure):
 
 
 def compare(
-    recording: Recording, rule: Rule, precision: PrecisionOf = Precision.conforming
+    recording: Recording,
+    rule: Rule,
+    precision: PrecisionOf = Precision.conforming,
+    only: int | None = None,
 ) -> Iterator[Expectation]:
-    """The reference keeps its own state, but starts each step from the port's weights."""
+    """The reference keeps its own state, but starts each step from the port's weights.
+
+    It leaves out the variables that do not go as one with the `only` one, if that is given.
+    """
     trial = recording.trial
     joins = is_elementwise(trial.rule) and rule.elementwise
-    batches = _batches(trial, rule, joins)
+    batches = [x for x in _batches(trial, rule, joins) if only is None or only in x[1]]
     states: dict[int, State] = {}
     earlier: dict[int, list[Rule]] = collections.defaultdict(list)
     for step, (before, after) in enumerate(zip(recording.before, recording.after)):

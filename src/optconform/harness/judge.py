@@ -112,7 +112,7 @@ def _ending(case: Case, error: Violation | PortError, with_script: bool) -> Prob
         return skip
     problem = _fault(case, error)
     if case.plan.check.combinations and not case.plan.is_on_ranks:
-        least = crossing.least_that_fails(case.plan, _fails)
+        least = crossing.least_that_fails(case.plan, _is_known_to_fail)
         if least.own_axes:
             headline = f"{crossing.in_words(least)}: {problem.headline}"
             problem = replace(problem, headline=headline, trigger=crossing.trigger_of(least))
@@ -249,6 +249,14 @@ def _fails(plan: Plan) -> bool:
         except (Violation, PortError) as error:
             return not (isinstance(error, Told) and error.remedy) and not _refusal(case, error)
     return False
+
+
+def _is_known_to_fail(plan: Plan) -> bool:
+    """Many combinations come down to the same few plain ones."""
+    known, key = plan.port.known, ("fails", plan.name, plan.seed)
+    if key not in known:
+        known[key] = _fails(plan)
+    return bool(known[key])
 
 
 def _has_case_like(control: Plan) -> bool:
