@@ -27,6 +27,12 @@ class GroupsCachedAtLoad(Torch):
         return {**group, "lr": group.get("loaded_lr", group["lr"])}
 
 
+@caught_by("event_pairs", "after load, set rate: the old rate is still used")
+class FastPathCachesGroupsAtLoad(GroupsCachedAtLoad):
+    def settings(self, group):
+        return super().settings(group) if group["foreach"] else group
+
+
 @caught_by("event_pairs", "after step, set beta1: the old beta1 is still used")
 class BetasFromTheDefaults(Torch):
     def settings(self, group):
@@ -61,6 +67,12 @@ class LoadMergesIntoOldState(Torch):
         old = dict(self.state)
         super().load_state_dict(saved)
         self.state.update({**old, **self.state})
+
+
+@caught_by("event_pairs")
+class FastPathKeepsOldStateAtLoad(LoadMergesIntoOldState):
+    def load_state_dict(self, saved):
+        (super() if self.defaults["foreach"] else super(Torch, self)).load_state_dict(saved)
 
 
 @caught_by("event_pairs")

@@ -203,11 +203,10 @@ def _is_sound(case: Case, birth: Life, event: Event) -> bool:
         inputs = inputs_for(case.port, case.dtype, case.path, f"{case.plan.seed} events")
         shapes = [weight.shape for weight in birth.material.weights]
         material = inputs.trial(shapes, _most_steps(case), zeroed_share=_zeroed(case))
+        birth = replace(birth, material=material)
         declined = replace(case.plan.conditions, labels=(str(event),)).obstacle
         try:
-            known[key] = not (
-                declined or _failure_alone(case, replace(birth, material=material), event)
-            )
+            known[key] = not declined and not _failure_alone(case, birth, event)
         except (NotRun, Told):
             known[key] = False
     return bool(known[key])
