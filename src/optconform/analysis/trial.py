@@ -41,11 +41,15 @@ def zeros_like(gradient: Gradient) -> Gradient:
     return with_numbers(gradient, np.zeros_like)
 
 
-def are_equal(first: np.ndarray, second: np.ndarray, rtol: float = 0, atol: float = 0) -> bool:
+def are_equal(first: np.ndarray, second: np.ndarray) -> bool:
     """NaN equals NaN here. Most arrays are settled by their bytes, which is many times faster."""
     if first.shape != second.shape:
         return False
-    return first.tobytes() == second.tobytes() or np.allclose(first, second, rtol, atol, True)
+    return first.tobytes() == second.tobytes() or np.allclose(first, second, 0, 0, equal_nan=True)
+
+
+def _are_close(first: np.ndarray, second: np.ndarray) -> bool:
+    return first.shape == second.shape and np.allclose(first, second, equal_nan=True)
 
 
 @dataclass(frozen=True)
@@ -184,9 +188,8 @@ class Recording:
 
     def is_like(self, other: Recording, exactly: bool = False) -> bool:
         """Whether two recordings of one trial are the same: `exactly`, or but for rounding."""
-        pairs = zip(itertools.chain(*self.after), itertools.chain(*other.after))
-        rtol, atol = (0, 0) if exactly else (1e-5, 1e-8)
-        return all(are_equal(x, y, rtol, atol) for x, y in pairs)
+        ours, theirs = itertools.chain(*self.after), itertools.chain(*other.after)
+        return all(map(are_equal if exactly else _are_close, ours, theirs))
 
     def turned(self) -> Recording:
         """A layer's matrix in one framework is its transpose in another."""
