@@ -262,9 +262,10 @@ class TensorFlowAdapter(base.Adapter):
         return tf.train.Checkpoint(optimizer=self.optimizer, **variables)
 
     def save(self, folder: Path) -> None:
-        checkpoint = self._checkpoint()
-        with calling("saving a checkpoint"):
-            checkpoint.write(str(folder / "checkpoint"))
+        with self.executor.running():
+            checkpoint = self._checkpoint()
+            with calling("saving a checkpoint"):
+                checkpoint.write(str(folder / "checkpoint"))
 
     def _create_state(self, gradients: Sequence[Gradient]) -> None:
         """The older APIs create state in a step, and would restore slots in the weight's dtype."""
@@ -273,10 +274,13 @@ class TensorFlowAdapter(base.Adapter):
 
     def restore(self, folder: Path, gradients: Sequence[Gradient]) -> None:
         self._create_state(gradients)
-        # State that does not exist yet is restored as it appears, while this object lives.
-        self._restoring = self._checkpoint()
-        with calling("restoring a checkpoint"):
-            self._restoring.restore(str(folder / "checkpoint")).expect_partial()
+        with self.executor.running():
+            # State that does not exist yet is restored as it appears, while this object lives.
+            self._restoring = self._checkpoint()
+            with calling("restoring a checkpoint"):
+                self._restoring.restore(
+                    str(folder / "checkpoint")
+                ).expect_partial().run_restore_ops()
 
     def misplaced(self) -> list[str]:
         wanted = {w.shape: device for w, device in zip(self.trial.weights, self._devices)}

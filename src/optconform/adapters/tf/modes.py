@@ -93,6 +93,10 @@ class Eager:
         )
         return scope
 
+    def running(self) -> ContextManager[Any]:
+        """A scope for calls that run their own ops, as those of `tf.train.Checkpoint` do."""
+        return contextlib.nullcontext()
+
     def compile(self, update: Callable[..., Any], specs: Sequence[Any]) -> Callable[..., Any]:
         """Make `update`, a function of tensors, callable on arrays."""
 
@@ -147,6 +151,11 @@ class Session:
     def scope(self) -> Iterator[None]:
         placed = self.graph.device(self._device) if self._device else contextlib.nullcontext()
         with self.graph.as_default(), placed:
+            yield
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        with self.graph.as_default(), self.session.as_default():
             yield
 
     def compile(self, update: Callable[..., Any], specs: Sequence[Any]) -> Callable[..., Any]:
