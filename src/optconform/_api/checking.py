@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import os
 from typing import Any, Mapping
 
@@ -62,7 +63,7 @@ def check(
     report = verdicts.Verdicts.of(results, seed, strict, extent)
     if file and report.script:
         files.write_whole(file, report.script)
-    return Report(report)
+    return Report(report, collections.Counter(plan.port.name for plan in run.plans))
 
 
 def _how_to_repeat(plan: Plan) -> str:

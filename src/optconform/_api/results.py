@@ -14,8 +14,9 @@ from optconform.report import document, terminal
 class Report:
     """The verdict on one optimizer or on several. It prints as `optconform check` does."""
 
-    def __init__(self, report: verdicts.Verdicts) -> None:
-        self._report = report
+    def __init__(self, report: verdicts.Verdicts, planned: Mapping[str, int]) -> None:
+        """`planned` is the number of cases that each optimizer has in a whole run."""
+        self._report, self._planned = report, planned
 
     @property
     def conforms(self) -> bool:
@@ -29,13 +30,12 @@ class Report:
     @property
     def ports(self) -> Mapping[str, Report]:
         """A report on each optimizer, by a name such as "MyAdam/adam"."""
-        whole = self._report
-        return {
-            port.port.name: Report(
-                replace(whole, ports=[port], extent=verdicts.Extent(len(port.cases)))
-            )
-            for port in whole.ports
-        }
+        return {port.port.name: self._on(port) for port in self._report.ports}
+
+    def _on(self, port: verdicts.PortVerdict) -> Report:
+        all_cases = self._planned[port.port.name]
+        extent = replace(self._report.extent, all_cases=all_cases, left_out=None)
+        return Report(replace(self._report, ports=[port], extent=extent), self._planned)
 
     @property
     def variants(self) -> Mapping[str, Any]:
