@@ -98,7 +98,7 @@ def test_weight_without_gradient(case: Case) -> None:
 @check("maximize is not the run on negated gradients", combinations=crossing.maximizing, **LAW)
 def test_maximize(case: Case) -> None:
     """With `maximize`, the steps are those that the negated gradients would give."""
-    laws.needs(not case.port.habit, "a step from the gradients alone")
+    laws.needs(case.port.habit in (None, Habit.SPARSE), "a step from the gradients alone")
     trial = case.inputs.trial(steps=laws.steps(case, 12), maximize=True)
     minimizing = laws.twin(
         case, lambda x: _negated(replace(x, settings=with_values(x.settings, maximize=False)))

@@ -93,7 +93,7 @@ def test_xla(case: Case) -> None:
 )
 def test_closure(case: Case) -> None:
     """A step calls its closure first, with autograd on. Not returning the loss is a hazard."""
-    laws.needs(not case.port.habit, "a step without a closure")
+    laws.needs(not case.port.habit, "a plain step on dense gradients")
     training = case.start(case.inputs.trial(TWO_SHAPES, 8), through={Capability.CLOSURE})
     # Its twin has a closure too, for it may use the loss, and has the gradients beforehand.
     case.assert_followed(training.finish(), laws.twin(case, habit=Habit.LOSS))

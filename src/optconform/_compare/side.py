@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from dataclasses import replace
 from typing import Any, Callable, Dict, Mapping, Optional
 
 from optconform.adapters.base import Setup
 from optconform.adapters.calls import PortError
+from optconform.adapters.capabilities import Habit
 from optconform.analysis.errors import NoRule, NotModelled, TargetError
 from optconform.analysis.trial import Recording, Trial
 from optconform.analysis.variants import kinds_in
@@ -25,6 +27,7 @@ from optconform.contract.spelling import (
 )
 from optconform.ports.arguments import suggestion, suited_to
 from optconform.ports.blame import explain, one_line
+from optconform.ports.habits import find_habit
 from optconform.ports.port import Port
 from optconform.ports.probing import claim_of
 from optconform.ports.registry import find_target, with_colon
@@ -74,6 +77,8 @@ class Side:
             {n: p.default for n, p in known.items() if p.default is not p.empty}
         )
         self.given = self._read(arguments)
+        # What its step needs beyond dense gradients, such as a closure. `refusals` finds that out.
+        self._habit: Habit | None = None
 
     def _read(self, arguments: Mapping[str, Any]) -> Values:
         found: Values = {}
@@ -116,6 +121,11 @@ class Side:
 
     def refusals(self, settings: Values) -> dict[str, str]:
         """The kinds of weight on which it takes no step, each with what it raises."""
+        port = self._built(settings)
+        # Where no way of stepping works, the errors below say why.
+        with contextlib.suppress(TargetError):
+            find_habit(port)
+            self._habit = port.habit
         errors = {kind: self._error_on(kind, settings) for kind in SHAPES}
         refused = {kind: error for kind, error in errors.items() if error}
         if len(refused) == len(SHAPES):
@@ -137,10 +147,15 @@ class Side:
         except PortError as raised:
             raise TargetError(explain(f"{self.call(settings)} raises", raised.error)) from raised
 
-    def _recorded(self, settings: Values, trial: Trial, epsilon: MovingEpsilon = None) -> Recording:
+    def _built(self, settings: Values) -> Port:
         make = functools.partial(self._factory, **self._arguments(settings))
         build = (lambda h: make) if self._constructor.takes_parameters else (lambda h: make())
         port = Port(Implementation(None, build), self.name)
+        port.habit = self._habit
+        return port
+
+    def _recorded(self, settings: Values, trial: Trial, epsilon: MovingEpsilon = None) -> Recording:
+        port = self._built(settings)
         if epsilon and self._port:
             # An adapter finds where a port keeps epsilon by its value.
             trial = replace(

@@ -143,9 +143,9 @@ class Adapter(ABC):
         return None
 
     @classmethod
-    def placing(cls, name: str) -> list[str]:
-        """Lines that make a script use this device, where it would not by itself."""
-        return []
+    def device_scope(cls, name: str) -> str | None:
+        """The source of a context manager that makes a script use this device, if it needs one."""
+        return None
 
     def close(self) -> None:  # noqa: B027
         """Release what garbage collection would not."""

@@ -88,12 +88,14 @@ class Layout(enum.Enum):
 
 
 class Habit(enum.Enum):
-    """What some optimizers need with each step, beside the gradients."""
+    """What some optimizers need with each step, beyond dense gradients."""
 
     # The loss, as a function or a value.
     LOSS = enum.auto()
     # Gradients that can be differentiated again.
     GRAPH = enum.auto()
+    # Sparse gradients. A dense one is handed over as a sparse one that names every row.
+    SPARSE = enum.auto()
 
 
 class Role(enum.Enum):

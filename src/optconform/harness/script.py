@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from dataclasses import dataclass, replace
 from typing import Any, Sequence
 
@@ -100,9 +101,6 @@ def _render(
     if call is None:
         return None
     framework, train = port.api.adapter_class.script(call[1], dtype, setup)
-    framework += (
-        port.api.adapter_class.placing(port.hardware.device) if port.hardware.device else []
-    )
     count = error.at.step + 1 if isinstance(error, Mismatch) else len(recording.before) + 1
     weights = [*recording.before, recording.next_start()][:count]
     body = ["# Each step sets the weights, then applies one gradient to each."]
@@ -112,9 +110,19 @@ def _render(
     else:
         body.append("train(steps)")
     imports = ["import numpy as np"] * ("np." in "".join(body)) + framework + call[0]
+    body = on_device(port, body)
     return "\n".join(
         [*header(port, problem), *dict.fromkeys(imports), "", "", train, "", *body, ""]
     )
+
+
+def on_device(port: Port, lines: list[str]) -> list[str]:
+    """Put a script's lines into a block that runs on the port's device.
+
+    A script is also run in the suite's own process, so it must not set the default device.
+    """
+    scope = port.hardware.device and port.api.adapter_class.device_scope(port.hardware.device)
+    return [f"with {scope}:", *(textwrap.indent(x, "    ") for x in lines)] if scope else lines
 
 
 def header(port: Port, problem: Problem) -> list[str]:

@@ -29,7 +29,7 @@ from ..ports.training import Call, Training
 from .case import Case
 from .endings import Told
 from .laws import Untrue
-from .script import header, literal
+from .script import header, literal, on_device
 from .spelling import constructor_call
 
 _INPUTS = """\
@@ -124,16 +124,13 @@ class _Teller:
             (np.median(np.abs(g)) for g in given if isinstance(g, np.ndarray) and g.any()), 1
         )
         inputs = _INPUTS.format(shapes=shapes, dtype=trial.weights[0].dtype, size=size or 1)
-        body = [*_in_loops(list(self._statements())), *self._claim()]
+        body = on_device(self._ends[0].port, [*_in_loops(list(self._statements())), *self._claim()])
         classes = []
         for api in dict.fromkeys(run.port.api for run in self._names):
             own = [call for call in self._calls if call.training.port.api is api]
             setups = [call.training.setup for call in own]
             imports, source = api.adapter_class.runs({call.name for call in own}, setups)
-            places = filter(None, (setup.place for setup in setups))
-            self._imports += imports + [
-                x for name in places for x in api.adapter_class.placing(name)
-            ]
+            self._imports += imports
             classes.append(source)
         parts = ["\n".join(dict.fromkeys(self._imports)) + "\n", inputs, *classes, "\n".join(body)]
         return "\n\n".join(parts) + "\n"

@@ -32,7 +32,7 @@ _RATES = [need for need in Capability if need.name.startswith("RATE_")]
 
 def learn_habits(port: Port) -> None:
     """What it needs with a step, which weights it takes, and when it starts to move."""
-    shapes = _find_habit(port)
+    shapes = find_habit(port)
     others = [shape for shape in _SHAPES if shape not in shapes]
     refused = [len(shape) for shape in others if _error(port, [*shapes, shape])]
     _narrow(port, refused_ranks=tuple(refused))
@@ -55,8 +55,8 @@ def learn_habits(port: Port) -> None:
         port.refuses.update(dict.fromkeys([Capability.GROUPS, Capability.MULTIPLIERS], why))
 
 
-def _find_habit(port: Port) -> list[Shape]:
-    """Returns some shapes that it takes."""
+def find_habit(port: Port) -> list[Shape]:
+    """Set `port.habit` to the first with which it takes a step. Returns shapes that it takes."""
     errors = []
     for port.habit in [None, *port.api.habits]:  # noqa: B020
         for shapes in _FIRST_LISTS:

@@ -16,6 +16,7 @@ from ...analysis.trial import Gradient, Trial
 from .. import base
 from ..calls import calling
 from . import JIT, compiling, devices
+from .loss import loss_arguments
 
 _FEW_SHAPES = 4
 _SCRIPT = """\
@@ -122,14 +123,7 @@ class OptaxAdapter(base.Adapter):
         return jax.device_put(state, self._device)
 
     def _apply(self, optimizer: Any, gradients: Any, state: Any, weights: Any) -> tuple[Any, Any]:
-        def loss(others: Any, obj_fn: Any = None) -> Any:
-            """A bowl with these gradients here. A line search hands on what it does not know."""
-            terms = zip(others, weights, gradients)
-            return sum(((x - start + g) ** 2).sum() / 2 for x, start, g in terms)
-
-        more = {}
-        if self._setup.habit:
-            more = {"value": loss(weights), "grad": gradients, "value_fn": loss, "obj_fn": loss}
+        more = loss_arguments(weights, gradients) if self._setup.habit else {}
         updates, state = optimizer.update(gradients, state, weights, **more)
         return optax.apply_updates(weights, updates), state
 
@@ -179,9 +173,8 @@ class OptaxAdapter(base.Adapter):
         return devices.accelerator()
 
     @classmethod
-    def placing(cls, name: str) -> list[str]:
-        device = 'jax.devices("{}")[{}]'.format(*base.parts_of_device(name))
-        return [f'jax.config.update("jax_default_device", {device})']
+    def device_scope(cls, name: str) -> str | None:
+        return 'jax.default_device(jax.devices("{}")[{}])'.format(*base.parts_of_device(name))
 
     @classmethod
     def script(cls, optimizer: str, dtype: str, setup: base.Setup) -> tuple[list[str], str]:
@@ -200,3 +193,5 @@ class OptaxAdapter(base.Adapter):
 
     def close(self) -> None:
         self._scopes.close()
+        if not self._is_compiled:
+            compiling.release_code_if_crowded()

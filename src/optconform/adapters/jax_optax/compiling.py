@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+from pathlib import Path
 from typing import Any, Callable, Iterator
 
 import jax
@@ -15,6 +16,8 @@ from ...analysis.trial import Trial
 from .. import hosting
 
 _QUICK_EMITTERS = {"compiler_options": {"xla_cpu_use_fusion_emitters": False}}
+# Half of what Linux allows by default.
+_MOST_MAPPINGS = 32_000
 
 
 @contextlib.contextmanager
@@ -30,6 +33,17 @@ def configured(trial: Trial, device: Any) -> Iterator[None]:
             undo.callback(jax.config.update, name, jax.config.values[name])
             jax.config.update(name, value)
         yield
+
+
+def release_code_if_crowded() -> None:
+    """Empty JAX's caches before they use up the process's memory mappings, which is a segfault.
+
+    Run eagerly, a step with a loop in it is compiled anew each time, and JAX keeps thousands of
+    such programs. Only Linux has this limit.
+    """
+    with contextlib.suppress(OSError):
+        if Path("/proc/self/maps").read_bytes().count(b"\n") > _MOST_MAPPINGS:
+            jax.clear_caches()
 
 
 def jit(function: Callable[..., Any], device: Any) -> Any:

@@ -11,6 +11,7 @@ import optax
 from ...analysis.model import START
 from ..trainer import sole_optimizer
 from .loop import JaxTrainer
+from .loss import loss_arguments
 
 
 class OptaxTrainer(JaxTrainer):
@@ -42,12 +43,22 @@ class OptaxTrainer(JaxTrainer):
         return state
 
     def apply(self, weights: list[Any], gradients: list[Any], state: Any) -> tuple[Any, Any]:
-        tree = self._nested(weights)
-        updates, state = self._optimizer.update(self._nested(gradients), state, tree)
+        tree, given = self._nested(weights), self._nested(gradients)
+        try:
+            updates, state = self._optimizer.update(given, state, tree)
+        except TypeError:
+            # A schedule that follows the loss would mean nothing on a made-up one.
+            takes_more = isinstance(self._optimizer, optax.GradientTransformationExtraArgs)
+            if self.is_scheduled or not takes_more:
+                raise
+            # It may require the loss. With a least value of 0, Polyak's step size would never vary.
+            more = loss_arguments(tree, given, least=1.0)
+            updates, state = self._optimizer.update(given, state, tree, **more)
         tree = optax.apply_updates(tree, updates)
         return [functools.reduce(dict.__getitem__, n.split("/"), tree) for n in self.names], state
 
 
 def _is_schedule(state: Any) -> bool:
     injected = getattr(state, "hyperparams_states", None)
-    return isinstance(state, optax.ScaleByScheduleState) or bool(injected)
+    kinds = optax.ScaleByScheduleState, optax.contrib.ReduceLROnPlateauState
+    return isinstance(state, kinds) or bool(injected)

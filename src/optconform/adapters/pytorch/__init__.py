@@ -25,10 +25,28 @@ def _borrowed() -> Iterator[None]:
             scopes.enter_context(torch.autocast(device, enabled=False))
         if torch.empty(0).device.type != "cpu":
             scopes.enter_context(torch.device("cpu"))
-        precision = torch.get_float32_matmul_precision()
-        if precision != "highest":
-            scopes.callback(torch.set_float32_matmul_precision, precision)
-            torch.set_float32_matmul_precision("highest")
+        scopes.enter_context(_full_precision_products(torch))
+        yield
+
+
+@contextlib.contextmanager
+def _full_precision_products(torch: Any) -> Iterator[None]:
+    """Switch off TF32 and bfloat16 in float32 matrix products, then restore the caller's choice.
+
+    Since 2.9 each backend has an `fp32_precision` beside the older, global setting. PyTorch raises
+    on reading the older one while the two disagree, so the backends are set first.
+    """
+    has_both = hasattr(torch.backends, "fp32_precision")
+    with contextlib.ExitStack() as undo:
+        for backend in (torch.backends.cuda, torch.backends.mkldnn) if has_both else ():
+            # A backend that is set to "none" reads as the value that it inherits.
+            chosen, backend.matmul.fp32_precision = backend.matmul.fp32_precision, "none"
+            if chosen == backend.matmul.fp32_precision:
+                chosen = "none"
+            undo.callback(setattr, backend.matmul, "fp32_precision", chosen)
+            backend.matmul.fp32_precision = "ieee"
+        undo.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
+        torch.set_float32_matmul_precision("highest")
         yield
 
 
@@ -102,7 +120,7 @@ API = Api(
         Capability.EVALUATION,
     },
     unpromised=_UNPROMISED,
-    habits=(Habit.LOSS, Habit.GRAPH),
+    habits=(Habit.LOSS, Habit.GRAPH, Habit.SPARSE),
     actions=(
         Action.PARTIAL_STEP,
         Action.SAVE,

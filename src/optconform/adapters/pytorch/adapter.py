@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import itertools
 import pickle
 import re
 from pathlib import Path
@@ -101,11 +102,13 @@ class TorchAdapter(base.Adapter):
         if not self._trial.settings.lr_multiplier:
             return list(self._parameters)
         # Parameter groups are this API's per-variable rates.
-        rule = with_values(self._trial.settings, learning_rate=base.first_rate(self._trial))
-        return [
-            {"params": [parameter], "lr": rule.for_variable(weight.name).learning_rate}
-            for parameter, weight in zip(self._parameters, self._trial.weights)
-        ]
+        rates = self._multiplied(base.first_rate(self._trial))
+        return [{"params": [x], "lr": rate} for x, rate in zip(self._parameters, rates)]
+
+    def _multiplied(self, rate: float) -> list[float]:
+        """Each weight's learning rate, which is `rate` times its multiplier if it has one."""
+        settings = with_values(self._trial.settings, learning_rate=rate)
+        return [settings.for_variable(weight.name).learning_rate for weight in self._trial.weights]
 
     def _native_group(self, group: Group) -> dict[str, Any]:
         parameters = [self._parameters[i] for i in group.variables]
@@ -145,8 +148,11 @@ class TorchAdapter(base.Adapter):
         self._keys.assign(self.optimizer.param_groups[group], name, value)
 
     def set_rate(self, rate: float) -> None:
-        for group in self.optimizer.param_groups:
-            groups.assign(group, "lr", rate)
+        # With multipliers, each weight has a group of its own.
+        has_multipliers = bool(self._trial.settings.lr_multiplier)
+        rates = self._multiplied(rate) if has_multipliers else itertools.repeat(rate)
+        for group, own in zip(self.optimizer.param_groups, rates):
+            groups.assign(group, "lr", own)
 
     def add_group(self, group: Group) -> None:
         native = self._native_group(group)
@@ -307,8 +313,8 @@ class TorchAdapter(base.Adapter):
         return devices.accelerator()
 
     @classmethod
-    def placing(cls, name: str) -> list[str]:
-        return [f'torch.set_default_device("{devices.named(name)}")']
+    def device_scope(cls, name: str) -> str | None:
+        return f'torch.device("{devices.named(name)}")'
 
     @classmethod
     def script(cls, optimizer: str, dtype: str, setup: base.Setup) -> tuple[list[str], str]:

@@ -147,6 +147,14 @@ _WAYS["compiled"] = """\
 def compiled(optimizer, params):
     torch.compile(optimizer.step, backend="aot_eager")()
 """
+_WAYS["as_sparse"] = """\
+def as_sparse(optimizer, params):
+    for p in params:
+        if p.grad is not None and not p.grad.is_sparse:
+            p.grad = torch.sparse_coo_tensor([range(len(p))], p.grad, p.shape)
+    optimizer.step()
+"""
+_HABITS = {Habit.LOSS: "with_closure", Habit.GRAPH: "with_graph", Habit.SPARSE: "as_sparse"}
 _SLICED = "lambda x: torch.stack([x, x], -1)[..., 0]"
 _LAYOUTS = {
     Layout.TRANSPOSED: "lambda x: x.transpose(0, -1).contiguous().transpose(0, -1)",
@@ -181,4 +189,4 @@ def _way_of(setup: base.Setup) -> str | None:
         return "from_closure"
     if Capability.COMPILE in setup.through:
         return "compiled"
-    return setup.habit and {Habit.LOSS: "with_closure", Habit.GRAPH: "with_graph"}[setup.habit]
+    return setup.habit and _HABITS[setup.habit]

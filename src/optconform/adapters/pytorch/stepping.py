@@ -21,11 +21,23 @@ _COMPILED_MOVES = 2
 
 
 def plainly(optimizer: Any, parameters: Sequence[Any], habit: Habit | None) -> None:
-    closure = _Closure(optimizer, parameters) if habit else None
+    """Take one step, with whatever the optimizer needs beyond dense gradients."""
+    for parameter in parameters if habit is Habit.SPARSE else ():
+        if parameter.grad is not None and not parameter.grad.is_sparse:
+            parameter.grad = _naming_every_row(parameter.grad)
+    closure = _Closure(optimizer, parameters) if habit in (Habit.LOSS, Habit.GRAPH) else None
     if closure and habit is Habit.GRAPH:
         closure(create_graph=True)
     with calling("`step`"):
         optimizer.step(*[closure] * (habit is Habit.LOSS))
+
+
+def _naming_every_row(gradient: Any) -> Any:
+    """The same gradient as a sparse one. `to_sparse` would leave out the rows that are zero."""
+    if not gradient.ndim:
+        return gradient.to_sparse()
+    rows = torch.arange(len(gradient), device=gradient.device)
+    return torch.sparse_coo_tensor(rows[None], gradient, gradient.shape)
 
 
 class _Closure:
