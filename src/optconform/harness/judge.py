@@ -16,12 +16,12 @@ from ..analysis.results import CaseResult, Outcome, Problem
 from ..analysis.sameness import Apart
 from ..analysis.trial import is_missing
 from ..ports import blame, unmodelled
-from ..ports.probing import claim_of, runs_in
+from ..ports.probing import claim_of, error_in, runs_in
 from ..ports.ranks import RankFailed
 from ..ports.refusals import refusal, refusal_of_the_cpu
 from . import controls, crossing
 from .case import Case
-from .declaration import all_checks
+from .declaration import Basis, all_checks
 from .endings import Told
 from .expansion import plans_of
 from .plan import Plan
@@ -55,7 +55,12 @@ def _obstacle(plan: Plan) -> NotRun | None:
     reports_bfloat16 = plan.check.hazard or plan.check.hazard_if_raises
     if obstacle or plan.dtype != "bfloat16" or reports_bfloat16 or runs_in(plan.port, plan.dtype):
         return obstacle
-    return NotRun(SkipKind.OTHER_FAULT, "the port does not run in bfloat16")
+    error = error_in(plan.port, plan.dtype)
+    words = f" ({error})" if error else ""
+    # Only the check `bfloat16` reports that, and it needs a formula.
+    if Basis.FORMULA.serves(plan.port):
+        return NotRun(SkipKind.OTHER_FAULT, f"the port does not run in bfloat16{words}")
+    return NotRun(SkipKind.NOT_OFFERED, f"bfloat16{words}")
 
 
 def _run(plan: Plan, result: CaseResult, with_script: bool) -> CaseResult:

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import itertools
 from dataclasses import replace
-from typing import Any, Callable, Iterator, Sequence, TypeVar
+from typing import Any, Callable, Iterator, NamedTuple, Sequence, TypeVar
 
 from optconform.contract.implementation import Implementation
 from optconform.reference import Rule
@@ -21,6 +21,7 @@ from ..analysis.rules import is_elementwise, require_judgeable
 from ..analysis.storage import Storage, storage_from, twin_trials
 from ..analysis.trial import Path, Recording
 from ..analysis.variants import probe_trial, shown_at
+from .blame import one_line
 from .conditions import Conditions
 from .habits import learn_habits
 from .hardware import ONE_CPU, Hardware
@@ -105,41 +106,61 @@ def probes(port: Port, kind: str) -> Iterator[Recording]:
 
 
 def storage_of(port: Port, dtype: str) -> Storage:
-    return _probed(port, dtype)[1]
+    return _probed(port, dtype).storage
 
 
 def runs_in(port: Port, dtype: str) -> bool:
     """On the kind of gradient that it takes in float32, and not only on another."""
-    path = _probed(port, dtype)[0]
-    return path is not None and _probed(port, "float32")[0] in (path, None)
+    path = _probed(port, dtype).path
+    return path is not None and _probed(port, "float32").path in (path, None)
+
+
+def error_in(port: Port, dtype: str) -> str | None:
+    """What the port first raised when it was probed in this dtype, in one line."""
+    return _probed(port, dtype).error
 
 
 def takes_only_sparse(port: Port) -> bool:
-    return _probed(port, "float32")[0] is Path.SPARSE
+    return _probed(port, "float32").path is Path.SPARSE
 
 
-def _probed(port: Port, dtype: str) -> tuple[Path | None, Storage]:
+class _Probed(NamedTuple):
+    # The first kind of gradient that the port takes in a dtype, if it takes any.
+    path: Path | None
+    storage: Storage
+    error: str | None
+
+
+def _probed(port: Port, dtype: str) -> _Probed:
     plain, key = port.having(()), (Storage, dtype)
     if key not in plain.known:
-        found = _in_each_mode(plain, [dtype], [Path.DENSE, Path.SPARSE], (), _probe_storage)
-        plain.known[key] = next(found, (None, Storage()))
-    probed: tuple[Path | None, Storage] = plain.known[key]
+        probe = _probe_storage if port.rule_name else _probe_first_step
+        errors: list[str] = []
+        found = _in_each_mode(plain, [dtype], [Path.DENSE, Path.SPARSE], (), probe, errors.append)
+        path, storage = next(found, (None, Storage()))
+        plain.known[key] = _Probed(path, storage, next(iter(errors), None))
+    probed: _Probed = plain.known[key]
     return probed
 
 
+def _probe_first_step(conditions: Conditions) -> tuple[Path, Storage]:
+    """Take one step. With no formula to tell by, the optimizer may keep a copy of the weights."""
+    inputs = Inputs(conditions.port.settings, conditions.dtype, conditions.path, "storage")
+    conditions.port.record(inputs.trial(steps=1), Setup(conditions.mode))
+    return conditions.path, Storage(remembers_weights=True)
+
+
 def _probe_storage(conditions: Conditions) -> tuple[Path, Storage]:
+    """Find out whether the optimizer keeps a copy of the weights, and which slots are narrow."""
     port, ends, states = conditions.port, [], []
     twins = twin_trials(port.settings, conditions.dtype, conditions.path)
     for trial in twins:
         with port.start(trial, Setup(conditions.mode)) as training:
             adapter = training.advance(len(trial.steps) - 1).adapter
-            adapter.write([0 * trial.weights[0].start])
+            adapter.write([0 * weight.start for weight in trial.weights])
             adapter.step(trial.steps[-1])
             ends += adapter.read()
             states.append(list(zip(adapter.state(), adapter.state_dtypes())))
-    if not port.rule_name:
-        # With no formula to tell by, it may keep a copy of the weights.
-        return conditions.path, Storage(remembers_weights=True)
     return conditions.path, storage_from(twins, ends, states[0])
 
 
@@ -149,6 +170,7 @@ def _in_each_mode(
     paths: Sequence[Path],
     needs: tuple[Capability, ...],
     probe: Callable[[Conditions], T],
+    on_error: Callable[[str], object] = lambda error: None,
 ) -> Iterator[T]:
     """Probe each mode that works, in the first dtype and path in which any does."""
     for dtype, path in itertools.product(dtypes, paths):
@@ -158,8 +180,9 @@ def _in_each_mode(
             if conditions.are_known and not conditions.obstacle:
                 try:
                     found = probe(conditions)
-                except (PortError, NotRun, Violation):
-                    # The checks report whatever this was.
+                except (PortError, NotRun, Violation) as error:
+                    # Whether that is a fault is for the checks to say.
+                    on_error(one_line(error.error) if isinstance(error, PortError) else str(error))
                     continue
                 worked = True
                 yield found
