@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from optconform.harness import (
+    KEEP_IN_FLOAT32,
     MAIN_MODES,
     NARROW_FLOAT64,
     Basis,
@@ -29,20 +30,14 @@ def _assert_careful_at_defaults(case: Case, exponents: tuple[float, float]) -> N
 @check(
     "float16 underflows or overflows at default settings",
     dtypes=["float16"],
-    hazard="keep the state and arithmetic of 16-bit variables in float32",
-    basis=Basis.RULE,
+    hazard=KEEP_IN_FLOAT32,
 )
 def test_float16_range(case: Case) -> None:
     """At the usual settings, gradients from 0.005 to 300 give sound steps in float16."""
     _assert_careful_at_defaults(case, (-8, 8))
 
 
-@check(
-    "bfloat16 loses the default settings",
-    dtypes=["bfloat16"],
-    hazard="keep the state and arithmetic of 16-bit variables in float32",
-    basis=Basis.RULE,
-)
+@check("bfloat16 loses the default settings", dtypes=["bfloat16"], hazard=KEEP_IN_FLOAT32)
 def test_bfloat16_settings(case: Case) -> None:
     """The usual settings survive in bfloat16, where 0.999 rounds to 1."""
     _assert_careful_at_defaults(case, (-9, 8))

@@ -10,6 +10,7 @@ from optconform.harness import (
     DISTINCT_MODES,
     FLOATS,
     FREE_RUNNING,
+    KEEP_IN_FLOAT32,
     TWO_SHAPES,
     Basis,
     Capability,
@@ -103,7 +104,7 @@ def test_cancelling_gradients(case: Case) -> None:
     "the update goes wrong in bfloat16",
     dtypes=["bfloat16"],
     modes=DISTINCT_MODES,
-    hazard_if_raises="keep the state and arithmetic of 16-bit variables in float32",
+    hazard_if_raises=KEEP_IN_FLOAT32,
 )
 def test_bfloat16(case: Case) -> None:
     """bfloat16 weights follow the rule. Not running at all is a hazard."""

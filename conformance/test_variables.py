@@ -110,7 +110,8 @@ def test_mixed_dtypes(case: Case) -> None:
     """Each variable gets its own precision, and the step advances once."""
     dtypes = ["float16", "float32", "float64", "float32"]
     dtypes = [dtype for dtype in dtypes if case.allows(dtype)]
-    trial = case.inputs.trial([(4, 2)] * len(dtypes), 8, dtypes=dtypes)
+    narrowest = case.plan.settings_for(dtypes[0])
+    trial = case.inputs.trial([(4, 2)] * len(dtypes), 8, dtypes=dtypes, **narrowest)
     case.assert_follows_reference(trial)
 
 

@@ -2,6 +2,7 @@
 
 The method is that of Moré and Wild, "Estimating computational noise" (2011). Five runs have their
 inputs moved along one line, in equal strides. Their fourth difference cancels all that is smooth.
+A number that no input reaches is rounded alike in all five, so a run in float64 measures that.
 """
 
 from __future__ import annotations
@@ -11,14 +12,19 @@ from typing import Callable
 
 import numpy as np
 
-from optconform.reference.fields import hyperparameters_of, with_values
+from optconform.reference.fields import LONGEST_MEMORY, hyperparameters_of, with_values
 from optconform.reference.precision import FORMATS
 
+from .sameness import kind_of
 from .trial import Recording, Trial, with_numbers
 
 Play = Callable[[Trial], Recording]
 
 _FOURTH_DIFFERENCE = dict(zip((-2, -1, 0, 1, 2), np.array([1, -4, 6, -4, 1]) / np.sqrt(70)))
+# The shortest that is likely to change some of the roundings that are done in 16 bits.
+_STRIDE_FOR_16_BITS = 2.0**-10
+# The largest share of a step that one float32 scalar can lose: 1 − β cancels, at the largest β.
+_SCALAR_ROUNDING = FORMATS["float32"].unit / (1 - LONGEST_MEMORY)
 
 
 def strides_for(trial: Trial, reorders: bool = False) -> tuple[float, ...]:
@@ -29,7 +35,8 @@ def strides_for(trial: Trial, reorders: bool = False) -> tuple[float, ...]:
     is_narrow = any(weight.dtype.endswith("16") for weight in trial.weights)
     if is_narrow:
         return (2.0**-5,)
-    return (2.0**-18, 2.0**-10, 2.0**-7) if reorders else (2.0**-18, 2.0**-10)
+    usual = 2.0**-18, _STRIDE_FOR_16_BITS
+    return (*usual, 2.0**-7) if reorders else usual
 
 
 def noise_in(play: Play, trial: Trial, middle: Recording, stride: float) -> list[np.ndarray]:
@@ -39,6 +46,43 @@ def noise_in(play: Play, trial: Trial, middle: Recording, stride: float) -> list
         np.asarray(sum(factor * runs[k].moves(i) for k, factor in _FOURTH_DIFFERENCE.items()))
         for i in range(len(trial.weights))
     ]
+
+
+def usual_noise_in(play: Play, trial: Trial) -> dict[str, float]:
+    """For each kind of weight, the rounding error of a typical element, as a share of its step.
+
+    It is zero unless the optimizer computes in fewer bits than its weights have, as Muon does. On
+    a tiny matrix, or where one element outweighs the rest, no nudge changes how that rounds. So
+    this is measured once, on an ordinary float32 `trial`, and holds for every other.
+    """
+    middle, shares = play(trial), {}
+    for i, noise in enumerate(noise_in(play, trial, middle, _STRIDE_FOR_16_BITS)):
+        weights = np.array([step[i] for step in middle.after])
+        beyond = np.maximum(np.abs(noise) - 2 * FORMATS["float32"].error(weights), 0)
+        with np.errstate(all="ignore"):
+            share = np.median(beyond) / np.median(np.abs(middle.moves(i)))
+        shares[kind_of(trial.weights[i].shape)] = float(share) if np.isfinite(share) else 0.0
+    return shares
+
+
+def scalar_rounding_in(play: Play, trial: Trial, middle: Recording) -> list[np.ndarray]:
+    """For each weight, how far each step is from that of the same code in float64.
+
+    This shows the rounding of constants, such as a bias correction whose β is no argument. A wrong
+    formula is wrong in float64 too, and so adds nothing. Nor does a step that is further off than
+    a float32 scalar can explain, for that is a fault of one dtype.
+    """
+    wide = play(replace(trial.in_dtype("float64"), has_wide_scalars=True))
+
+    def error(step: int, i: int) -> np.ndarray:
+        end = wide.after[step][i]
+        move = end - wide.before[step][i]
+        gap = middle.after[step][i] - middle.before[step][i] - move
+        most = _SCALAR_ROUNDING * np.abs(move) + FORMATS["float32"].error(end)
+        return np.asarray(gap if np.linalg.norm(gap) <= np.linalg.norm(most) else 0 * end)
+
+    steps = range(len(middle.after))
+    return [np.array([error(step, i) for step in steps]) for i in range(len(trial.weights))]
 
 
 def _nudged(trial: Trial, by: float) -> Trial:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 from dataclasses import replace
-from typing import Any, Iterator, Sequence
+from typing import Any, Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -16,8 +16,8 @@ from . import comparison
 from .claim import Claim
 from .comparison import Mismatch, PrecisionOf, require_agreement
 from .errors import BlindCase
-from .noise import Play, noise_in, strides_for
-from .sameness import require_close, require_equal
+from .noise import Play, noise_in, scalar_rounding_in, strides_for
+from .sameness import kind_of, require_close, require_equal, typical_moves
 from .trial import Recording, Trial
 from .variants import candidates
 
@@ -106,12 +106,19 @@ class ByTwin:
 
     `twin` plays a trial. If it `is_exact`, both do the same arithmetic. Otherwise they may differ
     by the twin's rounding noise, and by that of `itself`, where that runs other code. On
-    shards or on another device, it also `reorders` its sums.
+    shards or on another device, it also `reorders` its sums. `usual_noise` gives the share of
+    a step that either side is known to lose to rounding, by the kind of weight.
     """
 
     def __init__(
-        self, twin: Play, is_exact: bool = False, itself: Play | None = None, reorders: bool = False
+        self,
+        twin: Play,
+        is_exact: bool = False,
+        itself: Play | None = None,
+        reorders: bool = False,
+        usual_noise: Callable[[], Mapping[str, float]] = dict,
     ) -> None:
+        self._usual_noise = usual_noise
         self._twin, self._is_exact, self._itself, self._reorders = twin, is_exact, itself, reorders
 
     def require(self, recording: Recording, variables: Sequence[int] | None = None) -> None:
@@ -123,12 +130,19 @@ class ByTwin:
 
         def noises() -> Iterator[list[np.ndarray]]:
             middles = {self._twin: twin}
-            for stride in strides_for(trial, self._reorders):
+            strides = strides_for(trial, self._reorders)
+            measures: list[Any] = [functools.partial(noise_in, stride=x) for x in strides]
+            if self._itself:
+                # The same code would round its constants alike.
+                measures.append(scalar_rounding_in)
+            for measure in measures:
                 for play in filter(None, [self._twin, self._itself]):
-                    # A side that cannot take the nudged inputs adds no allowance.
+                    # A side that cannot take the changed inputs adds no allowance.
                     with contextlib.suppress(BlindCase):
                         middles[play] = middles.get(play) or play(trial)
-                        yield noise_in(play, trial, middles[play], stride)
+                        yield measure(play, trial, middles[play])
+            shares, weights = self._usual_noise(), enumerate(trial.weights)
+            yield [shares.get(kind_of(x.shape), 0) * typical_moves(twin, i) for i, x in weights]
 
         require_close(recording, twin, variables, noises)
 

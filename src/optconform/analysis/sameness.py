@@ -57,6 +57,23 @@ def share_apart(ours: Recording, twin: Recording, variable: int) -> float:
     return 0.0 if np.array_equal(mine, theirs) else float(np.nan_to_num(share, nan=1, posinf=1))
 
 
+def typical_moves(recording: Recording, variable: int) -> np.ndarray:
+    """A weight's steps, with each element replaced by the root mean square of its step."""
+    moves = recording.moves(variable).reshape(len(recording.after), -1)
+    return np.broadcast_to(_root_mean_square(moves)[:, None], moves.shape)
+
+
+def departs_alike(ours: Recording, narrow: Recording, wide: Recording, variable: int) -> bool:
+    """Whether a twin's 16-bit run leaves its `wide` run, in float32, in the way that ours does."""
+    mine, theirs, right = (recording.moves(variable) for recording in (ours, narrow, wide))
+    is_finite = np.isfinite(theirs)
+    if not np.array_equal(np.isfinite(mine), is_finite):
+        return False
+    with np.errstate(all="ignore"):
+        lost = np.linalg.norm(np.nan_to_num(theirs - right, nan=np.inf))
+        return bool(np.linalg.norm((mine - theirs)[is_finite]) < _BLUNT * lost)
+
+
 def _cause(mine: np.ndarray, theirs: np.ndarray, kind: str) -> str | None:
     if not mine.any():
         return f"it never moves {kind} here"

@@ -7,6 +7,7 @@ from typing import Any, Sequence
 
 from optconform.reference import Rule
 from optconform.reference.fields import LONGEST_MEMORY, hyperparameters_of
+from optconform.reference.precision import FORMATS
 from optconform.reference.settings import Settings
 
 
@@ -51,6 +52,22 @@ def all_changed(rule: Settings, but: Sequence[str] = ()) -> dict[str, Any]:
         s for s in other_numbers(rule) if isinstance(rule, Rule) or isinstance(s.value, float)
     ]
     return {s.field: s.value for s in reversed(others) if s.field not in but}
+
+
+def held_by(dtype: str, rule: Settings, but: Sequence[str] = ()) -> dict[str, Any]:
+    """Other values for those settings that a 16-bit dtype would ruin, as a rule's probes are.
+
+    An epsilon of 1e-7 underflows in float16, and a decay rate of 0.999 is 1 in bfloat16.
+    """
+    format = FORMATS[dtype]
+
+    def is_lost(x: Any) -> bool:
+        is_small = isinstance(x, float) and 0 < x < 1
+        return is_small and (x < format.smallest_normal or 1 - x < 16 * format.unit)
+
+    others = {s.field: s.value for s in each_other(rule) if s.field not in but}
+    is_narrow = dtype.endswith("16")
+    return {name: x for name, x in others.items() if is_narrow and is_lost(getattr(rule, name))}
 
 
 def plain_and_each_other(rule: Settings) -> list[Setting | None]:

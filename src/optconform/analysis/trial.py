@@ -89,6 +89,8 @@ class Trial:
     late_starts: Mapping[int, int] = field(default_factory=dict)
     # With the step's number, it seeds the generators that a random optimizer draws from.
     seed: int = 0
+    # The tensors that the optimizer makes without naming a dtype are float64.
+    has_wide_scalars: bool = False
 
     @property
     def rule(self) -> Rule:
@@ -114,6 +116,10 @@ class Trial:
 
     def starting_at(self, values: Sequence[np.ndarray]) -> Trial:
         return replace(self, weights=[replace(w, start=x) for w, x in zip(self.weights, values)])
+
+    def in_dtype(self, dtype: str) -> Trial:
+        """The same numbers, in weights and gradients of a dtype that can hold them."""
+        return replace(self, weights=[replace(weight, dtype=dtype) for weight in self.weights])
 
     def only(self, variables: Sequence[int], steps: int) -> Trial:
         """These variables, for so many steps."""

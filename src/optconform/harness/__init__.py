@@ -15,7 +15,7 @@ from ..analysis.shards import Engine
 from ..analysis.trial import UNLISTED, Path, Recording, Trial, with_numbers, zeros_like
 from ..ports.training import Training
 from . import clocks, crossing, laws, life, other_port, packed, shards, stochastic
-from .case import NARROW_FLOAT64, Case
+from .case import KEEP_IN_FLOAT32, NARROW_FLOAT64, Case
 from .declaration import (
     BASIC_HEADLINES,
     DISTINCT_MODES,
@@ -33,6 +33,7 @@ __all__ = [
     "EVERY_MODE",
     "FLOATS",
     "FREE_RUNNING",
+    "KEEP_IN_FLOAT32",
     "MAIN_MODES",
     "NARROW_FLOAT64",
     "STEP",

@@ -38,6 +38,7 @@ NARROW_FLOAT64 = Problem(
     detail="",
     remedy="keep hyperparameters and compute each step's scalars and elements in float64",
 )
+KEEP_IN_FLOAT32 = "keep the state and arithmetic of 16-bit variables in float32"
 
 
 class Case:
@@ -48,6 +49,7 @@ class Case:
         self.path, self.dtype, self.mode = plan.path, plan.dtype, plan.mode
         changed = {plan.setting.field: plan.setting.value} if plan.setting else {}
         self.seed = plan.seed_of_inputs
+        changed = {**plan.settings_for(plan.dtype), **changed}
         self.inputs = inputs_for(plan.port, plan.dtype, plan.path, self.seed, **changed)
         self.inputs.alone = plan.alone
         self.started: list[tuple[Trial, Setup]] = []
@@ -169,7 +171,10 @@ class Case:
         elif basis.is_law or not self.port.against:
             self.twins.require_law(recording, twin, is_exact=basis is Basis.EXACT_LAW)
         else:
-            self.twins.require_steps_of_the_other(recording)
+            lost = self.twins.require_steps_of_the_other(recording)
+            if lost:
+                headline = f"it loses accuracy in 16 bits, as {lost.twin_name} does"
+                self.note_hazard(lost, headline, KEEP_IN_FLOAT32)
 
     @contextlib.contextmanager
     def and_exactly(
@@ -230,6 +235,8 @@ class Case:
 
     def assert_careful(self, recording: Recording, as_dtype: str | None = None) -> None:
         """Hold the port to the tighter bound of one without hazards, in its dtype or another."""
+        if not self.plan.has_rule:
+            return self.assert_followed(recording)
         if self.plan.is_control:
             return self.assert_within_bound(recording)
         self.was_careful = True

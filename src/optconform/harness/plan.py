@@ -8,7 +8,7 @@ from typing import Any, Iterator, Mapping
 from ..adapters.capabilities import Capability, Layout, Mode, Role
 from ..analysis.life import Event
 from ..analysis.results import CaseResult
-from ..analysis.settings import Setting
+from ..analysis.settings import Setting, held_by
 from ..analysis.trial import Path
 from ..ports.conditions import Conditions
 from ..ports.port import Port
@@ -40,6 +40,16 @@ class Plan:
     @property
     def is_on_ranks(self) -> bool:
         return bool(self.port.api.on_ranks & set(self.check.needs))
+
+    def settings_for(self, dtype: str) -> dict[str, Any]:
+        """What replaces the defaults that a dtype cannot hold, where two ports are compared.
+
+        The hazard checks try those defaults, as they do under a rule.
+        """
+        port, other = self.port, self.port.against
+        if not other or self.check.basis.is_law:
+            return {}
+        return held_by(dtype, port.settings, but=[*port.not_offered, *other.not_offered])
 
     @property
     def own_axes(self) -> list[str]:

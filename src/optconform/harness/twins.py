@@ -15,9 +15,9 @@ from ..adapters.capabilities import Capability, Role
 from ..analysis.errors import BlindCase, NotRun, SkipKind, Violation
 from ..analysis.inputs import TWO_SHAPES
 from ..analysis.life import Group
-from ..analysis.noise import Play
+from ..analysis.noise import Play, usual_noise_in
 from ..analysis.oracles import ByTwin
-from ..analysis.sameness import NOISES, Apart, kind_of, share_apart
+from ..analysis.sameness import NOISES, Apart, departs_alike, kind_of, share_apart
 from ..analysis.trial import Path, Recording, Trial, is_missing
 from ..ports.blame import one_line
 from ..ports.conditions import Conditions
@@ -34,6 +34,7 @@ _CHANGING_RATES = (
 # A random port is blamed only for being off by this share of its steps.
 _GROSS = 0.5
 _REPEATS = 4
+_ONE_OF_EACH_KIND = ((8, 4), (16,), (6, 4, 3, 3))
 
 
 class Twins:
@@ -89,7 +90,8 @@ class Twins:
         play = functools.partial(afresh(twin), self._port)
         with _unless_blind():
             try:
-                recall, itself = functools.partial(twin, self._port), self._other_code_of(recording)
+                recall = _lenient(functools.partial(twin, self._port), recording.trial)
+                itself = self._other_code_of(recording)
                 ByTwin(recall, is_exact, itself, self._reorders).require(recording, variables)
             except Apart as apart:
                 if is_exact and self.sums_in_any_order(play, apart.twin):
@@ -115,52 +117,77 @@ class Twins:
         is_usual = Capability.COMPILE not in setup.through and setup.mode is port.api.usual_mode
         if is_usual and not port.hardware.device:
             return None
+        return _lenient(lambda trial: port.record(trial, setup))
 
-        def play(trial: Trial) -> Recording:
-            try:
-                return port.record(trial, setup)
-            except PortError as raised:
-                raise BlindCase("on nudged inputs") from raised
+    def require_steps_of_the_other(
+        self, recording: Recording, twin: Plainly | None = None
+    ) -> Apart | None:
+        """Compare with the plain port. Returns the difference if both lose it to 16 bits alike.
 
-        return play
-
-    def require_steps_of_the_other(self, recording: Recording, twin: Plainly | None = None) -> None:
-        """Weights that the plain update already gets wrong are left to the check of that."""
+        Weights that the plain update already gets wrong are left to the check of that.
+        """
         wrong = set() if self._plan.check.is_basic else self._wrong_kinds()
         weights = enumerate(recording.trial.weights)
         variables = [i for i, weight in weights if kind_of(weight.shape) not in wrong]
         if not variables:
             raise NotRun(SkipKind.OTHER_FAULT, "the plain update is wrong")
         with _unless_blind():
-            self._compare(recording, twin or self.plainly, variables)
+            return self._compare(recording, twin or self.plainly, variables)
 
-    def _compare(self, recording: Recording, twin: Plainly, variables: Sequence[int]) -> None:
+    def _compare(
+        self, recording: Recording, twin: Plainly, variables: Sequence[int]
+    ) -> Apart | None:
         other = self._port.against
         assert other
         is_turned = self._is_turned()
+
+        def as_given(trial: Trial, twin: Plainly = twin) -> Recording:
+            turned = _turned_if(is_turned, Recording(trial)).trial
+            try:
+                return _turned_if(is_turned, twin(other, turned))
+            except PortError as raised:
+                why = f"what {other.label} raises on ({one_line(raised.error)})"
+                raise NotRun(SkipKind.NOT_OFFERED, why) from raised
 
         def theirs(trial: Trial, twin: Plainly = twin) -> Recording:
             # Two ports need not round alike in 16 bits, so the plain one runs in 32.
             weights = [
                 replace(w, dtype="float32") if w.dtype.endswith("16") else w for w in trial.weights
             ]
-            wide = Recording(replace(trial, weights=weights))
-            try:
-                return _turned_if(is_turned, twin(other, _turned_if(is_turned, wide).trial))
-            except PortError as raised:
-                why = f"what {other.label} raises on ({one_line(raised.error)})"
-                raise NotRun(SkipKind.NOT_OFFERED, why) from raised
+            return as_given(replace(trial, weights=weights), twin)
 
         ours = functools.partial(twin, self._port)
+        plays = _lenient(theirs, recording.trial), False, _lenient(ours)
         try:
-            ByTwin(theirs, False, ours, self._reorders).require(recording, variables)
+            ByTwin(*plays, self._reorders, self._usual_noise).require(recording, variables)
         except Apart as apart:
             self._require_no_chance(apart, other, [theirs, ours])
-            apart.twin, apart.twin_name = theirs(recording.trial, afresh(twin)), other.label
+            apart.twin_name = other.label
+            alike = _lost_alike(apart, as_given)
+            if apart.variable in alike:
+                with contextlib.suppress(BlindCase):
+                    self._compare(recording, twin, [i for i in variables if i not in alike])
+                return apart
+            apart.twin = theirs(recording.trial, afresh(twin))
             raise
+        return None
+
+    def _usual_noise(self) -> dict[str, float]:
+        """That of the noisier of the two ports, for each kind of weight."""
+        known, key = self._port.known, ("usual noise", self._plan.mode)
+        if key not in known:
+            inputs, found = inputs_for(self._port, "float32", Path.DENSE, "noise"), []
+            trial = inputs.trial(_ONE_OF_EACH_KIND, 4 + self._port.settings.quiet_steps)
+            for port in filter(None, [self._port, self._port.against]):
+                with contextlib.suppress(PortError, NotRun):
+                    found += usual_noise_in(functools.partial(self.plainly, port), trial).items()
+            known[key] = dict(sorted(found))
+        shares: dict[str, float] = known[key]
+        return shares
 
     def _plain_recording(self) -> Recording:
-        inputs = inputs_for(self._port, self._plan.dtype, self._plan.path, "control")
+        dtype, path = self._plan.dtype, self._plan.path
+        inputs = inputs_for(self._port, dtype, path, "control", **self._plan.settings_for(dtype))
         return self.plainly(self._port, inputs.trial(TWO_SHAPES))
 
     def _wrong_kinds(self) -> set[str]:
@@ -232,6 +259,31 @@ class Twins:
             copies, *([[x[count]] * count for x in xs] for xs in (both.before, both.after))
         )
         return share_apart(last, both, variable)
+
+
+def _lenient(play: Play, but: Trial | None = None) -> Play:
+    """Wrap `play` for measuring noise, where an input that it refuses just adds no allowance."""
+
+    def lenient(trial: Trial) -> Recording:
+        try:
+            return play(trial)
+        except (PortError, NotRun) as refusal:
+            if trial is but:
+                raise
+            raise BlindCase("on changed inputs") from refusal
+
+    return lenient
+
+
+def _lost_alike(apart: Apart, theirs: Play) -> list[int]:
+    """The 16-bit weights that the plain port, run in their dtype, gets wrong in the same way."""
+    ours, trial = apart.recording, apart.recording.trial
+    narrow = [i for i, weight in enumerate(trial.weights) if weight.dtype.endswith("16")]
+    if apart.variable in narrow:
+        with contextlib.suppress(NotRun):
+            twin = theirs(trial)
+            return [i for i in narrow if departs_alike(ours, twin, apart.twin, i)]
+    return []
 
 
 def _turned_if(is_turned: bool, recording: Recording) -> Recording:

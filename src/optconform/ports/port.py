@@ -171,6 +171,8 @@ class Port:
             self._folder.use()
         place = setup.place or self.hardware.device
         setup = replace(setup, habit=setup.habit or self.habit, place=place)
+        if trial.has_wide_scalars:
+            setup = replace(setup, default_dtype="float64")
         kind = self.api.team_class.adapter if setup.sharding else self.api.adapter_class
         adapter = functools.partial(kind, build, trial, setup)
         training = Training(adapter, trial, setup, seed, [] if journal is None else journal, self)
