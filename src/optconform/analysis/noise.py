@@ -23,8 +23,8 @@ Play = Callable[[Trial], Recording]
 _FOURTH_DIFFERENCE = dict(zip((-2, -1, 0, 1, 2), np.array([1, -4, 6, -4, 1]) / np.sqrt(70)))
 # The shortest that is likely to change some of the roundings that are done in 16 bits.
 _STRIDE_FOR_16_BITS = 2.0**-10
-# The largest share of a step that one float32 scalar can lose: 1 − β cancels, at the largest β.
-_SCALAR_ROUNDING = FORMATS["float32"].unit / (1 - LONGEST_MEMORY)
+# The most that rounding β to float32 changes a step, as a share of it, through 1 − β.
+ROUNDED_BETA = FORMATS["float32"].unit / 2 / (1 - LONGEST_MEMORY)
 
 
 def strides_for(trial: Trial, reorders: bool = False) -> tuple[float, ...]:
@@ -78,7 +78,8 @@ def scalar_rounding_in(play: Play, trial: Trial, middle: Recording) -> list[np.n
         end = wide.after[step][i]
         move = end - wide.before[step][i]
         gap = middle.after[step][i] - middle.before[step][i] - move
-        most = _SCALAR_ROUNDING * np.abs(move) + FORMATS["float32"].error(end)
+        # β is rounded, and so is its power.
+        most = 2 * ROUNDED_BETA * np.abs(move) + FORMATS["float32"].error(end)
         return np.asarray(gap if np.linalg.norm(gap) <= np.linalg.norm(most) else 0 * end)
 
     steps = range(len(middle.after))

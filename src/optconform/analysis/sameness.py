@@ -69,9 +69,10 @@ def departs_alike(ours: Recording, narrow: Recording, wide: Recording, variable:
     is_finite = np.isfinite(theirs)
     if not np.array_equal(np.isfinite(mine), is_finite):
         return False
-    with np.errstate(all="ignore"):
-        lost = np.linalg.norm(np.nan_to_num(theirs - right, nan=np.inf))
-        return bool(np.linalg.norm((mine - theirs)[is_finite]) < _BLUNT * lost)
+    mine, theirs, right = mine[is_finite], theirs[is_finite], right[is_finite]
+    # Where both break down, that is what they have lost, and the rest need only be near.
+    lost = np.linalg.norm(theirs - right if is_finite.all() else theirs / NOISES)
+    return bool(np.linalg.norm(mine - theirs) <= _BLUNT * lost)
 
 
 def _cause(mine: np.ndarray, theirs: np.ndarray, kind: str) -> str | None:

@@ -24,6 +24,7 @@ from ..ports.blame import one_line
 from ..ports.packing import packed_shape, packs
 from ..ports.probing import claim_of, inputs_for, runs_in, storage_of
 from ..ports.training import Journal, Training
+from .against import Against
 from .declaration import Basis
 from .endings import Told
 from .plan import Plan
@@ -171,7 +172,7 @@ class Case:
         elif basis.is_law or not self.port.against:
             self.twins.require_law(recording, twin, is_exact=basis is Basis.EXACT_LAW)
         else:
-            lost = self.twins.require_steps_of_the_other(recording)
+            lost = Against(self.plan).require_steps(recording)
             if lost:
                 headline = f"it loses accuracy in 16 bits, as {lost.twin_name} does"
                 self.note_hazard(lost, headline, KEEP_IN_FLOAT32)

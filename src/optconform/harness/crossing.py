@@ -44,7 +44,7 @@ def each_fast_path(port: Port) -> Iterator[Row]:
 
 
 def maximizing(port: Port) -> Iterator[Row]:
-    if getattr(port.settings, "maximize", None) is False:
+    if getattr(port.settings, "maximize", None) is False and "maximize" not in port.not_offered:
         yield from ({"mode": mode} for mode in port.api.modes_for([Role.DISTINCT]))
 
 

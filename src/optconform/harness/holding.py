@@ -12,6 +12,7 @@ from ..analysis.errors import NotRun, Violation
 from ..analysis.life import LOADS, Life
 from ..analysis.sameness import Apart
 from ..analysis.scenarios import Scenario
+from .against import Against
 from .case import Case
 from .playing import Player, unbroken
 from .recall import Recalled
@@ -65,7 +66,7 @@ def assert_followed(case: Case, player: Player, life: Life, is_exact: bool = Tru
     case.twins.require_law(recording, shared, is_exact)
     if case.port.against and recording.trial.changes:
         with contextlib.suppress(NotRun):
-            case.twins.require_steps_of_the_other(recording, shared)
+            Against(case.plan).require_steps(recording, shared)
 
 
 def failure(case: Case, birth: Life, scenario: Scenario) -> Violation | PortError | None:

@@ -60,11 +60,8 @@ class TensorFlowAdapter(base.Adapter):
 
     def renew(self) -> None:
         self._updates: dict[object, Callable[..., Any]] = {}
-        with self._scope():
+        with self.executor.initializing(), self._scope():
             self._create_optimizer()
-        if isinstance(self.executor, Session):
-            with calling("initializing its variables"):
-                self.executor.initialize()
 
     def _create_optimizer(self) -> None:
         native = base.tabulate_schedules(self.trial, _look_up)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
+import re
 from typing import Any, Callable, ContextManager, Iterator, Sequence
 
 import numpy as np
@@ -13,6 +14,7 @@ import tensorflow as tf
 from ...analysis.errors import NotRun, SkipKind
 from .. import hosting
 from ..base import parts_of_device
+from ..calls import calling
 from ..capabilities import Capability
 from . import CLUSTERED, EAGER, FUNCTION, REF, SESSION, TENSORFLOW, XLA
 
@@ -92,6 +94,10 @@ class Eager:
             tf.device(self._device) if self._device else contextlib.nullcontext()
         )
         return scope
+
+    def initializing(self) -> ContextManager[Any]:
+        """A scope after which the variables that were made in it hold their first values."""
+        return contextlib.nullcontext()
 
     def running(self) -> ContextManager[Any]:
         """A scope for calls that run their own ops, as those of `tf.train.Checkpoint` do."""
@@ -174,6 +180,19 @@ class Session:
             self.partitions = list(metadata.partition_graphs) if metadata else []
 
         return run
+
+    @contextlib.contextmanager
+    def initializing(self) -> Iterator[None]:
+        """Keras's `build` is written for eager code, and may start a slot by assigning to it."""
+        earlier = len(self.graph.get_operations())
+        yield
+        with self.scope():
+            initializers = {x.initializer for x in v1.global_variables() + v1.local_variables()}
+        with calling("initializing its variables"):
+            self.initialize()
+            for op in self.graph.get_operations()[earlier:]:
+                if re.fullmatch(r"Assign\w*VariableOp", op.type) and op not in initializers:
+                    self.session.run(op)
 
     def initialize(self) -> None:
         """Initialise the variables that are new since the last call."""
