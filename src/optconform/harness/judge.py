@@ -169,7 +169,8 @@ def _excuse(case: Case, error: Violation | PortError) -> NotRun | None:
             return refused
     known, modes = case.port.known, (case.mode, case.port.api.usual_mode)
     for check in all_checks():
-        if check.name in case.foundations and check is not case.plan.check:
+        # By name, for `pytest conformance` imports the checks a second time, from the checkout.
+        if check.name in case.foundations and check.name != case.plan.check.name:
             key = "fails", check, case.mode, case.plan.seed
             if key not in known:
                 known[key] = False
