@@ -145,13 +145,15 @@ class Against:
 
 
 def _lost_alike(apart: Apart, theirs: Play) -> list[int]:
-    """The 16-bit weights that the plain port, run in their dtype, gets wrong in the same way."""
+    """The weights that the plain port gets wrong in the same way, if it too runs in 16 bits.
+
+    A wider weight can be among them, where a sum over all weights takes in a 16-bit one.
+    """
     ours, trial = apart.recording, apart.recording.trial
-    narrow = [i for i, weight in enumerate(trial.weights) if weight.dtype.endswith("16")]
-    if apart.variable in narrow:
+    if any(weight.dtype.endswith("16") for weight in trial.weights):
         with contextlib.suppress(NotRun):
-            twin = theirs(trial)
-            return [i for i in narrow if departs_alike(ours, twin, apart.twin, i)]
+            twin, every = theirs(trial), range(len(trial.weights))
+            return [i for i in every if departs_alike(ours, twin, apart.twin, i)]
     return []
 
 
