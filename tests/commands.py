@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -17,6 +18,14 @@ ONE_CASE = ("-k", "dense_updates and float32 and (eager or arrays)")
 needs_compiler = pytest.mark.skipif(
     sys.platform != "linux" or not shutil.which("c++"), reason="needs Linux and a C++ compiler"
 )
+
+
+def slow_but(values, *quick):
+    """Parameters of which only those at the `quick` positions run without `-m slow`."""
+    listed = [x if isinstance(x, tuple) else (x,) for x in values]
+    return [
+        pytest.param(*x, marks=[] if i in quick else pytest.mark.slow) for i, x in enumerate(listed)
+    ]
 
 
 def environment(**more):
@@ -37,6 +46,11 @@ def run(arguments, cwd, input=None, python=sys.executable, **more):
     )
     result.text = result.stdout + result.stderr
     return result
+
+
+def heed_interrupts():
+    """For a new process, which would ignore SIGINT if the tests run in a shell's background."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def assert_leaves_nothing_behind(process, signal_number, folder):

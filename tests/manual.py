@@ -19,7 +19,7 @@ FEW_CASES = (
 _ELSEWHERE = {
     "installs": r"^(python3 -m venv|pip |tox)",
     "libraries": r"triton|bitsandbytes|torchao",
-    "moves": r"optax|compare |'torch.optim:\*'  # exits",
+    "moves": r"optax|optconform compare |'torch.optim:\*'  # exits",
 }
 
 
@@ -55,7 +55,7 @@ def output_of(command, folder, code=0, options=FEW_CASES):
 
 def run_page(page, folder, home=None):
     """A block of text is what the command before it prints. A line of … stands for more."""
-    for name in ("benchmarks", "conformance", "docs", "examples"):
+    for name in ("benchmarks", "conformance", "docs", "examples", "tests"):
         shutil.copytree(ROOT / name, folder / name)
     found, printed = blocks(page), None
     for (language, text), (_, following) in zip(found, [*found[1:], ("", "")]):

@@ -6,6 +6,8 @@ import torch
 
 import optconform
 from tests.commands import ROOT
+from tests.laws import in_keras, in_torch
+from tests.laws.flaws import Flaw
 from tests.ports import lawless
 from tests.ports.lawful import Chaotic, Noisy, Squash
 
@@ -65,6 +67,23 @@ def test_noise_is_never_a_fault(cls):
             return super().direction(p, g.flip(0), flipped, h).flip(0)
 
     assert not optconform.check(Mirrored, against=cls, select=PLAIN).findings
+
+
+def test_the_plain_port_is_not_held_to_a_maximize_that_it_lacks():
+    assert optconform.check(Squash, against=Squash, select="keeps_the_laws maximize")
+    report = optconform.check(Squash, against=squashed, select="keeps_the_laws")
+    assert (report.verdict, report.findings) == ("conforms", [])
+
+
+@pytest.mark.parametrize(
+    ("framework", "value", "check"),
+    [(in_torch, "bfloat16", "bfloat16"), (in_keras, "graph", "xla")],
+)
+def test_a_fault_is_not_left_to_a_plainer_case_that_does_not_exist(framework, value, check):
+    options = {"against": framework.Momentum, "select": f"{check}[ dense"}
+    assert optconform.check(framework.Momentum, **options).verdict == "conforms"
+    uphill = framework.flawed(Flaw((value,), -1))
+    assert {x.check for x in optconform.check(uphill, **options).findings} == {check}
 
 
 def test_a_rule_and_a_plain_port_exclude_each_other():

@@ -93,6 +93,55 @@ def test_the_callers_scopes_do_not_reach_the_port(scope):
             assert optconform.check(cls, select=select).conforms
 
 
+PRECISIONS = """\
+import optconform, torch
+backends = torch.backends, torch.backends.cuda.matmul, torch.backends.mkldnn.matmul
+
+def settings():
+    try:
+        older = torch.get_float32_matmul_precision()
+    except RuntimeError:
+        older = "PyTorch refuses to say"
+    return older, [backend.fp32_precision for backend in backends]
+
+class Watched(torch.optim.SGD):
+    def step(self):
+        older, (_, *products) = settings()
+        assert (older, products) == ("highest", ["ieee", "ieee"])
+        super().step()
+
+def assert_judged_and_left_alone():
+    before = settings()
+    assert optconform.check(Watched, "sgd", select="dense_updates float32 loop").conforms
+    assert settings() == before
+
+torch.backends.fp32_precision = "tf32"
+assert_judged_and_left_alone()
+torch.backends.fp32_precision = "none"
+assert settings() == ("highest", ["none"] * 3), "the backends still inherit"
+torch.backends.cuda.matmul.fp32_precision = "tf32"
+assert_judged_and_left_alone()
+torch.set_float32_matmul_precision("medium")
+assert_judged_and_left_alone()
+"""
+
+
+def test_either_way_of_choosing_tf32_is_suspended_and_restored(tmp_path, run):
+    (tmp_path / "script.py").write_text(PRECISIONS)
+    result = run("script")
+    assert result.returncode == 0, result.text
+
+
+@pytest.mark.parametrize(("select", "is_complete"), [("", True), ("dense_updates", False)])
+def test_the_report_on_one_of_several_is_complete_only_after_a_whole_run(select, is_complete):
+    optimizers = [arrays.Adam, arrays.descent]
+    ports = optconform.check(optimizers, select=select).ports
+    for optimizer, report in zip(optimizers, ports.values()):
+        alone = optconform.check(optimizer, select=select)
+        assert report.to_dict()["complete"] is is_complete
+        assert report.to_dict()["selection"] == alone.to_dict()["selection"]
+
+
 def test_the_first_call_draws_no_random_number(tmp_path, run):
     (tmp_path / "script.py").write_text(
         "import random, optconform\n"

@@ -1,6 +1,7 @@
 """The suite catches every faulty port, names no wrong cause, and rejects no correct port."""
 
 import functools
+import random
 
 import pytest
 
@@ -11,6 +12,7 @@ from optconform.harness import Case, Mismatch
 from optconform.implementations.fused import v1
 from optconform.ports.probing import claim_of, new_port
 from tests.ports import catalogue
+from tests.verdicts import judged
 
 ARITHMETIC = [
     "dense_updates",
@@ -24,12 +26,12 @@ ARITHMETIC = [
     "each_hyperparameter",
     "missing_gradients",
 ]
-# These take long, and no correct port is written for them. benchmarks/detection.py runs them too.
+# These take long, and no correct port is written for them. The whole runs below have them.
 SLOW = ["compiled_step", "long_run", "thousands_of_steps", "list_positions", "large_variables"]
 
 
 def each(entries):
-    return pytest.mark.parametrize("entry", entries, ids=lambda entry: entry.name)
+    return pytest.mark.parametrize("entry", list(entries), ids=lambda entry: entry.name)
 
 
 @functools.lru_cache(maxsize=None)
@@ -94,15 +96,36 @@ def test_each_wrong_formula_fails_and_most_causes_are_named_and_none_wrongly():
     assert sum(map(bool, named.values())) >= 0.8 * len(entries)
 
 
+def passed_by(entry, results):
+    """The checks that passed. None may fail, or be skipped for a reason that is the suite's own."""
+    assert not [x for x in results if x.outcome in (Outcome.FAILED, Outcome.ERROR)]
+    ran = {x.check for x in results if not x.skip}
+    unjudged = {x.check: x.reason for x in results if x.check not in ran and x.skip not in LACKING}
+    assert set(unjudged) == BEYOND_THE_SUITE.get(entry.name, set()) & {x.check for x in results}
+    return {x.check for x in results if x.outcome is Outcome.PASSED}
+
+
+LACKING = (SkipKind.NOT_OFFERED, SkipKind.FRAMEWORK, SkipKind.NO_HARDWARE, SkipKind.DECLINED)
+# A sum over a whole tensor has too wide a bound in 16 bits, and the last has no count to set.
+BEYOND_THE_SUITE = {
+    "Adafactor": {"bfloat16"},
+    "Muon": {"cancelling_gradients"},
+    "WeightedMeans": {"late_steps", "late_steps_in_16_bits"},
+}
+
+
+def in_the_usual_mode(port, checks, seed=0):
+    plans = (x for name in checks for x in catalogue.plans_of(catalogue.CHECKS[name], port, seed))
+    return [plan for plan in plans if plan.mode is port.api.usual_mode]
+
+
 @each(catalogue.correct())
 def test_a_correct_port_passes_the_arithmetic(entry):
     """Each on a seed of its own. benchmarks/detection.py runs every check on three."""
     port, seed = entry.port(), catalogue.correct().index(entry) + 1
-    for name in ARITHMETIC:
-        for case in catalogue.plans_of(catalogue.CHECKS[name], port, seed):
-            if case.mode is port.api.usual_mode and not (case.setting and "sparse" in case.axes):
-                result = catalogue.judge(case)
-                assert result.outcome not in (Outcome.FAILED, Outcome.ERROR), result
+    plans = in_the_usual_mode(port, ARITHMETIC, seed)
+    results = [catalogue.judge(x) for x in plans if not (x.setting and "sparse" in x.axes)]
+    assert passed_by(entry, results) >= {"dense_updates", "default_settings", "each_hyperparameter"}
     assert entry.variants.items() <= claim_of(port).variants.describe().items()
 
 
@@ -136,12 +159,23 @@ def test_radam_in_bfloat16_is_sharp_enough_to_judge_its_hazards():
 
 @each([entry for entry in catalogue.correct() if entry.cls.__module__.endswith("torch_correct")])
 def test_a_correct_torch_port_passes_around_the_formula(entry):
-    port = entry.port()
-    for name in set(catalogue.CHECKS) - {*SLOW, *ARITHMETIC}:
-        for case in catalogue.plans_of(catalogue.CHECKS[name], port):
-            if case.mode is port.api.usual_mode:
-                result = catalogue.judge(case)
-                assert result.outcome not in (Outcome.FAILED, Outcome.ERROR), result
+    plans = in_the_usual_mode(entry.port(), set(catalogue.CHECKS) - {*SLOW, *ARITHMETIC})
+    passed = passed_by(entry, list(map(catalogue.judge, plans)))
+    assert passed >= {"checkpoint_resume", "event_pairs", "sizes_and_ranks", "multipliers"}
+
+
+CORRECT = catalogue.correct() + catalogue.lawful()
+SAMPLE = random.Random(0).sample(CORRECT, 4)
+
+
+@each(
+    pytest.param(x, marks=pytest.mark.slow if x in SAMPLE else pytest.mark.exhaustive)
+    for x in CORRECT
+)
+def test_a_correct_port_passes_a_whole_run(entry):
+    verdict = judged(entry.port(), *catalogue.CHECKS)
+    assert verdict.verdict.exit_code == 0, verdict.findings
+    assert "checkpoint_resume" in {x.check for x in verdict.cases if x.outcome is Outcome.PASSED}
 
 
 @each(catalogue.lawful())

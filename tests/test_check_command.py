@@ -9,7 +9,15 @@ from xml.etree import ElementTree
 import jsonschema
 import pytest
 
-from tests.commands import ARRAYS, BROKEN, ONE_CASE, ROOT, assert_leaves_nothing_behind, environment
+from tests.commands import (
+    ARRAYS,
+    BROKEN,
+    ONE_CASE,
+    ROOT,
+    assert_leaves_nothing_behind,
+    environment,
+    heed_interrupts,
+)
 
 SCHEMA = json.loads((ROOT / "src/optconform/report/report.schema.json").read_text("utf-8"))
 SUITE = ("pytest", "--pyargs", "optconform.conformance")
@@ -51,6 +59,7 @@ def test_one_fault_is_reported_once_and_alike_on_any_workers(run, tmp_path):
     assert report_at(tmp_path / "two.json")["verdict"] == "does not conform"
 
 
+@pytest.mark.slow
 def test_a_failure_comes_with_a_command_and_a_script_that_reproduce_it(run, tmp_path):
     result = run("optconform", "check", *TOO_FAR, "-x", "-n0", "--json=r.json", "--script=bug.py")
     assert result.returncode == 1, result.text
@@ -183,7 +192,7 @@ def test_no_signal_leaves_a_hung_process_behind(tmp_path, number, arguments, cod
         [sys.executable, "-m", *arguments],
         cwd=tmp_path,
         env=environment(),
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+        preexec_fn=heed_interrupts,
     )
     assert_leaves_nothing_behind(process, number, tmp_path)
     assert process.returncode == code

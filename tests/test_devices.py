@@ -19,6 +19,7 @@ from tests import commands
 from tests.ports import arrays
 from tests.ports.devices import KernelWithoutBiasCorrection, start_lazy
 from tests.ports.lawful import Squash
+from tests.ports.lawless import Climbs
 from tests.ports.torch_frame import Torch
 
 PLAIN = "dense_updates float32 loop"
@@ -75,6 +76,7 @@ def test_what_a_device_lacks_is_no_fault_of_the_port(check):
     assert report.findings == []
 
 
+@pytest.mark.slow
 def test_a_script_shows_the_fault_on_the_device(tmp_path):
     script = tmp_path / "bug.py"
     cls = KernelWithoutBiasCorrection
@@ -86,6 +88,15 @@ def test_a_script_shows_the_fault_on_the_device(tmp_path):
     )
     result = subprocess.run([sys.executable, "-c", start], cwd=commands.ROOT, capture_output=True)
     assert b"AssertionError" in result.stderr
+
+
+def test_writing_a_script_leaves_the_default_device_alone(tmp_path):
+    script, options = tmp_path / "bug.py", {"device": "lazy", "select": "downhill"}
+    start_lazy()
+    assert optconform.check(Squash, "none", **options)
+    assert not optconform.check(Climbs, "none", script=script, **options)
+    assert 'with torch.device("lazy:0"):' in script.read_text()
+    assert torch.empty(0).is_cpu
 
 
 @pytest.mark.parametrize("device", ["cuda:99", "meta", "toaster"])

@@ -6,13 +6,16 @@ import shutil
 import pytest
 
 from benchmarks import pages
-from tests.commands import ROOT, run
+from tests.commands import ROOT, run, slow_but
 from tests.manual import PAGES, blocks, run_page
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
-@each_page
+QUICK_PAGES = [i for i, page in enumerate(PAGES) if page.name in ("python.md", "formats.md")]
+
+
+@pytest.mark.parametrize("page", slow_but(PAGES, *QUICK_PAGES), ids=lambda page: page.name)
 def test_a_page_runs(page, tmp_path):
     if "\nnode " in page.read_text("utf-8") and not shutil.which("node"):
         pytest.skip("Node.js is not installed")
@@ -29,19 +32,20 @@ def test_no_command_hides_from_the_tests(page):
         "toml",
         "yaml",
     }
-    # The test below runs the first, and tox's `installs` and `moves` run the others.
-    tested = {"detection", "cost", "scoreboard", "moves"}
+    # The test below and test_record.py run the first two, and tox runs the others.
+    tested = {"detection", "record", "cost", "scoreboard", "moves"}
     assert set(re.findall(r"`python -m benchmarks\.(\w+)", page.read_text("utf-8"))) <= tested
 
 
+@pytest.mark.slow
 def test_the_benchmark_of_detection():
     printed = run(["benchmarks.detection", "--seeds=1", "CompiledPathLacksEpsilon", "Squash"], ROOT)
     assert "| optconform | 1 of 1 | 0 of 1 |\n| The usual test | 0 of 1 |" in printed.text
 
 
 def test_ci_runs_the_readmes_test_command():
-    command = (ROOT / ".ci/run").read_text().splitlines()[-1]
-    assert f" && {command}\n```" in (ROOT / "README.md").read_text("utf-8")
+    (command,) = re.findall(r"\[test\]' && (.*)", (ROOT / "README.md").read_text("utf-8"))
+    assert command in (ROOT / ".ci/run").read_text().splitlines()
 
 
 @each_page

@@ -138,6 +138,7 @@ def test_a_bundle_goes_with_its_function():
     assert bundle() is None
 
 
+@pytest.mark.slow
 def test_a_saved_model_trains_on_in_a_process_without_the_op(tmp_path):
     saved = tf.Module()
     saved.x, saved.optimizer = tf.Variable(0.0), fused.PowerSign(1.0, base=1, native=True)

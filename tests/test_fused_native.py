@@ -280,6 +280,7 @@ def test_another_source_or_tensorflow_gets_another_file(monkeypatch, tmp_path):
     assert len({*fingerprints, _build._fingerprint()}) == 3
 
 
+@pytest.mark.slow
 def test_two_processes_at_once_build_once_and_both_train(tmp_path):
     # It writes the real library, but slowly, so that a process that does not wait would see half.
     library = shlex.quote(str(_build.built()))

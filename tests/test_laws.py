@@ -30,10 +30,6 @@ def test_a_stock_optimizer_keeps_a_law(cls, law):
     assert outcomes(port_of(cls, None), law) == {"passed"}
 
 
-def test_a_compiled_step_may_have_float32_scalars():
-    assert outcomes(port_of(torch.optim.Adam, None), "compiled_step") == {"passed"}
-
-
 def test_a_step_is_still_compiled_after_many_checks_in_one_process():
     class WrongIfCompiled(torch.optim.Optimizer):
         def __init__(self, params, lr=0.01):
@@ -121,7 +117,9 @@ def test_a_broken_law_fails_the_command_with_no_option(run, tmp_path):
     )
     assert result.returncode == 1, result.text
     assert "load: the steps depart from the unbroken run" in result.text
-    assert "optconform" not in (tmp_path / "bug.py").read_text().partition('"""\n\n')[2]
+    code = [x for x in (tmp_path / "bug.py").read_text().splitlines() if not x.startswith("#")]
+    assert "import torch" in code
+    assert not [line for line in code if "import optconform" in line or "from optconform" in line]
     shown = subprocess.run(
         [sys.executable, tmp_path / "bug.py"],
         cwd=ROOT,

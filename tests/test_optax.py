@@ -1,20 +1,22 @@
-"""optax's optimizers. tox's optax environment runs this; elsewhere it is skipped."""
+"""optax's optimizers. tox's optax environment runs these too, without TensorFlow."""
 
 import functools
+import sys
+from pathlib import Path
 
+import jax
 import numpy as np
+import optax
 import pytest
 
 import optconform
 from optconform import reference
+from optconform.adapters.jax_optax import compiling
 from optconform.ports.probing import claim_of
 from optconform.ports.selection import Selection
 from optconform.ports.targets import load_ports
 from tests import commands
 from tests.verdicts import outcomes
-
-jax = pytest.importorskip("jax")
-optax = pytest.importorskip("optax")
 
 
 @pytest.mark.parametrize(
@@ -27,8 +29,8 @@ optax = pytest.importorskip("optax")
         (reference.AdamW(), "adamw", {"weight_decay": 0.01}),
     ],
 )
+@jax.enable_x64(True)
 def test_the_reference_agrees_with_optax_in_float64(rule, name, options):
-    jax.config.update("jax_enable_x64", True)
     optimizer = getattr(optax, name)(0.001, **options)
     theirs = x = np.ones(5)
     their_state, state = optimizer.init(theirs), rule.init(x)
@@ -39,6 +41,7 @@ def test_the_reference_agrees_with_optax_in_float64(rule, name, options):
     assert np.asarray(theirs) == pytest.approx(x, abs=1e-12)
 
 
+@pytest.mark.slow
 def test_nesterov_momentum_is_named_without_tensorflow(tmp_path):
     (tmp_path / "tensorflow.py").write_text("raise SystemExit('TensorFlow was imported')")
     arguments = [
@@ -67,6 +70,7 @@ def test_an_option_that_is_on_by_default_is_part_of_what_is_identified():
     )
 
 
+@pytest.mark.exhaustive
 def test_each_function_that_has_a_rule_is_identified():
     rules = {port.name for port in load_ports(["optax:*"], Selection())}
     names = "sgd rmsprop adagrad adadelta adamax nadam lion adabelief lamb adafactor"
@@ -79,6 +83,7 @@ def test_a_narrow_first_moment_conforms():
     assert outcomes(port, "dense_updates", "default_settings", "long_run") == {"passed"}
 
 
+@pytest.mark.slow
 def test_its_adamw_differs_from_another_only_in_the_default_decay():
     def adamw(learning_rate=0.001, b1=0.9, b2=0.999, eps=1e-8, weight_decay=0.01):
         return optax.adamw(learning_rate, b1, b2, eps, weight_decay=weight_decay)
@@ -101,6 +106,7 @@ def matrices_only(params):
         (optax.adamw, {"mask": matrices_only}, "mask=…"),
     ],
 )
+@pytest.mark.slow
 def test_a_setting_that_the_rule_lacks_is_named(factory, arguments, named):
     report = optconform.check(factory, arguments=arguments, select="downhill")
     assert report.verdict == "not judged"
@@ -113,6 +119,7 @@ def test_a_transformation_need_not_take_a_schedule():
     assert any(reason.startswith("not offered: TypeError") for reason in report.skipped)
 
 
+@pytest.mark.slow
 def test_a_count_may_be_a_float():
     def sgd(learning_rate):
         def update(gradients, count, params):
@@ -126,6 +133,7 @@ def test_a_count_may_be_a_float():
     assert not any(reason.startswith("not offered: TypeError") for reason in report.skipped)
 
 
+@pytest.mark.slow
 def test_the_callers_debugging_does_not_reach_the_port():
     with jax.debug_nans(True), jax.numpy_dtype_promotion("strict"):
         assert optconform.check(optax.adam, select="float16").conforms
@@ -142,6 +150,7 @@ def test_the_callers_debugging_does_not_reach_the_port():
         (optax.adafactor, functools.partial(optax.adafactor, factored=False), "large matrix"),
     ],
 )
+@pytest.mark.slow
 def test_compare_sees_a_difference_on_one_kind_of_weight(a, b, kind):
     def hiding(factory):
         return lambda learning_rate=0.01: factory(learning_rate)
@@ -150,8 +159,28 @@ def test_compare_sees_a_difference_on_one_kind_of_weight(a, b, kind):
     assert [each.kind for each in found.weights if each.equal_settings > 1e-4] == [kind]
 
 
+@pytest.mark.slow
 def test_a_line_search_gets_its_loss():
     assert optconform.check(optax.lbfgs, "none", select="downhill")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux limits memory mappings")
+def test_steps_that_each_compile_a_loop_do_not_use_up_the_memory_mappings(monkeypatch):
+    def looping(learning_rate=0.01):
+        def halved(gradients, params):
+            return jax.lax.fori_loop(0, 1, lambda _, gs: [g / 2 for g in gs], gradients)
+
+        return optax.chain(optax.stateless(halved), optax.sgd(learning_rate))
+
+    def more_mappings():
+        jax.clear_caches()
+        before = Path("/proc/self/maps").read_text().count("\n")
+        assert optconform.check(looping, "none", select="fast_paths")
+        return Path("/proc/self/maps").read_text().count("\n") - before
+
+    if_kept = more_mappings()
+    monkeypatch.setattr(compiling, "_MOST_MAPPINGS", 0)
+    assert more_mappings() < if_kept / 2
 
 
 def test_a_link_of_a_chain_may_go_uphill_unless_its_user_names_it():
@@ -160,6 +189,7 @@ def test_a_link_of_a_chain_may_go_uphill_unless_its_user_names_it():
     assert [report.findings[0].level for report in reports] == ["hazard", "fault"]
 
 
+@pytest.mark.slow
 def test_adafactor_takes_the_same_steps_on_a_mesh():
     report = optconform.check(optax.adafactor, "adafactor", ranks=2, select="sharded_")
     assert report.verdict == "conforms"

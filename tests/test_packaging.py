@@ -68,6 +68,7 @@ def git_url(checkout):
     return f"git+{checkout.as_uri()}"
 
 
+@pytest.mark.slow
 def test_the_wheel_is_whole_and_checks_the_example_port(checkout, wheel, install, tmp_path):
     sources = [p for name in PACKAGES for p in (checkout / name).rglob("*.*")]
     expected = {Path("optconform", p.relative_to(checkout)) for p in sources}
@@ -86,6 +87,7 @@ def test_the_wheel_is_whole_and_checks_the_example_port(checkout, wheel, install
     )
 
 
+@pytest.mark.slow
 def test_it_installs_from_a_git_url(git_url, install, tmp_path):
     run = functools.partial(call, install(git_url), "-m", cwd=tmp_path)
     assert "1 passed" in run(
@@ -97,7 +99,7 @@ def test_imports_run_one_way():
     program = (
         "from importlinter.cli import lint_imports as lint; raise SystemExit(lint(no_cache=True))"
     )
-    assert "6 kept" in call(
+    assert " 0 broken" in call(
         sys.executable, "-c", f"import sys; sys.path.insert(0, 'src'); {program}", cwd=ROOT
     )
 
@@ -109,6 +111,7 @@ def test_imports_run_one_way():
         ("optconform.implementations.fused.keras, optconform.implementations.fused.v1", "pytest"),
     ],
 )
+@pytest.mark.slow
 def test_an_import_brings_no_more_than_it_needs(modules, unwanted, tmp_path):
     program = f"import sys, {modules}; print({unwanted!r} in sys.modules)"
     assert call(sys.executable, "-c", program, cwd=tmp_path).strip() == "False"

@@ -1,4 +1,4 @@
-"""`compare` on whole recipes. tests/test_moves.py has those that need optax or transformers."""
+"""`compare` on whole recipes. tests/test_moves.py has those across frameworks."""
 
 import argparse
 import html
@@ -21,15 +21,22 @@ from tests.ports.recipes import STEPS, TWINS, in_keras, in_torch, sentences
 
 @pytest.mark.parametrize(
     ("mistake", "sentence"),
-    [
-        *TWINS,
-        ({"lag": -1}, "B's rate is one step ahead"),
-        ({"lr": 6e-4}, "B's rate is 2 times A's"),
-        ({"betas": (0.9, 0.95)}, "B's beta2 is 0.95 and A's 0.999"),
-        ({"eps": 1e-6}, "B's epsilon is 1e-06 and A's 1e-08"),
-        ({"limit": float("inf")}, "A clips the global norm at 1, and B does not"),
-        ({"weight_decay": 0.1001}, "B's weight decay for the embedding, the convolution kernel"),
-    ],
+    commands.slow_but(
+        [
+            *TWINS,
+            ({"lag": -1}, "B's rate is one step ahead"),
+            ({"lr": 6e-4}, "B's rate is 2 times A's"),
+            ({"betas": (0.9, 0.95)}, "B's beta2 is 0.95 and A's 0.999"),
+            ({"eps": 1e-6}, "B's epsilon is 1e-06 and A's 1e-08"),
+            ({"limit": float("inf")}, "A clips the global norm at 1, and B does not"),
+            (
+                {"weight_decay": 0.1001},
+                "B's weight decay for the embedding, the convolution kernel",
+            ),
+        ],
+        0,
+        2,
+    ),
     ids=str,
 )
 def test_each_wrong_twin_gets_its_own_sentence(mistake, sentence):
@@ -112,6 +119,7 @@ def clipped(model, clip=clip_grad_norm_, is_frozen=False, splits=False, every=1)
         ),
     ],
 )
+@pytest.mark.slow
 def test_what_happens_before_the_step_is_named(mistake, expected):
     assert sentences(clipped, partial(clipped, **mistake), 60) == expected
 

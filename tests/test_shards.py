@@ -65,6 +65,7 @@ def test_muons_own_rounding_is_no_fault():
     assert (report.verdict, report.skipped) == ("conforms", {})
 
 
+@pytest.mark.slow
 def test_ranks_that_cannot_be_forked_are_started_anew(monkeypatch):
     port = port_of(torch_shards.NormsOfItsOwnShard)
     monkeypatch.setattr(port.api.team_class, "can_fork", lambda device: False)
@@ -88,6 +89,7 @@ def test_one_wrong_norm_is_one_finding():
         (torch_shards.HangsOnTheSecondRank, "sharded_resume", "a rank hung"),
     ],
 )
+@pytest.mark.slow
 def test_a_rank_that_breaks_down_is_one_finding(cls, check, headline):
     before = children()
     (finding,) = judged(port_of(cls, timeout=5), check).findings
@@ -127,5 +129,6 @@ def test_an_interrupted_run_leaves_no_rank_behind(tmp_path, signal_number):
         cwd=commands.ROOT,
         env=commands.environment(OPTCONFORM_MARKER=str(tmp_path / "hanging.pid")),
         stdout=subprocess.DEVNULL,
+        preexec_fn=commands.heed_interrupts,
     )
     commands.assert_leaves_nothing_behind(process, signal_number, tmp_path)

@@ -10,7 +10,6 @@ from optconform import reference
 from optconform.analysis import comparison
 from optconform.analysis.fingerprints import Fingerprint
 from optconform.analysis.inputs import Inputs
-from optconform.analysis.recent import Recent
 from optconform.analysis.rules import probe_rule
 from optconform.analysis.sameness import Apart
 from optconform.analysis.trial import Path, Recording
@@ -33,7 +32,6 @@ def two_trials(seed, **options):
 def test_kept_inputs_are_those_that_were_drawn():
     first, again = two_trials("kept"), two_trials("kept")
     assert np.array_equal(first, again)
-    assert first[1][0][0] is again[1][0][0]
     assert not np.array_equal(*first)
     assert not np.array_equal(first, two_trials("kept", steady=True))
 
@@ -49,12 +47,8 @@ def exact_recording():
     return recording
 
 
-def test_a_reference_runs_once_for_equal_steps_and_again_for_any_change(monkeypatch):
-    runs, compare = [], comparison.compare
-    monkeypatch.setattr(comparison, "compare", lambda *given: runs.append(1) or compare(*given))
-    for _ in range(2):
-        comparison.require_agreement(exact_recording(), ADAM)
-    assert len(runs) == 1
+def test_steps_that_agreed_once_vouch_for_no_other_steps_rule_or_precision():
+    comparison.require_agreement(exact_recording(), ADAM)
     off = exact_recording()
     off.after[-1][0][-1, -1] += 1e-3
     for changed in [
@@ -82,11 +76,6 @@ def test_a_fingerprint_tells_apart(first, second):
     assert Fingerprint(first) == Fingerprint(first) != Fingerprint(second)
 
 
-def test_only_the_latest_answers_are_kept():
-    recent = Recent(2)
-    assert [recent.get(key, lambda i=i: i) for i, key in enumerate("abacab")] == [0, 1, 0, 3, 0, 5]
-
-
 def counted(cls, count):
     """The class, with each of its steps told to `count`."""
 
@@ -96,42 +85,6 @@ def counted(cls, count):
             return super().step(closure)
 
     return port_of(Counted, None)
-
-
-def test_layouts_that_take_the_same_steps_share_one_twin():
-    class Elementwise(Squash):
-        def direction(self, p, g, state, h):
-            return state["m"]
-
-    stepped = set()
-    port = counted(Elementwise, stepped.add)
-    plans = [x for x in plans_of(CHECKS["layouts"], port) if x.mode is port.api.usual_mode]
-    judge(plans[0])
-    stepped.clear()
-    assert {judge(plan).outcome.value for plan in plans[1:]} == {"passed"}
-    assert len(stepped) == len(plans) - 1
-
-
-def test_layouts_that_round_otherwise_share_their_twins_noise():
-    class CoarseUnlessContiguous(Squash):
-        def direction(self, p, g, state, h):
-            way = 1 if p.is_contiguous() else 1 + 2**-12
-            return (state["m"] * way).bfloat16().float()
-
-    stepped = set()
-    port = counted(CoarseUnlessContiguous, stepped.add)
-    plans = [x for x in plans_of(CHECKS["layouts"], port) if x.mode is port.api.usual_mode]
-    transposed, sliced = (
-        next(x for x in plans if x.own_axes == [name]) for name in ("transposed", "sliced_weights")
-    )
-    runs = []
-    for plan in transposed, sliced:
-        stepped.clear()
-        assert judge(plan).outcome.value == "passed"
-        runs.append(len(stepped))
-    # Its own run, its twin, and four nudged twins for each of two strides.
-    assert runs[0] >= 10
-    assert runs[1] == 1
 
 
 class WrongIfSliced(Squash):

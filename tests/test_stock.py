@@ -4,6 +4,7 @@ import runpy
 
 import pytest
 
+import optconform
 from optconform.analysis.life import STEP, Action, Event
 from optconform.harness import Case
 from optconform.harness.life import assert_survives
@@ -11,9 +12,10 @@ from optconform.ports.selection import Selection
 from optconform.ports.targets import load_ports
 from tests.commands import ROOT
 from tests.ports import catalogue
-from tests.verdicts import outcomes
+from tests.verdicts import assert_earned, outcomes
 
 
+@pytest.mark.slow
 def test_keras_fails_on_repeated_indices_for_as_long_as_its_bug_stands(run, capsys):
     runpy.run_path(ROOT / "examples/reproducers/keras__repeated_rows.py")
     has_bug = capsys.readouterr().out.startswith("reproduced")
@@ -30,6 +32,13 @@ def test_keras_fails_on_repeated_indices_for_as_long_as_its_bug_stands(run, caps
 def test_stock_adam_conforms_with_low_precision_hazards(port):
     assert outcomes(port, "dense_updates", "repeated_indices", "changing_rate") == {"passed"}
     assert outcomes(port, "float16_range", "bfloat16_settings", "float64_accuracy") == {"hazard"}
+
+
+def test_the_main_job_passes_on_the_rule_that_uses_all_that_the_fused_optimizers_share():
+    report = optconform.check("fused", "radam", strict=True)
+    assert (len(report.ports), report.verdict) == (2, "conforms"), report
+    for own in report.ports.values():
+        assert_earned(own)
 
 
 def test_adamw_agrees_with_keras():
@@ -58,4 +67,4 @@ def test_a_rules_clock_stands_still_in_a_skipped_step_and_runs_for_a_late_variab
 )
 def test_an_inexact_average_and_a_missing_bfloat16_kernel_are_no_faults(rule, check):
     port = load_ports(["tf-keras"], Selection(rule))[-1]
-    assert "failed" not in outcomes(port, check)
+    assert outcomes(port, check) == {"passed"}

@@ -217,9 +217,8 @@ def test_a_resume_is_not_blamed_where_the_run_departs_without_one(cls, headline)
 
 def test_moments_that_are_kept_debiased_survive_gaps_and_changed_betas():
     port = port_of(torch_correct.DebiasedRates)
-    assert "failed" not in outcomes(port, "cancelling_gradients") | outcomes(
-        port, "event_sequences"
-    )
+    for check in ("cancelling_gradients", "event_sequences"):
+        assert outcomes(port, check) == {"passed"}
 
 
 def test_the_switch_that_decouples_the_decay_is_tried():

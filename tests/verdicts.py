@@ -1,4 +1,4 @@
-"""Judge a port in this process, as a run of some checks would."""
+"""Judge a port in this process as a run of some checks would, and read reports."""
 
 from dataclasses import replace
 
@@ -23,3 +23,30 @@ def judged(port, *checks):
 
 def outcomes(port, *checks):
     return {case.outcome.value for case in judged(port, *checks).cases} - {"skipped"}
+
+
+def cases_in(report):
+    """Each case of a public report on one optimizer, as `--json` has it."""
+    (port,) = report.to_dict()["ports"]
+    return port["cases"]
+
+
+def named(report, outcome):
+    """The names of the cases that had this outcome."""
+    return [case["id"] for case in cases_in(report) if case["outcome"] == outcome]
+
+
+def assert_earned(report, but=()):
+    """A skip is no pass: in float32, each mode that runs at all must pass its plainest cases.
+
+    The cases in `but` are known to fail.
+    """
+    path = "dense" if any("-dense-" in x for x in named(report, "passed")) else "sparse"
+    cases = [x for x in cases_in(report) if {path, "float32"} <= set(x["axes"])]
+    assert not named(report, "error"), report
+    assert named(report, "failed") or "hidden by a fault: the plain" not in str(report.skipped)
+    plainest = [x for x in cases if x["check"] in (f"{path}_updates", "checkpoint_resume")]
+    offered = {x["axes"][-1] for x in cases if x["outcome"] != "skipped"}
+    wanted = [x for x in plainest if x["axes"][-1] in offered and x["id"] not in but]
+    assert wanted, report
+    assert not [x for x in wanted if x["outcome"] == "skipped"], report

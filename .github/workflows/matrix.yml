@@ -37,6 +37,7 @@ jobs:
           - { env: mlx, python: "3.11" }
           - { env: moves, python: "3.11" }
           - { env: installs, python: "3.11" }
+          - { env: laws, python: "3.11" }
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5

@@ -1,0 +1,58 @@
+"""Make the cells of a law into pytest parameters, and run and read the suite for them."""
+
+import collections
+import importlib
+import random
+
+import pytest
+
+import optconform
+
+FRAMEWORKS = {
+    name: importlib.import_module(f"tests.laws.in_{name}")
+    for name in ("arrays", "torch", "optax", "keras", "v1")
+}
+ORACLES = ("rule", "twin", "laws")
+SEED = 0
+
+
+class Broken(AssertionError):
+    """The law itself does not hold. Only this can be an expected failure, and no faulty setup."""
+
+
+def each(names, cells, expected_failures=()):
+    """Parametrize a test over tuples of words, the first of which is a framework.
+
+    Plain arrays take a second or two, and always run. Of the others, one that the seed picks for
+    each framework and oracle is `slow`, and the rest are `exhaustive`.
+    """
+    cells = list(cells)
+    ids = ["-".join(cell) for cell in cells]
+    assert set(expected_failures) <= set(ids), "an expected failure names no cell"
+    strata = collections.defaultdict(list)
+    for cell, name in zip(cells, ids):
+        # A cell that is expected to fail cannot show that its framework and oracle still work.
+        if name not in expected_failures:
+            strata[cell[0], next((word for word in cell if word in ORACLES), None)].append(cell)
+    sample = [random.Random(f"{SEED} {names} {key}").choice(own) for key, own in strata.items()]
+    parameters = []
+    for cell, name in zip(cells, ids):
+        marks = [pytest.mark.laws]
+        if cell[0] != "arrays":
+            marks.append(pytest.mark.slow if cell in sample else pytest.mark.exhaustive)
+        if name in expected_failures:
+            why = expected_failures[name]
+            marks.append(pytest.mark.xfail(reason=why, raises=Broken, strict=True))
+        parameters.append(pytest.param(*cell, id=name, marks=marks))
+    return pytest.mark.parametrize(names, parameters)
+
+
+def options_for(framework, oracle):
+    """The options with which this oracle judges a variant of the framework's `Momentum`."""
+    twin = f"{FRAMEWORKS[framework].__name__}:Momentum"
+    return {"rule": {"rule": "sgd"}, "twin": {"against": twin}, "laws": {"rule": "none"}}[oracle]
+
+
+def checked(framework, oracle, optimizer, **options):
+    """The report of a whole run."""
+    return optconform.check(optimizer, **{**options_for(framework, oracle), **options})

@@ -1,0 +1,67 @@
+"""Law 1: a port agrees with itself. Law 2: the oracles agree. Both on every stock optimizer."""
+
+import subprocess
+import sys
+
+import pytest
+
+import optconform
+from tests.commands import ROOT, environment
+from tests.laws.cells import FRAMEWORKS, Broken, each
+from tests.laws.in_arrays import RULES, arguments_for, on_arrays
+from tests.laws.real_faults import REAL_FAULTS
+from tests.verdicts import assert_earned, named
+
+STOCK = [(framework, name) for framework, part in FRAMEWORKS.items() for name in part.STOCK]
+# Stock optimizers with a fault that the laws find, and that a rule or a twin misses.
+MISSED = {
+    "optax-adadelta": "a rule is never tried at a default learning rate of None",
+    "keras-Muon": "the laws get only the kinds of weight that the twin takes",
+}
+
+
+def real_faults_in(report, framework, name, verdict):
+    """Assert that the optimizer earns this verdict but for its real faults, and return those."""
+    explained = {
+        case: {x.script for x in REAL_FAULTS if x.explains(framework, name, case)}
+        for case in named(report, "failed")
+    }
+    assert not [case for case, scripts in explained.items() if not scripts], report
+    assert report.verdict == ("does not conform" if explained else verdict), report
+    assert_earned(report, but=explained)
+    return set().union(*explained.values())
+
+
+@each("framework,name", STOCK)
+def test_a_port_agrees_with_itself(framework, name):
+    optimizer = FRAMEWORKS[framework].STOCK[name]
+    real_faults_in(optconform.check(optimizer, against=optimizer), framework, name, "conforms")
+    assert optconform.compare(optimizer, optimizer).same
+
+
+@each("framework,name", STOCK, MISSED)
+def test_the_oracles_agree(framework, name):
+    optimizer = FRAMEWORKS[framework].STOCK[name]
+    reports = {"laws": optconform.check(optimizer, "none")}
+    rule = RULES.get(optconform.identify(optimizer).rule)
+    if rule:
+        reports["rule"] = optconform.check(optimizer)
+        plain = on_arrays(rule, optimizer, reports["rule"].variants)
+        arguments = arguments_for(rule, optimizer)
+        reports["twin"] = optconform.check(optimizer, against=plain, arguments=arguments)
+    found = {
+        oracle: real_faults_in(x, framework, name, "consistent" if oracle == "laws" else "conforms")
+        for oracle, x in reports.items()
+    }
+    for oracle, faults in found.items():
+        if not faults >= found["laws"]:
+            raise Broken(f"the {oracle} misses {found['laws'] - faults}, which the laws find")
+
+
+@pytest.mark.slow
+@pytest.mark.laws
+@pytest.mark.parametrize("script", sorted({fault.script for fault in REAL_FAULTS}))
+def test_a_real_fault_shows_without_optconform(script):
+    command = [sys.executable, ROOT / "examples/reproducers" / f"{script}.py"]
+    shown = subprocess.run(command, env=environment(), capture_output=True, text=True)
+    assert shown.stdout.startswith("reproduced"), shown
