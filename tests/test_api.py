@@ -167,6 +167,7 @@ with strategy.scope(), pytest.raises(optconform.TargetError, match="within a str
 """
 
 
+@pytest.mark.slow
 def test_the_callers_strategy_and_the_suites_leave_each_other_alone(tmp_path, run):
     (tmp_path / "script.py").write_text(STRATEGY)
     result = run("script")

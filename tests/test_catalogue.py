@@ -133,6 +133,7 @@ def test_a_correct_port_passes_the_arithmetic(entry):
 @pytest.mark.parametrize(
     ("dtype", "error"), [("float16", 0.05), ("float32", 1e-4), ("float64", 1e-4)]
 )
+@pytest.mark.slow
 def test_a_small_error_in_the_rate_is_caught(rule, dtype, error):
     def build(h, factor):
         own = (h.base, h.beta) if rule == "PowerSign" else (h.beta1, h.beta2, h.epsilon)
@@ -158,6 +159,7 @@ def test_radam_in_bfloat16_is_sharp_enough_to_judge_its_hazards():
 
 
 @each([entry for entry in catalogue.correct() if entry.cls.__module__.endswith("torch_correct")])
+@pytest.mark.slow
 def test_a_correct_torch_port_passes_around_the_formula(entry):
     plans = in_the_usual_mode(entry.port(), set(catalogue.CHECKS) - {*SLOW, *ARITHMETIC})
     passed = passed_by(entry, list(map(catalogue.judge, plans)))

@@ -184,6 +184,7 @@ HANGING_CASE = ("-k", "dense_updates and float64")
         (signal.SIGTERM, ("optconform", "identify", "asleep:*"), 2),
     ],
 )
+@pytest.mark.slow
 def test_no_signal_leaves_a_hung_process_behind(tmp_path, number, arguments, code):
     (tmp_path / "asleep.py").write_text(
         "import os\nos.system('sleep 600 & echo $! > hanging.pid; wait')"

@@ -15,6 +15,7 @@ def names(differences):
     return {each.name: (each.a, each.b) for each in differences}
 
 
+@pytest.mark.slow
 def test_optimizers_without_a_rule_are_compared_by_their_arguments():
     def quintic(lr=0.1, power=5):
         return arrays.Cubic(lr, power)

@@ -16,10 +16,9 @@ from optconform.ports.hardware import Hardware
 from optconform.reference.bound import Bounded
 from optconform.reference.precision import Precision
 from tests import commands
-from tests.ports import arrays
+from tests.ports import arrays, lawless
 from tests.ports.devices import KernelWithoutBiasCorrection, start_lazy
 from tests.ports.lawful import Squash
-from tests.ports.lawless import Climbs
 from tests.ports.torch_frame import Torch
 
 PLAIN = "dense_updates float32 loop"
@@ -94,7 +93,7 @@ def test_writing_a_script_leaves_the_default_device_alone(tmp_path):
     script, options = tmp_path / "bug.py", {"device": "lazy", "select": "downhill"}
     start_lazy()
     assert optconform.check(Squash, "none", **options)
-    assert not optconform.check(Climbs, "none", script=script, **options)
+    assert not optconform.check(lawless.Climbs, "none", script=script, **options)
     assert 'with torch.device("lazy:0"):' in script.read_text()
     assert torch.empty(0).is_cpu
 

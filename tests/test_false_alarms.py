@@ -64,6 +64,7 @@ def test_state_that_a_checkpoint_lacks_is_missed_in_a_session():
     assert failing(Untracked, "none", select="late_resume session") == {"late_resume"}
 
 
+@pytest.mark.slow
 def test_a_slot_that_build_assigns_to_starts_there_in_a_session_too():
     class StartsAtZeroInAGraph(keras.optimizers.ScheduleFreeAdamW):
         def build(self, variables):
@@ -148,6 +149,7 @@ def test_jit_may_round_a_constant_otherwise_than_eager_code():
 
 
 @pytest.mark.parametrize(("error", "dtype"), [(0.0005, None), (0.002, "float32")])
+@pytest.mark.slow
 def test_the_run_in_float64_excuses_no_wrong_formula_and_no_fault_of_float32(error, dtype):
     assert failing(with_guard(error, dtype), "none", select="fast_paths") == {"fast_paths"}
 

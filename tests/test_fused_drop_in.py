@@ -227,6 +227,7 @@ def test_a_checkpoint_of_stock_v1_adam_carries_its_step_count_over(has_stepped, 
     assert ours[0].numpy() == pytest.approx(stock[0].numpy(), abs=1e-5)
 
 
+@pytest.mark.slow
 def test_variables_on_two_parameter_servers(run, tmp_path):
     (tmp_path / "cluster.py").write_text(PARAMETER_SERVERS)
     result = run("cluster")

@@ -78,6 +78,7 @@ def test_lazy_rows_train_too(jit_compile):
 
 
 @pytest.mark.parametrize("name", ["Adam", "RAdam"])
+@pytest.mark.slow
 def test_fit_under_a_mirrored_strategy(name):
     with replicas.strategy().scope():
         model = model_with(getattr(fused, name)(0.05))

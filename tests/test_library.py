@@ -117,6 +117,7 @@ def check(run, tmp_path):
         ("Segfaults", "Segfaults", "fault +the port crashed in `step`"),
     ],
 )
+@pytest.mark.slow
 def test_a_crash_or_a_hang_in_a_step_is_a_fault(check, tmp_path, pattern, name, row):
     result = check(pattern)
     assert result.returncode == 1, result.text
@@ -134,6 +135,7 @@ def test_a_crash_or_a_hang_in_a_step_is_a_fault(check, tmp_path, pattern, name, 
         ("G*", "--variant=epsilon_stile=hat", 2, "did you mean epsilon_style"),
     ],
 )
+@pytest.mark.slow
 def test_no_option_hides_a_class_or_is_ignored(check, pattern, option, code, text):
     result = check(pattern, option, "-n0")
     assert (result.returncode, bool(re.search(text, result.text))) == (code, True), result.text

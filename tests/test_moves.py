@@ -96,6 +96,7 @@ def test_kerass_adam_needs_a_moving_epsilon_in_torch():
     assert "That was run" in found.remedy[0]
 
 
+@pytest.mark.slow
 def test_a_match_may_take_a_flag_and_a_variant_may_show_only_later():
     found = optconform.compare(torch.optim.AdamW, torch.optim.Adam, arguments={"betas": (0.5, 0.9)})
     assert (

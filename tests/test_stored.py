@@ -91,6 +91,7 @@ def fields(document, place=""):
         ),
     ],
 )
+@pytest.mark.slow
 def test_a_program_that_reads_a_stored_file_reads_todays(run, tmp_path, name, command):
     run("optconform", *command, f"--json={name}")
     stored, today = (json.loads((folder / name).read_text()) for folder in (STORED, tmp_path))

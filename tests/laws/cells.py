@@ -23,8 +23,9 @@ class Broken(AssertionError):
 def each(names, cells, expected_failures=()):
     """Parametrize a test over tuples of words, the first of which is a framework.
 
-    Plain arrays take a second or two, and always run. Of the others, one that the seed picks for
-    each framework and oracle is `slow`, and the rest are `exhaustive`.
+    The seed picks one cell for each framework and oracle. On plain arrays, which take a second or
+    two, that one always runs and the rest are `slow`. Elsewhere it is `slow`, and the rest are
+    `exhaustive`.
     """
     cells = list(cells)
     ids = ["-".join(cell) for cell in cells]
@@ -37,9 +38,8 @@ def each(names, cells, expected_failures=()):
     sample = [random.Random(f"{SEED} {names} {key}").choice(own) for key, own in strata.items()]
     parameters = []
     for cell, name in zip(cells, ids):
-        marks = [pytest.mark.laws]
-        if cell[0] != "arrays":
-            marks.append(pytest.mark.slow if cell in sample else pytest.mark.exhaustive)
+        tiers = [[], [pytest.mark.slow], [pytest.mark.exhaustive]]
+        marks = [pytest.mark.laws, *tiers[(cell[0] != "arrays") + (cell not in sample)]]
         if name in expected_failures:
             why = expected_failures[name]
             marks.append(pytest.mark.xfail(reason=why, raises=Broken, strict=True))
