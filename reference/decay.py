@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .bound import Value
+from .bound import Bounded, Value
 from .fields import hyperparameter, variant, with_values
 from .rule import Rule, State, _shape
 from .schedules import InverseTimeDecay
@@ -88,7 +88,12 @@ class WeightDecay(Rule):
             share = self.learning_rate * share
         elif self.unscaled_decay == "scheduled":
             share = np.where(self.first_rate > 0, self.learning_rate / self.first_rate, 1) * share
-        return self._on_rows((1 - share) * x, x)
+        decayed = (1 - share) * x
+        if isinstance(decayed, Bounded):
+            # A port may compute x − share·x, and round a product that is larger than the result.
+            product = decayed.precision.elements.unit * np.abs(x.value - decayed.value)
+            decayed = Bounded(decayed.value, decayed.error + product, decayed.precision)
+        return self._on_rows(decayed, x)
 
     def _on_rows(self, decayed: Value, otherwise: Value) -> Value:
         return decayed if self._decays is True else np.where(self._decays, decayed, otherwise)

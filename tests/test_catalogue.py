@@ -149,6 +149,14 @@ def test_a_small_error_in_the_rate_is_caught(rule, dtype, error):
             plan.check.function(case)
 
 
+def test_a_large_decay_may_be_subtracted_from_the_weight():
+    """x − 0.75·x rounds a number that is three times the result."""
+    (entry,) = [entry for entry in catalogue.correct() if entry.name == "FoldedScalars"]
+    plans = catalogue.plans_of(catalogue.CHECKS["ends_of_the_range"], entry.port())
+    results = [catalogue.judge(plan) for plan in plans if "weight_decay_1.5" in plan.axes]
+    assert {result.outcome for result in results} == {Outcome.PASSED}
+
+
 def test_radam_in_bfloat16_is_sharp_enough_to_judge_its_hazards():
     """Its first rectified steps have a wide bound, and can outnumber the rest in a short run."""
     (entry,) = [entry for entry in catalogue.correct() if entry.name == "HoldsUntilFour"]

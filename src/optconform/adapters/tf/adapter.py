@@ -275,9 +275,8 @@ class TensorFlowAdapter(base.Adapter):
             # State that does not exist yet is restored as it appears, while this object lives.
             self._restoring = self._checkpoint()
             with calling("restoring a checkpoint"):
-                self._restoring.restore(
-                    str(folder / "checkpoint")
-                ).expect_partial().run_restore_ops()
+                status = self._restoring.restore(str(folder / "checkpoint"))
+                status.expect_partial().run_restore_ops()
 
     def misplaced(self) -> list[str]:
         wanted = {w.shape: device for w, device in zip(self.trial.weights, self._devices)}
