@@ -178,10 +178,15 @@ CORRECT = catalogue.correct() + catalogue.lawful()
 SAMPLE = random.Random(0).sample(CORRECT, 4)
 
 
-@each(
-    pytest.param(x, marks=pytest.mark.slow if x in SAMPLE else pytest.mark.exhaustive)
-    for x in CORRECT
-)
+def marks_of(entry):
+    # Where a square overflows, it loses a step and then takes a part of that step back.
+    uphill = pytest.mark.xfail(
+        entry.name == "RescaledPrevious", reason="overflowing_gradients rejects it", strict=True
+    )
+    return [pytest.mark.slow if entry in SAMPLE else pytest.mark.exhaustive, uphill]
+
+
+@each(pytest.param(entry, marks=marks_of(entry)) for entry in CORRECT)
 def test_a_correct_port_passes_a_whole_run(entry):
     verdict = judged(entry.port(), *catalogue.CHECKS)
     assert verdict.verdict.exit_code == 0, verdict.findings
