@@ -14,14 +14,15 @@ from typing import Any
 
 import numpy as np
 
+from optconform.port.fitting import variants_for
+from optconform.port.port import Port
+from optconform.results import Outcome
+from optconform.trial import Trial, Weight
+
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 from optconform.adapters.base import Setup
 from optconform.adapters.capabilities import Capability
-from optconform.analysis.results import Outcome
-from optconform.analysis.trial import Trial, Weight
-from optconform.ports.port import Port
-from optconform.ports.probing import claim_of
 from optconform.reference import SparseGradient
 from optconform.reference.precision import FORMATS
 from tests.ports import catalogue
@@ -55,7 +56,7 @@ def usual_test_rejects(port: Port) -> bool:
                 after = port.record(trial, Setup(port.api.usual_mode)).after
             except Exception:
                 return True
-            intended = claim_of(port).variants.rule_for(trial)
+            intended = variants_for(port).rule_for(trial)
             for i, weight in enumerate(weights):
                 x, state = weight.start, intended.init(weight.start)
                 for step in after:

@@ -10,9 +10,9 @@ import re
 from pathlib import Path
 from typing import Any, Mapping
 
-from optconform.harness.declaration import Basis, Check, all_checks
-from optconform.ports.registry import RULES
+from optconform.port.registry import RULES
 from optconform.reference.fields import variants_of
+from optconform.runner.declaration import Basis, Check, all_checks
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 _BLOCK = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -47,7 +47,7 @@ def topic_of(check: Check) -> str:
 
 def checks() -> dict[str, str]:
     rows: dict[str, list[list[str]]] = {}
-    for check in all_checks():
+    for check in all_checks().values():
         row = [f"`{check.name}`", str(check.function.__doc__), _RUNS_FOR[check.basis]]
         rows.setdefault(topic_of(check), []).append(row)
     return {topic: table(["Check", "What must hold", "Runs for"], x) for topic, x in rows.items()}

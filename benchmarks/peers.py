@@ -9,11 +9,12 @@ from typing import Any, Callable
 import numpy as np
 import torch
 
+from optconform._bench import WORKLOADS, Workload
+
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 from optconform._bench.measure import interleaved
 from optconform._bench.steps import Step, stock_adam
-from optconform._bench.workloads import WORKLOADS, Workload
 from optconform.implementations.fused import keras, v1
 
 ROUNDS = 100

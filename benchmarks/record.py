@@ -22,20 +22,23 @@ import logging
 import multiprocessing
 import os
 import sys
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, Callable, Dict, Iterator, Sequence
 from unittest import mock
 
 from optconform.adapters.tf import modes
-from optconform.analysis.errors import TargetError
-from optconform.harness import Case, Trial, judge
-from optconform.harness.plan import Plan
-from optconform.harness.run import Run
-from optconform.plugin.cores import sharing_environment
-from optconform.ports.ranks import release
-from optconform.ports.selection import Selection
-from optconform.ports.targets import load_ports
+from optconform.errors import TargetError
+from optconform.harness import Case, Trial
+from optconform.port.loading import load_ports
+from optconform.port.selection import Selection
+from optconform.processes import sharing_environment
 from optconform.report.files import write_whole
+from optconform.results import outcome_of
+from optconform.runner.case import attempt
+from optconform.runner.plan import Plan
+from optconform.runner.ranks import release
+from optconform.suite import Run
 
 # By run and then by case: its "outcome", its "steps" by what they were taken on, and their "hash".
 Record = Dict[str, Dict[str, Dict[str, Any]]]
@@ -81,11 +84,10 @@ def described(case: Case, trial: Trial) -> str:
 def counting_steps() -> Iterator[dict[str, int]]:
     """Count the steps of the optimizers that a check starts.
 
-    Probes, twins and the runs that explain a failure are left out: they are no part of what a case
-    covers, and which case pays for them depends on the order.
+    Probes and twins are left out: they are no part of what a case covers.
     """
     steps: dict[str, int] = collections.Counter()
-    start, explain = Case.start, judge._ending
+    start = Case.start
 
     def start_counted(case: Case, trial: Trial, **options: Any) -> Any:
         training, key = start(case, trial, **options), described(case, trial)
@@ -98,12 +100,7 @@ def counting_steps() -> Iterator[dict[str, int]]:
         training.adapter.step = step_counted
         return training
 
-    def explain_uncounted(*arguments: Any) -> Any:
-        with mock.patch.object(Case, "start", start):
-            return explain(*arguments)
-
-    counting = mock.patch.object(Case, "start", start_counted)
-    with counting, mock.patch.object(judge, "_ending", explain_uncounted):
+    with mock.patch.object(Case, "start", start_counted):
         yield steps
 
 
@@ -122,7 +119,9 @@ def recorded(name: str) -> tuple[str, dict[str, dict[str, Any]]]:
     cases = {}
     for plan in plans:
         with counting_steps() as steps:
-            cases[plan.name] = entry_of(judge.judge(plan).outcome.value, steps)
+            ending, _ = attempt(plan)
+        known = plan.conditions.reason_in(plan.port.implementation.known_failures)
+        cases[plan.name] = entry_of(outcome_of(ending, bool(known)).value, steps)
     release()
     return name, cases
 
@@ -143,10 +142,11 @@ def write(file: Path, patterns: Sequence[str]) -> int:
     os.environ.update(sharing_environment(), TF_CPP_MIN_LOG_LEVEL="3")
     record: Record = {}
     # Compilers keep memory and mappings, so a process is replaced after some runs.
-    with multiprocessing.get_context("spawn").Pool(2, maxtasksperchild=25) as pool:
-        for name, cases in pool.imap_unordered(recorded, names):
-            record[name] = cases
-            print(f"{len(record)}/{len(names)} {name}: {len(cases)} cases", flush=True)
+    for start in range(0, len(names), 50):
+        with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
+            for name, cases in pool.map(recorded, names[start : start + 50]):
+                record[name] = cases
+                print(f"{len(record)}/{len(names)} {name}: {len(cases)} cases", flush=True)
     write_whole(str(file), json.dumps(record, indent=1, sort_keys=True))
     return 0
 

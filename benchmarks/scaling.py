@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from optconform._bench import Workload
+
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 from optconform._bench.measure import interleaved
 from optconform._bench.steps import Step, stock_adam
-from optconform._bench.workloads import Workload
 from optconform.implementations.fused import v1
 
 ROUNDS = 20

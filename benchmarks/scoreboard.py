@@ -9,10 +9,10 @@ from typing import Any, Iterator
 
 from benchmarks import matrix
 from benchmarks.pages import filled, table
-from optconform.ports.registry import RULES
+from optconform.port.registry import RULES
 from optconform.reference.fields import variants_of
 from optconform.reference.options import OPTIONS, with_options
-from optconform.report.text import phrase
+from optconform.report import phrase
 
 PAGE = matrix.ROOT / "docs" / "scoreboard.md"
 RULES_PAGE = matrix.ROOT / "docs" / "rules.md"
@@ -149,7 +149,8 @@ def sections(reports: dict[str, dict[str, Any]], every: dict[str, Results]) -> I
 
     yield "## Few bits"
     yield (
-        "The errors are [against the exact rule](few-bits.md#packed-state), and decide no verdict."
+        "The errors are [against the exact rule](few-bits.md#quantized-state), and decide "
+        "no verdict."
     )
     headings = [
         "Port",

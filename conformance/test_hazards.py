@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from optconform.harness import (
@@ -11,20 +13,26 @@ from optconform.harness import (
     Basis,
     Capability,
     Case,
+    Failure,
     Path,
     PortError,
+    Precision,
     SparseGradient,
     check,
-    clocks,
-    settings,
+    long_memories,
+    require,
 )
 
-NARROW = ("float16", "bfloat16")
+from .test_steps import fast_forwarded
 
 
 def _assert_careful_at_defaults(case: Case, exponents: tuple[float, float]) -> None:
-    trial = case.inputs.trial(steps=12, exponents=exponents, **case.port.defaults)
-    case.assert_careful(case.start(trial).finish())
+    """A rule then allows only the tighter bound of an optimizer without hazards."""
+    recording = case.start(
+        case.inputs.trial(steps=12, exponents=exponents, **case.port.defaults)
+    ).finish()
+    oracle = replace(case.rule, allowed=Precision.careful) if case.port.rule_name else case
+    oracle.assert_matches(recording)
 
 
 @check(
@@ -43,7 +51,7 @@ def test_bfloat16_settings(case: Case) -> None:
     _assert_careful_at_defaults(case, (-9, 8))
 
 
-@check(NARROW_FLOAT64.headline, dtypes=["float64"], hazard=NARROW_FLOAT64.remedy, basis=Basis.RULE)
+@check(NARROW_FLOAT64[0], dtypes=["float64"], hazard=NARROW_FLOAT64[1], basis=Basis.RULE)
 def test_float64_accuracy(case: Case) -> None:
     """No float32 scalar limits the accuracy of float64 weights."""
     _assert_careful_at_defaults(case, (-5, 1.5))
@@ -52,26 +60,27 @@ def test_float64_accuracy(case: Case) -> None:
 @check(
     "cancellation ruins a step's scalars",
     hazard="compute each step's scalars in float64",
-    settings=settings.long_memories,
+    settings=long_memories,
     basis=Basis.RULE,
 )
 def test_cancellation(case: Case) -> None:
     """With a decay rate of 0.99999, float32 steps keep at least float16's accuracy."""
-    trial = case.inputs.trial(steps=12)
-    case.assert_careful(case.start(trial).finish(), as_dtype="float16")
+    recording = case.start(case.inputs.trial(steps=12)).finish()
+    replace(case.rule, allowed=lambda _: Precision.careful("float16")).assert_matches(recording)
 
 
 @check(
     "late steps go wrong in 16 bits",
-    dtypes=NARROW,
+    dtypes=["float16", "bfloat16"],
+    depends_on=["late_steps"],
     paths=[Path.DENSE],
     hazard="count steps in int64, and never cast the count to the weight's dtype",
     basis=Basis.RULE,
 )
 def test_late_steps_in_16_bits(case: Case) -> None:
     """At step 70,000, which float16 cannot hold, 16-bit weights follow the rule."""
-    training = clocks.after_fast_forward(case, case.inputs.trial(steps=6), 70_000)
-    case.assert_followed(training.finish())
+    training = fast_forwarded(case, case.inputs.trial(steps=6), 70_000)
+    case.assert_matches(training.finish())
 
 
 @check(
@@ -94,6 +103,6 @@ def test_bad_indices(case: Case, row: str) -> None:
         adapter.step([trial.steps[1][0], SparseGradient(np.array([1, index]), rows)])
     except PortError:
         unchanged = all(map(np.array_equal, before, adapter.read() + adapter.state()))
-        case.require(unchanged, f"index {index} of 4 rows raises, but after state has changed")
+        require(unchanged, f"index {index} of 4 rows raises, but after state has changed")
     else:
-        case.require(False, f"index {index} of 4 rows raises no error")
+        raise Failure(f"index {index} of 4 rows raises no error")

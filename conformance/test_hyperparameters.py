@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any, Iterator
+
 from optconform.harness import (
     DISTINCT_MODES,
     FLOATS,
@@ -11,17 +13,34 @@ from optconform.harness import (
     Case,
     InverseTimeDecay,
     Path,
+    Port,
+    Setting,
+    all_changed,
     check,
-    crossing,
-    settings,
+    each_other,
+    hyperparameters_of,
+    in_each_mode,
+    other_numbers,
+    schedules,
 )
+
+
+def _each_end(port: Port) -> Iterator[dict[str, Any]]:
+    """Yield the least and greatest values that real recipes use, for each option too."""
+    for options in [(), *([option] for option in port.offer.optional)]:
+        specs = hyperparameters_of(port.having(options).settings)
+        own = [
+            name for name in specs if not options or name not in hyperparameters_of(port.settings)
+        ]
+        for setting in (Setting(name, value) for name in own for value in specs[name].ends):
+            yield from in_each_mode(port, options=options, setting=setting)
+            yield {"options": options, "setting": setting, "path": Path.SPARSE}
+
 
 FALLING_RATE = InverseTimeDecay(0.5, 0.25)
 
 
-@check(
-    "a hyperparameter has the wrong effect", modes=DISTINCT_MODES, settings=settings.other_numbers
-)
+@check("a hyperparameter has the wrong effect", modes=DISTINCT_MODES, settings=other_numbers)
 def test_each_hyperparameter(case: Case) -> None:
     """Each hyperparameter is tried at other values, zero among them, one at a time."""
     # Without memory, m + (g - m) loses a small g beside a large m, which is no fault.
@@ -35,38 +54,44 @@ def test_each_hyperparameter(case: Case) -> None:
     basis=Basis.OTHER_PORT,
     paths=[Path.DENSE],
     modes=DISTINCT_MODES,
-    settings=settings.plain_and_each_switch,
+    settings=lambda rule: [None, *(x for x in each_other(rule) if isinstance(x.value, bool))],
+    depends_on=["each_hyperparameter"],
 )
 def test_settings_together(case: Case) -> None:
     """Every number that the two ports share is changed at once, alone and with each switch."""
-    assert case.port.against
-    case.builds_on("each_hyperparameter")
-    lacking = [*case.port.not_offered, *case.port.against.not_offered]
-    others = settings.all_changed(case.port.settings, lacking)
+    others = all_changed(case.port.settings, case.port.not_shared)
     case.assert_follows_reference(case.inputs.trial(steps=12, **others))
 
 
-@check("a setting that real recipes use goes wrong", combinations=crossing.each_end)
+@check(
+    "a setting that real recipes use goes wrong",
+    combinations=_each_end,
+    depends_on=["each_hyperparameter"],
+)
 def test_ends_of_the_range(case: Case) -> None:
     """Rates from 1e-10 to 32, decay rates up to 0.9999 and epsilons down to 1e-30 are obeyed."""
     value = case.setting.value if case.setting else 1
     # Weights grow fast at a large rate, and only tiny gradients feel a tiny epsilon.
     steps = case.few_steps + 4 if value > 1 else 24
     exponents = (-52, 2) if value < 1e-20 else (-5, 1.5)
-    slots = (
-        settings.smallest_slots(case.port.settings, case.port.not_offered) if value < 1e-20 else {}
-    )
-    case.assert_follows_if_sharp(case.inputs.trial(steps=steps, exponents=exponents, **slots))
+    # A slot that starts above zero would drown it too.
+    specs = hyperparameters_of(case.port.settings).items() if value < 1e-20 else ()
+    slots = {
+        name: min(x.probes)
+        for name, x in specs
+        if x.is_initial and name not in case.port.not_offered
+    }
+    case.assert_follows_reference(case.inputs.trial(steps=steps, exponents=exponents, **slots))
 
 
-@check("a scheduled hyperparameter goes wrong", modes=MAIN_MODES, settings=settings.schedules)
+@check("a scheduled hyperparameter goes wrong", modes=MAIN_MODES, settings=schedules)
 def test_scheduled_hyperparameters(case: Case) -> None:
     """A schedule, such as a sign decay, is read at the 0-based step, up to and past its end."""
     case.assert_follows_reference(case.inputs.trial([(6, 4)]))
 
 
 @check(
-    "a rate given as a tensor goes wrong",
+    "a learning rate given as a tensor goes wrong",
     dtypes=FLOATS,
     modes=DISTINCT_MODES,
     needs=[Capability.RATE_AS_TENSOR],
@@ -77,7 +102,7 @@ def test_rate_as_tensor(case: Case) -> None:
 
 
 @check(
-    "a changing rate is not followed",
+    "a changing learning rate is not followed",
     modes=MAIN_MODES,
     in_full=True,
     form=[
@@ -92,10 +117,14 @@ def test_changing_rate(case: Case, form: Capability) -> None:
     case.assert_follows_reference(case.inputs.trial(steps=8, learning_rate=FALLING_RATE), rate=form)
 
 
-@check("per-variable rates go wrong", modes=MAIN_MODES, needs=[Capability.MULTIPLIERS])
+@check(
+    "per-variable learning rates go wrong",
+    modes=MAIN_MODES,
+    needs=[Capability.MULTIPLIERS],
+    depends_on=["rate_zero"],
+)
 def test_multipliers(case: Case) -> None:
     """The last key that is a case-sensitive prefix of a variable's name scales its rate."""
-    case.foundations.append("rate_zero")
     multipliers = {"dense_1/bias": 8.0, "dense": 0.5, "dense_1": 2.0, "frozen": 0.0, "kernel": 4.0}
     names = ["dense_1/bias", "dense_10/kernel", "dense_2/kernel", "Dense_3/kernel", "frozen/kernel"]
     trial = case.inputs.trial([(4, 2)] * 5, 8, names=names, lr_multiplier=multipliers)
@@ -103,14 +132,14 @@ def test_multipliers(case: Case) -> None:
 
 
 @check(
-    "a multiplied rate does not follow its schedule",
+    "a multiplied learning rate does not follow its schedule",
     modes=MAIN_MODES,
     paths=[Path.DENSE],
     needs=[Capability.MULTIPLIERS, Capability.RATE_AS_SCHEDULE],
+    depends_on=["rate_zero", "multipliers", "changing_rate"],
 )
 def test_multipliers_on_a_schedule(case: Case) -> None:
     """A multiplier scales each step's rate, not the first one."""
-    case.foundations += ["rate_zero", "multipliers", "changing_rate"]
     trial = case.inputs.trial(
         [(4, 2)] * 2, 8, learning_rate=FALLING_RATE, lr_multiplier={"layer_0": 0.5}
     )

@@ -2,30 +2,171 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
+import zlib
+from typing import Any, Iterator
+
+import numpy as np
+
 from optconform.harness import (
+    COPIES,
+    DEPENDENCIES,
+    STEP,
+    Action,
     Basis,
+    Capability,
     Case,
+    Ending,
     Event,
+    Life,
+    Mode,
     Path,
+    Plan,
+    Port,
+    PortError,
     Role,
+    Scenario,
+    all_checks,
+    assert_all,
+    assert_scenario,
+    cached,
+    changing_settings,
     check,
-    life,
+    is_possible,
+    needs,
+    newborn,
 )
+
+SET_LR = Event(Action.SET, "learning_rate")
+COPY_HAZARD = (
+    "a copied or unpickled optimizer raises",
+    "keep every setting in the groups, or add the attributes to `__getstate__`",
+)
+
+
+def _events_of(port: Port) -> list[Event]:
+    """Return the events of the optimizer's API, whether it takes them or not."""
+    # Only a formula says which settings a load must bring back.
+    actions = [x for x in port.api.actions if port.rule_name or x is not Action.LOAD_INTO_OTHER]
+    return [
+        Event(x, name)
+        for x in actions
+        for name in (changing_settings(port) if x is Action.SET else [""])
+    ]
+
+
+def _assert_survives(plan: Plan, birth: Life, scenario: Scenario) -> None:
+    """An error that goes away without the scenario's copies is only a hazard."""
+    try:
+        assert_scenario(plan, birth, scenario)
+    except PortError as raised:
+        uncopied = tuple(event for event in scenario if event.action not in COPIES)
+        if uncopied != scenario:
+            assert_scenario(plan, birth, uncopied)
+            raised.labelled(*COPY_HAZARD)
+        raise
+
+
+def _assert_survives_alone(case: Case, birth: Life, event: Event) -> None:
+    needs(
+        event.action is not Action.SET or event.field in birth.settable,
+        f"changing {event.field} on a running optimizer",
+    )
+    refused = event.action is Action.ADD_GROUP and case.port.profile.refuses.get(Capability.GROUPS)
+    needs(not refused, str(refused))
+    _assert_survives(case.plan, birth, (*[STEP] * case.steps(1), event, STEP))
+
+
+@cached
+def _is_sound(port: Port, mode: Mode, seed: int, event: Event) -> bool:
+    """Whether an event works alone.
+
+    One that does not has its own case, and would hide other faults.
+    """
+    plan = Plan(
+        all_checks()["event_pairs"], port, Path.DENSE, "float32", mode, None, {"first": event}, seed
+    )
+    with Case(plan) as case, contextlib.suppress(Ending):
+        _assert_survives_alone(case, newborn(case), event)
+        return not plan.obstacle
+    return False
 
 
 @check(
     "a pair of events goes wrong",
     paths=[Path.DENSE],
     modes=[Role.LIVE],
-    first=life.events_of,
+    first=_events_of,
     basis=Basis.LAW,
+    depends_on=lambda first: DEPENDENCIES.get(first.action, ()),
 )
 def test_event_pairs(case: Case, first: Event) -> None:
     """Any event may follow any other, before the first step and in mid-training."""
-    life.assert_pairs(case, first)
+    birth, port = newborn(case), case.port
+    _assert_survives_alone(case, birth, first)
+    if port.is_fast_path(case.mode):
+        # A fast path has only a step of its own, which may hold on to an old learning rate or
+        # state.
+        events = (
+            []
+            if first.sets_other_than_lr
+            else list(dict.fromkeys([first, SET_LR, Event(Action.SAVE)]))
+        )
+    else:
+        # Without a rule a class can have dozens of settings, and they would pair alike.
+        events = [x for x in _events_of(port) if port.rule_name or not x.sets_other_than_lr]
+    events = [x for x in events if _is_sound(port, case.mode, case.plan.seed, x)]
+    # The learning rate is changed alone, as schedulers do. All other settings change in one go.
+    others = [event for event in events if event.sets_other_than_lr]
+    seconds = filter(None, [*([event] for event in events if event not in others), others])
+    pairs = (
+        (first, *second, *[STEP] * case.steps(1), first, *second, STEP, STEP) for second in seconds
+    )
+    assert_all(
+        functools.partial(_assert_survives, case.plan, birth, x) for x in pairs if is_possible(x)
+    )
 
 
-@check("a sequence of events goes wrong", combinations=life.long_lives, basis=Basis.LAW)
+def _long_lives(port: Port) -> Iterator[dict[str, Any]]:
+    """Yield no options and all that go together. The first also runs in a traced function."""
+    suitable = [option for option in port.offer.optional if option.suits_any_event]
+    together = list({option.rivalry or option: option for option in suitable}.values())
+    for mode in port.api.modes_for([Role.LIVE, Role.TRACED]):
+        yield {"mode": mode}
+        if together and Role.LIVE in mode.roles:
+            yield {"mode": mode, "options": together}
+
+
+@check("a sequence of events goes wrong", combinations=_long_lives, basis=Basis.LAW)
 def test_event_sequences(case: Case) -> None:
     """Seeded sequences of 30 events leave the optimizer as the reference's model has it."""
-    life.assert_drawn(case, length=30)
+    # Tracing each event alone would take long, and find little that the sequences do not.
+    live = case.mode if Role.LIVE in case.mode.roles else case.port.api.modes_for([Role.LIVE])[0]
+    events = [x for x in _events_of(case.port) if _is_sound(case.port, live, case.plan.seed, x)]
+    # The more kinds of event there are, the more sequences it takes to mix them.
+    birth, count, length = newborn(case), max(len(events) ** 2 // 32, 1), 30
+    if Role.TRACED in case.mode.roles:
+        # Most events mean tracing anew, and only the learning rate is promised to reach a traced
+        # step.
+        gaps = (
+            (Action.PARTIAL_STEP, Action.ADD_VARIABLE)
+            if Capability.MISSING_GRADIENTS in case.mode.lacks
+            else ()
+        )
+        events = [x for x in events if not x.sets_other_than_lr and x.action not in gaps]
+        count, length = 1, 10
+
+    def drawn(number: int) -> Scenario:
+        """About every other event is a step. RandomState's streams are the same in every NumPy."""
+        seed = f"{case.plan.seed} {' '.join(case.plan.own_axes)} {number}"
+        picks = np.random.RandomState(zlib.crc32(seed.encode())).randint(
+            2 * len(events) or 1, size=length
+        )
+        return (*(events[i] if i < len(events) else STEP for i in picks), *[STEP] * case.steps(2))
+
+    assert_all(
+        functools.partial(_assert_survives, case.plan, birth, x)
+        for x in map(drawn, range(count))
+        if is_possible(x)
+    )

@@ -3,63 +3,172 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any, Iterator
+
+import numpy as np
 
 from optconform.harness import (
+    FLOATS,
+    MAIN_MODES,
     UNLISTED,
     Basis,
     Capability,
     Case,
+    Conditions,
+    Failure,
     Group,
     Layout,
+    Path,
+    Port,
+    Role,
+    Training,
+    assert_all,
     check,
-    crossing,
+    hyperparameters_of,
+    in_each_mode,
+    is_missing,
+    other_numbers,
     other_values,
+    pairwise,
+    plain_and_each_option,
+    require,
 )
 
 # Square, oblong, flat, and four axes for channels-last. The last is never given a gradient.
 SHAPES = ((4, 4), (5, 3), (7,), (2, 3, 2, 2), (3, 2))
 
 
+def assert_gradients_unchanged(training: Training) -> None:
+    """Finish a training that was started through MUTABLE_GRADIENTS. Writing to one is a hazard."""
+    changed = []
+    for step, gradients in enumerate(training.trial.steps, 1):
+        given: list[Any] = [getattr(g, "values", g) for g in gradients if not is_missing(g)]
+        changed += (
+            []
+            if all(map(np.array_equal, given, training.advance().adapter.last_gradients()))
+            else [step]
+        )
+    if changed:
+        remedy = "work on a copy, for the caller may log, accumulate or reuse a gradient"
+        raise Failure(f"step {changed[0]} changed a gradient in place").labelled(
+            "a step writes to its gradients", remedy
+        )
+
+
 def _assert_right_without_side_effects(case: Case, layout: Layout | None = None) -> None:
-    api = case.port.api
-    steps = case.few_steps if case.port.iterates else case.enough(14)
-    trial = case.inputs.trial(SHAPES if layout else SHAPES[1:3] + SHAPES[-1:], steps)
-    if api.knows(case.mode, [Capability.MISSING_GRADIENTS]):
+    trial = case.inputs.trial(
+        SHAPES if layout else SHAPES[1:3] + SHAPES[-1:], case.steps_for_dtype(14)
+    )
+    if case.port.api.knows(case.mode, [Capability.MISSING_GRADIENTS]):
         bystander = len(trial.weights) - 1
         trial = trial.with_gradients(lambda _, i, g: UNLISTED if i == bystander else g)
-    if case.can_watch_gradients:
+    watching = replace(case.plan.conditions, capabilities=(Capability.MUTABLE_GRADIENTS,))
+    if Role.UNTRACED in case.mode.roles and watching.are_known:
         training = case.start(trial, layout=layout, through={Capability.MUTABLE_GRADIENTS})
-        case.assert_followed(case.watching_gradients(training))
+        assert_all(
+            [
+                lambda: assert_gradients_unchanged(training),
+                lambda: case.assert_matches(training.recording),
+            ],
+            needs_each=True,
+        )
     else:
         case.assert_follows_reference(trial, layout=layout)
 
 
-@check("a step goes wrong", combinations=crossing.each_option)
+def _each_option(port: Port) -> Iterator[dict[str, Any]]:
+    for option in port.offer.optional:
+        for path in (Path.DENSE, Path.SPARSE) if option.takes_sparse else (Path.DENSE,):
+            yield from in_each_mode(port, options=[option], path=path)
+
+
+def _in_pairs(port: Port) -> list[dict[str, Any]]:
+    """Return rows in which every two options, dtypes, modes and layouts meet.
+
+    A case that is skipped covers nothing, so what the optimizer is known to decline stays out.
+    """
+
+    def runs(dtype: str = FLOATS[0], mode: Any = port.api.usual_mode, *options: Any) -> bool:
+        return not Conditions(port.having(options), Path.DENSE, dtype, mode).obstacle
+
+    modes = [mode for mode in port.api.modes_for(MAIN_MODES) if runs(FLOATS[0], mode)]
+    mode = next(iter(modes), port.api.usual_mode)
+    options = [option for option in port.offer.optional if runs(FLOATS[0], mode, option)]
+    layouts = list(Layout) if Capability.LAYOUTS in port.api.has else []
+    # Where a hyperparameter is optional, optimizers tend to have other code for its being zero.
+    specs = hyperparameters_of(port.settings)
+    zeros = [
+        x
+        for x in other_numbers(port.settings)
+        if x.value == 0
+        and x.field not in port.not_offered
+        and specs[x.field].optional
+        and not specs[x.field].is_initial
+    ]
+    if not modes or not (options or layouts or zeros):
+        return []
+    factors: dict[str, list[Any]] = {
+        "dtype": [dtype for dtype in (*FLOATS, "bfloat16") if runs(dtype, mode)],
+        "mode": modes,
+        "layout": [None, *layouts],
+        **{option.name: [None, option] for option in options},
+        **({"setting": [None, *zeros]} if zeros else {}),
+    }
+
+    def on(row: dict[str, Any]) -> list[Any]:
+        return [option for option in options if row.get(option.name)]
+
+    def allowed(row: dict[str, Any]) -> bool:
+        rivalries = [option.rivalry for option in on(row) if option.rivalry]
+        needs = [option.needs for option in (*on(row), *port.offer.standing)]
+        is_undone = row.get("setting") and row["setting"].field in needs
+        return len(set(rivalries)) == len(rivalries) and not is_undone
+
+    def counts(row: dict[str, Any], *pair: str) -> bool:
+        """Whether a row can show a pair's fault. 16-bit bounds are too loose for options."""
+        return "dtype" in pair or not row.get("dtype", "").endswith("16")
+
+    rows = [{**row, "options": on(row)} for row in pairwise(factors, allowed, counts)]
+    return [row for row in rows if row["options"] or row["layout"] or row.get("setting")]
+
+
+def _with_decay(port: Port) -> list[dict[str, Any]]:
+    return [
+        {"options": [option]} for option in port.offer.optional if option.name == "weight_decay"
+    ]
+
+
+@check("a step goes wrong", combinations=_each_option)
 def test_each_option(case: Case) -> None:
     """Each option that the constructor offers has its effect, and no other."""
     _assert_right_without_side_effects(case)
 
 
-@check("a step goes wrong", combinations=crossing.each_layout, layout=(), basis=Basis.LAW)
+@check(
+    "a step goes wrong",
+    combinations=lambda port: [row for x in Layout for row in in_each_mode(port, layout=x)],
+    layout=(),
+    basis=Basis.LAW,
+)
 def test_layouts(case: Case, layout: Layout | None) -> None:
     """Weights and gradients may be transposed, sliced or channels-last, alike or not."""
     _assert_right_without_side_effects(case, layout)
 
 
-@check("a step goes wrong", combinations=crossing.in_pairs, layout=(), basis=Basis.RULE)
+@check("a step goes wrong", combinations=_in_pairs, layout=(), basis=Basis.RULE)
 def test_combinations(case: Case, layout: Layout | None) -> None:
     """Every two of the options, dtypes, modes and layouts work together, with no side effect."""
     _assert_right_without_side_effects(case, layout)
 
 
 @check(
-    "a multiplier misses a part of the step",
+    "weight decay ignores `lr_multiplier`",
     needs=[Capability.MULTIPLIERS],
-    combinations=crossing.with_decay,
+    combinations=_with_decay,
+    depends_on=["multipliers"],
 )
 def test_multipliers_with_decay(case: Case) -> None:
     """A multiplier scales all that the rate does, so a variable at 0 does not decay either."""
-    case.builds_on("multipliers")
     multipliers = {"layer_0": 0.0, "layer_1": 0.5}
     case.assert_follows_reference(
         case.inputs.trial([(3, 2)] * 3, case.few_steps, lr_multiplier=multipliers)
@@ -68,31 +177,36 @@ def test_multipliers_with_decay(case: Case) -> None:
 
 @check(
     "the switch that decouples the decay goes wrong",
-    combinations=crossing.with_decay_switch,
+    combinations=lambda port: (
+        in_each_mode(port, **next(iter(_with_decay(port)), {})) if port.offer.decay_switch else []
+    ),
     keeps=["weight_decay"],
 )
 def test_decay_switch(case: Case) -> None:
     """A switch such as `decoupled_weight_decay` changes the convention, and is never L2 when on."""
-    trial, switch = case.inputs.trial(steps=case.enough(14)), case.port.offer.decay_switch
-    usual, is_on = vars(case.reference.rule_for(trial))["decay_style"], any(switch.values())
-    case.require(is_on or usual != "l2", f"{', '.join(switch)}=True adds the decay to the gradient")
+    trial, switch = case.inputs.trial(steps=case.steps_for_dtype(14)), case.port.offer.decay_switch
+    usual, is_on = vars(case.rule.rule_for(trial))["decay_style"], any(switch.values())
+    require(is_on or usual != "l2", f"{', '.join(switch)}=True adds the decay to the gradient")
     styles = ["scaled", "unscaled"] if is_on else ["l2", "unscaled", "scaled"]
     recording = case.start(trial, arguments=switch).finish()
-    case.assert_followed_in_one_way((recording, {"decay_style": s}) for s in styles if s != usual)
+    replace(case.rule, choices=[{"decay_style": x} for x in styles if x != usual]).assert_matches(
+        recording
+    )
 
 
 @check(
     "a group's own setting is not used",
     needs=[Capability.GROUPS],
-    combinations=crossing.each_in_groups,
+    # A joint norm may be that of one group, or of all.
+    combinations=lambda port: [
+        x for x in plain_and_each_option(port) if "global_clipnorm" not in map(str, x["options"])
+    ],
+    depends_on=["multipliers", "lr_multiplier", "rate_zero"],
 )
 def test_settings_by_group(case: Case) -> None:
     """Each hyperparameter and option may differ from one group to the next."""
-    case.builds_on("multipliers", "lr_multiplier")
-    case.foundations.append("rate_zero")
     names = case.start(case.inputs.trial(steps=1)).adapter.settable()
-    lacking = case.port.against.not_offered if case.port.against else ()
-    names = [name for name in names if name not in lacking]
+    names = [x for x in names if not (case.port.against and x in case.port.not_shared)]
     own = [{name: other_values(case.port.settings, name)[1]} for name in names]
     # Groups with the usual settings stand first, last and between the others.
     groups = [settings for each in own for settings in ({}, each)] + [{}]

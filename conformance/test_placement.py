@@ -2,24 +2,37 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from optconform.harness import (
     EVERY_MODE,
     FLOATS,
     TWO_SHAPES,
+    WEIGHT_LISTS,
     Basis,
     Capability,
     Case,
     Path,
     Role,
+    Setup,
+    assert_all,
     check,
-    laws,
+    needs,
+    require,
+    run_with,
 )
 
 
 def _assert_runs_on(case: Case, device: Capability) -> None:
-    training = case.assert_follows_reference(case.inputs.trial(TWO_SHAPES, 12), device=device)
-    misplaced = training.adapter.misplaced()
-    case.require(not misplaced, "; ".join(misplaced))
+    training = case.start(case.inputs.trial(TWO_SHAPES, 12), device=device)
+    recording, misplaced = training.finish(), training.adapter.misplaced()
+    assert_all(
+        [
+            lambda: case.assert_matches(recording),
+            lambda: require(not misplaced, "; ".join(misplaced)),
+        ],
+        needs_each=True,
+    )
 
 
 @check(
@@ -45,7 +58,7 @@ def test_stays_on_the_device(case: Case) -> None:
     """With `--device`, the weights and the slots are still there after some steps."""
     trial = case.inputs.trial(TWO_SHAPES, case.few_steps)
     misplaced = case.start(trial, device=Capability.DEVICE).advance(2).adapter.misplaced()
-    case.require(not misplaced, "; ".join(misplaced))
+    require(not misplaced, "; ".join(misplaced))
 
 
 @check(
@@ -54,12 +67,18 @@ def test_stays_on_the_device(case: Case) -> None:
     modes=[Role.DISTINCT],
     needs=[Capability.DEVICE],
     basis=Basis.LAW_WITHOUT_RULE,
-    weights=list(laws.WEIGHTS),
+    weights=list(WEIGHT_LISTS),
 )
 def test_steps_as_on_a_cpu(case: Case, weights: str) -> None:
     """With `--device`, each mode takes the steps that the same port takes on a CPU."""
-    trial = case.inputs.trial(laws.WEIGHTS[weights], laws.steps(case, 12))
-    case.assert_followed(case.start(trial).finish(), laws.on_the_cpu)
+    trial = case.inputs.trial(WEIGHT_LISTS[weights], case.steps(12))
+    on_the_cpu = case.port.try_record(
+        replace(trial, steps=trial.steps[:1]), Setup(case.port.api.usual_mode, place="cpu")
+    )
+    needs(on_the_cpu, "a step on a CPU")
+    case.assert_matches(
+        case.start(trial).finish(), baseline=run_with(mode=case.port.api.usual_mode, place="cpu")
+    )
 
 
 @check("the update goes wrong on a second device", modes=EVERY_MODE, needs=[Capability.SECOND_CPU])
@@ -80,4 +99,4 @@ def test_kernel_audit(case: Case) -> None:
     # A port may choose its ops by the variable's device.
     training = case.start(case.inputs.trial(steps=1), as_for_gpu=True).advance()
     missing = training.adapter.ops_without_gpu_kernel()
-    case.require(not missing, f"none is registered for {', '.join(missing)}")
+    require(not missing, f"none is registered for {', '.join(missing)}")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from optconform.harness import (
     DISTINCT_MODES,
+    ESSENTIAL,
     MAIN_MODES,
     STEP,
     Action,
@@ -14,26 +15,35 @@ from optconform.harness import (
     Layout,
     Path,
     Role,
+    Rule,
+    Setup,
+    assert_all,
+    assert_resumes,
+    assert_scenario,
+    by_own_run,
     check,
-    laws,
-    life,
-    settings,
+    each_other,
+    newborn,
+    plain_and_scheduled,
+    require,
 )
 
 
 def _first_steps(case: Case) -> int:
-    return max(7, laws.steps(case, 2))
+    return max(7, case.steps(2))
 
 
 @check(
     "a resumed run departs from the unbroken one",
     modes=MAIN_MODES,
-    settings=settings.plain_and_scheduled,
+    settings=plain_and_scheduled,
     basis=Basis.EXACT_LAW,
+    evidence_for=ESSENTIAL,
 )
 def test_checkpoint_resume(case: Case) -> None:
     """A new optimizer on new variables carries on from a checkpoint."""
-    life.assert_survives(case, *[STEP] * _first_steps(case), Event(Action.LOAD), *[STEP] * 4)
+    scenario = *[STEP] * _first_steps(case), Event(Action.LOAD), *[STEP] * 4
+    assert_scenario(case.plan, newborn(case, scenario), scenario)
 
 
 @check(
@@ -41,16 +51,20 @@ def test_checkpoint_resume(case: Case) -> None:
     paths=[Path.DENSE],
     dtypes=["float16", "bfloat16", "float64"],
     basis=Basis.EXACT_LAW,
+    depends_on=["checkpoint_resume"],
 )
 def test_resume_in_other_dtypes(case: Case) -> None:
     """A load keeps the state as it was, even where that is wider than the weights."""
-    case.builds_on("checkpoint_resume")
     first = _first_steps(case)
-    life.assert_resumes(case, case.inputs.trial(steps=case.enough(first + 4)), [first])
+    trial = case.inputs.trial(steps=case.steps_for_dtype(first + 4))
     # The squares of these gradients vanish in float16, where many a plain run goes wrong.
     usual = {**case.port.defaults, "learning_rate": 0.5} if case.port.rule_name else {}
     small = case.inputs.trial(steps=first + 5, exponents=(-12, -9), **usual)
-    life.assert_resumes_if_it_runs(case, small, [first + 1])
+    parts = [lambda: assert_resumes(case.plan, trial, [first])]
+    # So those are judged by the unbroken run alone, and only if there is one.
+    if case.port.try_record(small, Setup(case.mode)):
+        parts.append(lambda: assert_resumes(by_own_run(case.plan), small, [first + 1]))
+    assert_all(parts)
 
 
 @check(
@@ -60,30 +74,31 @@ def test_resume_in_other_dtypes(case: Case) -> None:
     needs=[Capability.LAYOUTS],
     loaded_as=[Layout.TRANSPOSED, Layout.CHANNELS_LAST, None],
     basis=Basis.LAW,
+    depends_on=["checkpoint_resume", "layouts"],
 )
 def test_resume_in_another_layout(case: Case, loaded_as: Layout | None) -> None:
     """State that was saved beside weights of one memory layout serves weights of another."""
-    case.builds_on("checkpoint_resume")
-    case.foundations.append("layouts")
     trial = case.inputs.trial([(4, 4), (2, 3, 2, 2)], 10)
     saved_as = None if loaded_as else Layout.TRANSPOSED
-    life.assert_resumes(case, trial, [7], saved_as, loaded_as)
+    assert_resumes(case.plan, trial, [7], (saved_as, loaded_as))
 
 
 @check(
     "its checkpoint needs an unsafe loader",
     paths=[Path.DENSE],
     needs=[Capability.SAFE_LOAD],
+    depends_on=["checkpoint_resume"],
     hazard="keep only tensors, numbers, text and plain containers in the state and the groups",
     basis=Basis.LAW,
 )
 def test_safe_load(case: Case) -> None:
     """A checkpoint loads with `weights_only=True`, which runs no code from the file."""
-    with laws.may_refuse():
-        training = case.start(case.inputs.trial(steps=_first_steps(case)))
-        training.finish()
-    refused = laws.unsafe_to_load(case, training)
-    case.require(not refused, str(refused))
+    steps, folder = _first_steps(case), case.new_folder()
+    training = case.start(case.inputs.trial(steps=steps)).advance(steps)
+    with training.evaluating():
+        training.do("save", folder)
+    refused = training.adapter.unsafe_to_load(folder)
+    require(not refused, str(refused))
 
 
 @check(
@@ -99,13 +114,14 @@ def test_loaded_state_is_a_copy(case: Case) -> None:
     taker = case.start(case.inputs.trial(steps=1))
     taker.adapter.load_from(giver.adapter)
     taker.advance()
-    case.assert_followed(giver.finish())
+    case.assert_matches(giver.finish())
 
 
 @check(
     "get_config loses a setting",
     needs=[Capability.CONFIG],
-    settings=settings.to_be_saved,
+    # A rule's probes differ from every default at once. Without one, they take turns.
+    settings=lambda x: plain_and_scheduled(x) if isinstance(x, Rule) else [None, *each_other(x)],
     basis=Basis.EXACT_LAW,
 )
 def test_config_round_trip(case: Case) -> None:
@@ -125,5 +141,5 @@ def test_legacy_set_weights(case: Case) -> None:
     """An unused optimizer of a legacy API takes the weights of another, and starts as usual."""
     trial = case.inputs.trial(steps=7)
     training = case.start(trial)
-    training.adapter.copy_weights_from(case.start(trial).adapter)
-    case.assert_followed(training.finish())
+    training.adapter.load_from(case.start(trial).adapter)
+    case.assert_matches(training.finish())

@@ -1,72 +1,289 @@
-"""Sharding changes no step. These run with `--ranks`, for a port with or without a rule."""
+"""Sharding changes no step. These run with `--ranks`, for an optimizer with or without a rule."""
 
 from __future__ import annotations
 
-from typing import Any
+import contextlib
+import itertools
+from dataclasses import replace
+from typing import Any, Iterator, Sequence
 
-from optconform.harness import Basis, Capability, Case, Engine, Path, check, shards
+import numpy as np
+
+from optconform.harness import (
+    QUANTIZED_STATE,
+    Basis,
+    ByOwnRun,
+    Capability,
+    Case,
+    Engine,
+    Failure,
+    Inconclusive,
+    Inputs,
+    Path,
+    Port,
+    Recording,
+    Role,
+    RunsDiffer,
+    Settings,
+    Setup,
+    Sharding,
+    Trial,
+    are_equal,
+    check,
+    failure_of,
+    is_quantized,
+    record_on_ranks,
+)
 
 LAW: dict[str, Any] = {"basis": Basis.LAW, "paths": [Path.DENSE]}
+ROWS, COLUMNS, REPLICAS = (0,), (-1,), (None,)
+
+
+def _placements(ranks: int) -> dict[str, Sequence[tuple[tuple[int, ...], Any]]]:
+    """Return some weights and how they are split, by the name of that placement."""
+    even, odd, long = 4 * ranks, 4 * ranks + 1, -(-128 // ranks) * ranks
+    matrix, vector, kernel = (even, 6 * ranks), (even,), (even, 2 * ranks, 3, 3)
+    found: dict[str, Sequence[tuple[tuple[int, ...], Any]]] = {
+        "rows": [(matrix, ROWS), (vector, COLUMNS), (kernel, ROWS)],
+        "columns": [(matrix, COLUMNS), (kernel, (1,))],
+        "uneven": [((odd, 7), ROWS), ((odd,), COLUMNS), ((7, odd), COLUMNS)],
+        "empty": [((1, 7), ROWS), (matrix, ROWS), ((1,), COLUMNS)],
+        "mixed": [(matrix, ROWS), (vector, REPLICAS), (matrix, COLUMNS), (matrix, REPLICAS)],
+        "partly": [(matrix, ROWS), (vector, None), (matrix, None)],
+        # Factored state starts at 128 a side.
+        "large": [((long + ranks, long), ROWS), ((long, long + ranks), COLUMNS)],
+    }
+    if ranks >= 4 and ranks % 2 == 0:
+        found["grid"] = [(matrix, (0, -1)), (matrix, (None, 0)), (vector, (-1, -1))]
+    return found
+
+
+def _tilted(trial: Trial) -> Trial:
+    """Give rows and columns scales of their own, or a shard would look like its whole weight."""
+
+    def tilt(values: np.ndarray, step: int, steepness: int) -> np.ndarray:
+        # Powers of two need no rounding. The slope changes, since most optimizers ignore a scale.
+        places = [np.arange(side) * 4 // side for side in values.shape[:2]]
+        first, *others = np.meshgrid(*places, indexing="ij", sparse=True)
+        powers = ((first + step // 2) % 4 - sum(others)) // steepness
+        scales = 2.0 ** np.reshape(powers, np.shape(powers) + (1,) * (values.ndim - 2))
+        return np.asarray(values * scales / 2)
+
+    started = trial.starting_at([tilt(weight.start, 4, 2) for weight in trial.weights])
+    return started.with_gradients(lambda step, _, gradient: tilt(gradient, step, 1))
+
+
+def _each_placement(port: Port) -> Iterator[dict[str, Any]]:
+    """Yield all in the usual mode, and a few in the other modes and under each option."""
+    if port.hardware.ranks:
+        others = [x for x in port.api.modes_for([Role.DISTINCT]) if x is not port.api.usual_mode]
+        yield from ({"placement": name} for name in _placements(port.hardware.ranks))
+        yield from (
+            {"placement": name, "mode": mode} for mode in others for name in ("mixed", "uneven")
+        )
+        yield from ({"placement": "rows", "options": (option,)} for option in port.offer.optional)
+
+
+def _placed(case: Case, weights: Sequence[Any] | str, **how: Any) -> tuple[Trial, Sharding]:
+    """Draw a trial on these shapes with their splits, or on a named placement."""
+    own, ranks = case.port.settings, case.port.hardware.ranks or 1
+    shapes, splits = zip(*(_placements(ranks)[weights] if isinstance(weights, str) else weights))
+    # No bound is needed, so these are the inputs of an optimizer without a rule.
+    limits = {
+        name: getattr(own, name) for name in ("rank", "refused_ranks", "largest", "longest_side")
+    }
+    trial = Inputs(type("Shapes", (Settings,), limits)(), case.dtype, seed=case.seed).trial(
+        shapes, case.steps(6)
+    )
+    mesh = (2, ranks // 2) if any(split and len(split) == 2 for split in splits) else (ranks,)
+    return _tilted(replace(trial, settings=own)), replace(Sharding(mesh, splits), **how)
+
+
+def _whole_on_each_rank(case: Case, **how: Any) -> tuple[Trial, Sharding]:
+    """Draw enough ordinary weights for each rank to own some."""
+    shapes = [(8, 6), (7,), (6, 8), (5, 5)] * -(-(case.port.hardware.ranks or 1) // 2)
+    return _placed(case, [(shape, None) for shape in shapes], **how)
+
+
+def _record(case: Case, trial: Trial, sharding: Sharding, *resuming: Any) -> Recording:
+    """Run a trial on the ranks, and assert that all of them end up with the same weights."""
+    first, *others = record_on_ranks(case.port, trial, case.mode, sharding, *resuming)
+    for view, step, i in itertools.product(
+        others, range(len(trial.steps)), range(len(trial.weights))
+    ):
+        if not are_equal(view.after[step][i], first.after[step][i]):
+            drift = RunsDiffer(view, first, i, step)
+            drift.twin_name, drift.cause = "on rank 0", None
+            raise drift.labelled("replicas of a weight drift apart")
+    return first
+
+
+def _assert_like_unsharded(case: Case, recording: Recording, sharding: Sharding) -> None:
+    trial = recording.trial
+    exact = [
+        i
+        for i, x in enumerate(trial.weights)
+        if not is_quantized(case.port.having(()), case.mode, x.shape)
+    ]
+    try:
+        if exact:
+            ByOwnRun(case.port, case.mode, reorders=True, variables=exact).assert_matches(recording)
+    except RunsDiffer as difference:
+        difference.twin_name = "without shards"
+        if any(sharding.splits) and _steps_as_if_alone(case, difference, sharding):
+            difference.cause = (
+                "each rank takes the norms, or other statistics, of its own shard for the weight's"
+            )
+        raise
+    if len(exact) < len(trial.weights):
+        raise Inconclusive("its blocks move with the shards", QUANTIZED_STATE)
+
+
+def _steps_as_if_alone(case: Case, difference: RunsDiffer, sharding: Sharding) -> bool:
+    """Whether the first rank's steps are those of an optimizer that has only its pieces."""
+    trial, i = difference.recording.trial, difference.variable
+    pieces = [next(sharding.pieces(k, weight.shape)) for k, weight in enumerate(trial.weights)]
+    weights = [
+        replace(w, start=w.start[x], zeroed=w.zeroed[x]) for w, x in zip(trial.weights, pieces)
+    ]
+    alone = case.port.try_record(
+        replace(trial.with_gradients(lambda _, k, g: g[pieces[k]]), weights=weights),
+        Setup(case.mode),
+    )
+    ours, whole = (
+        x.moves(i)[(slice(None), *pieces[i])] for x in (difference.recording, difference.twin)
+    )
+    return bool(
+        alone and np.linalg.norm(ours - alone.moves(i)) < 0.1 * np.linalg.norm(ours - whole)
+    )
+
+
+def _assert_changes_no_step(case: Case, trial: Trial, sharding: Sharding) -> None:
+    # What it raises without shards is no refusal of the shards.
+    case.start(trial).advance(case.steps(1))
+    _assert_like_unsharded(case, _record(case, trial, sharding), sharding)
 
 
 @check(
     "sharding changes the steps",
     needs=[Capability.SHARDS],
-    combinations=shards.each_placement,
+    combinations=_each_placement,
     placement=(),
     **LAW,
 )
 def test_sharded_steps(case: Case, placement: str) -> None:
     """Even, uneven and empty shards on each axis, and mixed ones, take the unsharded steps."""
-    shards.assert_changes_no_step(case, *shards.laid_out(case, placement))
+    _assert_changes_no_step(case, *_placed(case, placement))
 
 
-@check("sharding changes the steps", needs=[Capability.SHARDS, Capability.SHARDED_MODEL], **LAW)
+@check(
+    "sharding changes the steps",
+    needs=[Capability.SHARDS, Capability.SHARDED_MODEL],
+    depends_on=["sharded_steps"],
+    **LAW,
+)
 def test_sharded_model(case: Case) -> None:
     """So do the weights of a model that the framework shards, with a real backward pass."""
-    shards.assert_changes_no_step(case, *shards.in_a_model(case))
+    _assert_changes_no_step(case, *_placed(case, "rows", splits=[ROWS] * 3, engine=Engine.MODEL))
+
+
+def _other_counts(port: Port) -> list[str]:
+    """Return one, and another number of ranks that needs no more cards, if there is one."""
+    ranks = port.hardware.ranks
+    return [f"on_{count}" for count in (3 if ranks == 2 else ranks - 1, 1)] if ranks else []
 
 
 @check(
     "a checkpoint does not resume on another number of ranks",
     needs=[Capability.SHARDS],
-    resumed=shards.other_counts,
+    resumed=_other_counts,
+    depends_on=["sharded_steps", "checkpoint_resume"],
     **LAW,
 )
 def test_sharded_resume(case: Case, resumed: str) -> None:
     """A checkpoint of the shards resumes on another number of ranks, and on one."""
-    shards.assert_resumes(case, int(resumed.partition("_")[2]))
+    count = int(resumed.partition("_")[2])
+    # These shards are even on both numbers of ranks.
+    trial, sharding = _placed(
+        case, _placements((case.port.hardware.ranks or 1) * count)["rows"][:2]
+    )
+    case.port.api.team_class.require_devices(case.port.hardware.device, count)
+    _assert_changes_no_step(case, trial, sharding)
+
+    def resume(before: Sharding, after: Sharding) -> None:
+        folder = case.new_folder()
+        first = _record(case, replace(trial, steps=trial.steps[: case.steps(3)]), before, folder)
+        _assert_like_unsharded(
+            case, _record(case, trial, after, folder, replace(first, trial=trial)), after
+        )
+
+    try:
+        resume(sharding, replace(sharding, mesh=(count,)))
+    except Failure as failure:
+        whole = Sharding((1,), [None] * len(trial.weights))
+        plain = failure_of(lambda: resume(whole, whole))
+        if plain:
+            remedy = (
+                "keep all state under each weight, and make all of it in a step at a learning "
+                "rate of 0"
+            )
+            raise plain.labelled(
+                "a distributed checkpoint does not resume it, even without shards", remedy
+            ) from None
+        raise failure.labelled(case.plan.check.headline) from None
 
 
-@check("sharding changes the steps", needs=[Capability.REPLICAS], **LAW)
+@check(
+    "sharding changes the steps", needs=[Capability.REPLICAS], depends_on=["sharded_steps"], **LAW
+)
 def test_replicated_weights(case: Case) -> None:
     """Weights that the mesh replicates take the unsharded steps, and their copies stay equal."""
-    shards.assert_changes_no_step(case, *shards.replicated(case))
+    _assert_changes_no_step(case, *_placed(case, "rows", splits=[REPLICAS] * 3))
 
 
-@check("sharding changes the steps", needs=[Capability.PROCESSES], **LAW)
+@check(
+    "sharding changes the steps", needs=[Capability.PROCESSES], depends_on=["sharded_steps"], **LAW
+)
 def test_whole_on_each_rank(case: Case) -> None:
     """Ranks that each hold all the weights take the steps of a single one, and stay equal."""
-    shards.assert_changes_no_step(case, *shards.whole_on_each_rank(case))
+    _assert_changes_no_step(case, *_whole_on_each_rank(case))
+
+
+@contextlib.contextmanager
+def _differing_is_a_hazard(case: Case, remedy: str) -> Iterator[None]:
+    """A rank that raises, crashes or hangs is still a fault."""
+    try:
+        yield
+    except RunsDiffer as difference:
+        raise difference.labelled(case.plan.check.headline, remedy) from None
 
 
 @check(
     "replicas drift apart if their generators are seeded apart",
     needs=[Capability.PROCESSES],
     dtypes=["float32", "bfloat16"],
+    depends_on=["whole_on_each_rank"],
     **LAW,
 )
 def test_replicas_seeded_apart(case: Case) -> None:
     """Replicas stay equal, though each rank has its own seed. If not, that is a hazard."""
-    with shards.as_hazard(case, "draw from a generator of its own, seeded alike on each rank"):
-        shards.assert_stay_equal(case, *shards.whole_on_each_rank(case, is_seeded_apart=True))
+    trial, sharding = _whole_on_each_rank(case, is_seeded_apart=True)
+    case.start(trial).advance(case.steps(1))
+    with _differing_is_a_hazard(
+        case, "draw from a generator of its own, seeded alike on each rank"
+    ):
+        _record(case, trial, sharding)
 
 
-@check("its steps change if each rank owns some weights", needs=[Capability.PROCESSES], **LAW)
+@check(
+    "its steps change if each rank owns some weights",
+    needs=[Capability.PROCESSES],
+    depends_on=["whole_on_each_rank"],
+    **LAW,
+)
 def test_partitioned_state(case: Case) -> None:
     """Under `ZeroRedundancyOptimizer`, it takes the same steps. If not, that is a hazard."""
-    remedy = "it couples its weights, so sum over the ranks, or keep it out of such a wrapper"
-    with shards.as_hazard(case, remedy):
-        shards.assert_changes_no_step(
-            case, *shards.whole_on_each_rank(case, engine=Engine.PARTITION)
-        )
+    with _differing_is_a_hazard(
+        case, "it couples its weights, so sum over the ranks, or keep it out of such a wrapper"
+    ):
+        _assert_changes_no_step(case, *_whole_on_each_rank(case, engine=Engine.PARTITION))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from optconform.harness import (
-    BASIC_HEADLINES,
     DISTINCT_MODES,
     EVERY_MODE,
     FLOATS,
@@ -19,11 +18,12 @@ from optconform.harness import (
 
 
 @check(
-    BASIC_HEADLINES[Path.SPARSE],
+    "the sparse update is not the rule's",
     paths=[Path.SPARSE],
     dtypes=FLOATS,
     modes=EVERY_MODE,
     is_basic=True,
+    in_full=True,
 )
 def test_sparse_updates(case: Case) -> None:
     """Unsorted rows that change each step, from none to all, follow one sparse semantics."""
@@ -31,11 +31,12 @@ def test_sparse_updates(case: Case) -> None:
 
 
 @check(
-    BASIC_HEADLINES[Path.REPEATS],
+    "repeated indices are not summed",
     paths=[Path.REPEATS],
     dtypes=FLOATS,
     modes=EVERY_MODE,
     is_basic=True,
+    in_full=True,
     basis=Basis.LAW,
 )
 def test_repeated_indices(case: Case) -> None:
@@ -54,7 +55,12 @@ def test_index_types(case: Case, index: Capability) -> None:
     case.assert_follows_reference(case.inputs.trial(steps=8), index=index.value)
 
 
-@check("many repeated indices are not summed", paths=[Path.REPEATS], modes=DISTINCT_MODES)
+@check(
+    "many repeated indices are not summed",
+    paths=[Path.REPEATS],
+    modes=DISTINCT_MODES,
+    depends_on=["sizes_and_ranks"],
+)
 def test_many_repeated_indices(case: Case) -> None:
     """Repeated rows are still summed among thousands of indices, or when one is named often."""
     trial = case.inputs.trial([(1500, 2), (3, 2)], 7)

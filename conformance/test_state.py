@@ -9,28 +9,46 @@ from optconform.harness import (
     Basis,
     Capability,
     Case,
+    Mismatch,
     Path,
     Role,
+    RunsDiffer,
+    all_changed,
     check,
-    settings,
+    failure_of,
+    plain_and_scheduled,
+    require,
 )
 
 
 @check("slots are shared or not listed", paths=[Path.DENSE], modes=EVERY_MODE)
 def test_slots(case: Case) -> None:
     """Variables of one shape have slots of their own, and each slot that has a name is listed."""
-    adapter = case.assert_follows_reference(case.inputs.trial([(3, 2), (3, 2), (5,)], 3)).adapter
-    slots = [slot for own in adapter.slots(case.port.implementation.slots) for slot in own]
+    training = case.start(case.inputs.trial([(3, 2), (3, 2), (5,)], 3))
+    try:
+        case.assert_matches(training.finish())
+    except (Mismatch, RunsDiffer) as failure:
+        unlike = failure_of(
+            lambda: case.assert_follows_reference(case.inputs.trial([(3, 2), (5,)], 3))
+        )
+        failure.labelled(
+            "plain steps on these inputs go wrong"
+            if unlike
+            else "weights of one shape affect each other",
+            failure.remedy,
+        )
+        raise
+    slots = [x for own in training.adapter.slots(case.port.implementation.slots) for x in own]
     for slot in slots:
-        case.require(slot.listed, f"slot {slot.name} is not among the optimizer's variables")
-    case.require(len({slot.identity for slot in slots}) == len(slots), "a slot is shared")
+        require(slot.listed, f"slot {slot.name} is not among the optimizer's variables")
+    require(len({slot.identity for slot in slots}) == len(slots), "a slot is shared")
 
 
 @check(
     "two update ops do not share their state",
     modes=EVERY_MODE,
     needs=[Capability.UPDATE_OPS],
-    settings=settings.plain_and_scheduled,
+    settings=plain_and_scheduled,
     basis=Basis.LAW,
 )
 def test_sharing(case: Case) -> None:
@@ -38,20 +56,19 @@ def test_sharing(case: Case) -> None:
     training = case.start(case.inputs.trial(steps=10))
     for step in range(10):
         training.advance(update_op=step % 2)
-    case.assert_followed(training.recording)
+    case.assert_matches(training.recording)
 
 
 @check("two optimizers interfere", modes=MAIN_MODES, basis=Basis.EXACT_LAW)
 def test_two_optimizers(case: Case) -> None:
     """Two instances with different settings, on variables of equal names, run in turn."""
-    others = settings.all_changed(case.port.settings, case.port.not_offered)
+    others = all_changed(case.port.settings, case.port.not_offered)
     first = case.start(case.inputs.trial(steps=8))
     second = case.start(case.inputs.trial(steps=8, **others))
     for _ in range(8):
         first.advance()
         second.advance()
-    case.assert_followed(first.recording)
-    case.assert_followed(second.recording)
+    case.assert_matches(first.recording, second.recording)
 
 
 @check(
@@ -63,14 +80,14 @@ def test_two_optimizers(case: Case) -> None:
 def test_new_optimizer_on_used_variables(case: Case) -> None:
     """A second instance on the same variables starts from zero."""
     training = case.start(case.inputs.trial(steps=7, zeroed_share=1)).advance(3)
-    case.assert_followed(training.renew().finish())
+    case.assert_matches(training.renew().finish())
 
 
 @check(
     "state leaks from one graph to another",
     modes=[Role.DEFERRED],
     needs=[Capability.TWO_SESSIONS],
-    settings=settings.plain_and_scheduled,
+    settings=plain_and_scheduled,
     basis=Basis.LAW,
 )
 def test_two_sessions(case: Case) -> None:
@@ -82,9 +99,9 @@ def test_two_sessions(case: Case) -> None:
         second.advance()
         first.advance(update_op=step % 2)
     for training in (first, second):
-        case.assert_followed(training.recording)
+        case.assert_matches(training.recording)
         foreign = training.adapter.foreign_state()
-        case.require(not foreign, f"it lists {', '.join(foreign)} from the other graph")
+        require(not foreign, f"it lists {', '.join(foreign)} from the other graph")
 
 
 @check("minimize goes wrong", modes=EVERY_MODE, needs=[Capability.MINIMIZE], basis=Basis.LAW)

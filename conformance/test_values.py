@@ -2,28 +2,56 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from optconform.harness import (
+    ARGUMENTS,
     DISTINCT_MODES,
     FLOATS,
-    FREE_RUNNING,
+    FORMATS,
     KEEP_IN_FLOAT32,
     TWO_SHAPES,
     Basis,
     Capability,
     Case,
+    Ending,
     Mismatch,
+    NotOffered,
     Path,
+    Port,
+    PortError,
+    Trial,
+    as_rough_as,
+    assert_all,
     check,
-    crossing,
+    contradicts,
+    expected_steps,
+    in_each_mode,
+    is_16_bit,
     is_elementwise,
+    needs,
+    plain_and_each_option,
+    require,
+    shape_for,
 )
 
 
-@check(FREE_RUNNING, dtypes=FLOATS, modes=DISTINCT_MODES, basis=Basis.RULE)
+def _as_its_user_runs_it(port: Port) -> list[dict[str, Any]]:
+    rows = [*in_each_mode(port), {"path": Path.SPARSE}] if port.builder.constructor else []
+    return [{**row, "options": port.offer.own_options} for row in rows]
+
+
+@check(
+    "the update is wrong when the weights are not reset between steps",
+    dtypes=FLOATS,
+    modes=DISTINCT_MODES,
+    basis=Basis.RULE,
+)
 def test_free_running_weights(case: Case) -> None:
     """Each step is the rule's when no weight is ever set from outside."""
     case.assert_follows_reference(case.inputs.trial(zeroed_share=0))
@@ -44,17 +72,24 @@ def test_default_settings(case: Case) -> None:
 
 @check(
     "the update is wrong at its own settings",
-    combinations=crossing.as_its_user_runs_it,
+    combinations=_as_its_user_runs_it,
+    depends_on=["default_settings"],
+    evidence_for=ARGUMENTS,
     basis=Basis.RULE,
 )
 def test_own_settings(case: Case) -> None:
     """A class follows the rule at its own defaults, with its clipping and the given arguments."""
     own = {**case.port.defaults, **case.port.offer.own_values(case.port.settings)}
-    for exponents in [(-6, 8), (-16, -6)]:
-        case.assert_follows_if_sharp(case.inputs.trial(TWO_SHAPES, 40, exponents=exponents, **own))
+    trials = (case.inputs.trial(TWO_SHAPES, 40, exponents=x, **own) for x in [(-6, 8), (-16, -6)])
+    case.assert_matches(*(case.start(trial).finish() for trial in trials))
 
 
-@check("very large or very small gradients go wrong", dtypes=FLOATS, modes=DISTINCT_MODES)
+@check(
+    "very large or very small gradients go wrong",
+    dtypes=FLOATS,
+    modes=DISTINCT_MODES,
+    depends_on=["default_settings"],
+)
 def test_extreme_gradients(case: Case) -> None:
     """Nothing is clipped or dropped, from near underflow to where a square would overflow."""
     exponents = case.inputs.extreme_exponents
@@ -66,11 +101,36 @@ def test_extreme_gradients(case: Case) -> None:
     dtypes=["float16", "float32"],
     modes=DISTINCT_MODES,
     basis=Basis.RULE,
+    depends_on=["extreme_gradients"],
 )
 def test_overflowing_gradients(case: Case) -> None:
     """Where a square overflows, a step may be lost, but it never goes the wrong way."""
-    case.builds_on("extreme_gradients")
-    case.assert_goes_downhill(case.inputs.overflowing(case.few_steps))
+    inputs, format, shape = case.inputs, FORMATS[case.dtype], shape_for(case.port.settings, (4, 2))
+    # The squares barely overflow in one variable, and by far in the others.
+    exponents = np.linspace((format.max_exponent + 1) / 2 + 0.25, format.max_exponent - 1, 4)
+    weights = [inputs.weight(f"layer_{i}/kernel", shape, 1) for i in range(4)]
+    gradients = [
+        inputs.whole(format.round(2**x * inputs.signed(1, 1.25, shape))) for x in exponents
+    ]
+    trial = Trial(inputs.settings, weights, [gradients] * case.few_steps)
+    rule, ways = case.rule.rule_for(trial), dict.fromkeys(range(4), np.zeros(()))
+    try:
+        recording = case.start(trial).finish()
+    except PortError as raised:
+        # Raising where a number overflows is as safe as losing the step.
+        raise NotOffered(f"gradients whose squares overflow ({raised})") from raised
+    for step in expected_steps(recording, rule):
+        # The whole way since the start counts, because some rules take back a part of a step.
+        way = ways[step.variables[0]] = (
+            ways[step.variables[0]] + np.array([step.after, step.expected]) - step.before
+        )
+        along = np.sign(way[0]) * np.sign(way[1])
+        moved, expected = way[:, np.argmax(along < 0)]
+        is_uphill = np.any(along < 0) if is_elementwise(rule) else np.sum(along) < 0
+        require(
+            not is_uphill,
+            f"by step {step.step + 1} a weight has moved {moved:.3g}, and not {expected:.3g}",
+        )
 
 
 @check("large weights go wrong", dtypes=FLOATS, paths=[Path.DENSE])
@@ -93,10 +153,16 @@ def test_zero_gradients(case: Case) -> None:
 @check("an average of exactly zero goes wrong", modes=DISTINCT_MODES, basis=Basis.RULE)
 def test_cancelling_gradients(case: Case) -> None:
     """When gradients cancel in a moving average, its sign is 0."""
-    recording = case.start(case.inputs.cancelling()).finish()
-    # Whether the zero is exact depends on the form in which a port keeps the average.
-    case.assert_followed_in_one_way(
-        (recording, variants) for variants in case.reference.open_variants
+    rows = shape_for(case.port.settings, (2, 8))[0]
+    first = np.repeat(np.resize([1.0, -0.5], (rows, 1)), 8, axis=1)
+    # In column k, the second gradient brings the average back to zero for a beta of k/8.
+    steps = [
+        [case.inputs.whole(x)] for x in (first, -first * np.arange(1, 9) / 8, 0 * first, first)
+    ]
+    trial = Trial(case.inputs.settings, [case.inputs.weight("kernel", first.shape, 1)], steps)
+    # Whether the zero is exact depends on the form in which an optimizer keeps the average.
+    replace(case.rule, choices=case.rule.choices_of("changes")).assert_matches(
+        case.start(trial).finish()
     )
 
 
@@ -122,20 +188,35 @@ def _assert_follows_on_complex_weights(case: Case) -> None:
     "complex weights go wrong",
     paths=[Path.DENSE],
     needs=[Capability.COMPLEX],
-    combinations=crossing.plain_and_each_option,
+    combinations=plain_and_each_option,
     basis=Basis.RULE,
 )
 def test_complex_weights(case: Case) -> None:
     """A complex weight steps as its two parts would. A port without that support should raise."""
-    case.needs_rule_to_take((6,))
+    needs(
+        shape_for(case.port.settings, (6,)) == (6,), "a complex vector, under a rule for matrices"
+    )
     try:
         _assert_follows_on_complex_weights(case)
     except Mismatch as mismatch:
         case.assert_follows_reference(mismatch.recording.trial)
-        if case.passes_elsewhere(_assert_follows_on_complex_weights):
-            raise
-        remedy = "refuse complex weights, or step on their real view"
-        case.note_hazard(mismatch, "complex weights silently take wrong steps", remedy)
+        # It means to support them if it gets them right in another mode, or with another option.
+        others = [
+            replace(case.plan, mode=x["mode"], port=case.port.having(x["options"]))
+            for x in plain_and_each_option(case.port)
+        ]
+        for plan in (
+            x for x in others if (x.mode is case.mode) != (x.port is case.port) and not x.obstacle
+        ):
+            with Case(plan) as other, contextlib.suppress(Ending):
+                _assert_follows_on_complex_weights(other)
+                break
+        else:
+            mismatch.labelled(
+                "complex weights silently take wrong steps",
+                "refuse complex weights, or step on their real view",
+            )
+        raise
 
 
 @check(
@@ -148,12 +229,21 @@ def test_complex_weights(case: Case) -> None:
 )
 def test_default_dtype(case: Case) -> None:
     """The process's default dtype changes no step. Losing accuracy to a 16-bit one is a hazard."""
-    for default in ("float64", "float32"):
-        case.assert_follows_reference(case.inputs.trial(steps=8), default_dtype=default)
-    for default in ("float16", "bfloat16"):
+
+    def assert_right_under(default: str) -> None:
         try:
-            case.assert_follows_reference(case.inputs.trial(steps=8), default_dtype=default)
+            case.assert_follows_reference(
+                replace(case.inputs.trial(steps=8), default_dtype=default)
+            )
         except Mismatch as mismatch:
-            case.reference.require_roughly(mismatch.recording, default)
-            remedy = "give every tensor that the optimizer creates a dtype of its own"
-            case.note_hazard(mismatch, "a 16-bit default dtype costs accuracy", remedy)
+            if is_16_bit(default) and not contradicts(
+                mismatch.recording, mismatch.rule, as_rough_as(default)
+            ):
+                remedy = "give every tensor that the optimizer creates a dtype of its own"
+                mismatch.labelled("a 16-bit default dtype costs accuracy", remedy)
+            raise
+
+    assert_all(
+        functools.partial(assert_right_under, x)
+        for x in ("float64", "float32", "float16", "bfloat16")
+    )

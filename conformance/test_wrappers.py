@@ -1,6 +1,8 @@
-"""The port inside its framework's own wrappers, and its compiler."""
+"""The optimizer inside its framework's own wrappers, and its compiler."""
 
 from __future__ import annotations
+
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,14 +13,14 @@ from optconform.harness import (
     Basis,
     Capability,
     Case,
-    Habit,
+    Failure,
     InverseTimeDecay,
-    Mismatch,
     Path,
-    Recording,
+    Requirement,
     Role,
     check,
-    laws,
+    needs,
+    run_with,
 )
 
 
@@ -40,10 +42,10 @@ def test_mirrored_strategy(case: Case) -> None:
     paths=[Path.DENSE],
     modes=[Role.TRACED],
     needs=[Capability.MIRRORED, Capability.RATE_AS_SCHEDULE],
+    depends_on=["mirrored_strategy"],
 )
 def test_mirrored_schedule(case: Case) -> None:
     """Two replicas follow a rate that is given as a schedule."""
-    case.builds_on("mirrored_strategy")
     trial = case.inputs.trial(steps=case.few_steps, learning_rate=InverseTimeDecay(0.5, 0.25))
     case.assert_follows_reference(
         trial, through={Capability.MIRRORED}, rate=Capability.RATE_AS_SCHEDULE
@@ -57,18 +59,15 @@ def test_loss_scaling(case: Case) -> None:
     overflow = case.inputs.whole(np.full(trial.weights[0].shape, np.inf))
     # On every other step the user unscales first, where the API allows that.
     overflows = (3, 6)
-    played = case.start(
+    recording = case.start(
         trial.with_gradients(lambda t, _, g: overflow if t in overflows else g),
         through={Capability.LOSS_SCALE},
     ).finish()
     skipped = trial.with_gradients(lambda t, _, g: None if t in overflows else g)
-    recording = Recording(skipped, played.before, played.after)
-    try:
-        case.assert_within_bound(recording, step_count="per_variable")
-    except Mismatch:
-        if not case.port.api.counts_skipped_steps:
-            raise
-        case.assert_within_bound(recording, step_count="global")
+    counts = ["per_variable", "global"] if case.port.api.counts_skipped_steps else ["per_variable"]
+    replace(case.rule, choices=[{"step_count": x} for x in counts]).assert_matches(
+        replace(recording, trial=skipped)
+    )
 
 
 @check(
@@ -93,14 +92,15 @@ def test_xla(case: Case) -> None:
 )
 def test_closure(case: Case) -> None:
     """A step calls its closure first, with autograd on. Not returning the loss is a hazard."""
-    laws.needs(not case.port.habit, "a plain step on dense gradients")
+    needs(not case.port.profile.requirement, "a plain step on dense gradients")
     training = case.start(case.inputs.trial(TWO_SHAPES, 8), through={Capability.CLOSURE})
     # Its twin has a closure too, for it may use the loss, and has the gradients beforehand.
-    case.assert_followed(training.finish(), laws.twin(case, habit=Habit.LOSS))
-    returned = training.adapter.wrong_loss()
-    if returned:
+    case.assert_matches(training.finish(), baseline=run_with(requirement=Requirement.LOSS))
+    if training.adapter.wrong_loss:
         remedy = "return what the closure returned, for training loops log it"
-        case.note_hazard(f"it returned {returned}", "a step does not return the loss", remedy)
+        raise Failure(f"it returned {training.adapter.wrong_loss}").labelled(
+            "a step does not return the loss", remedy
+        )
 
 
 @check(
@@ -112,5 +112,5 @@ def test_closure(case: Case) -> None:
 )
 def test_compiled_step(case: Case) -> None:
     """A step that the framework has compiled follows the rule. Not compiling is a hazard."""
-    trial = case.inputs.trial(steps=laws.steps(case, 7))
+    trial = case.inputs.trial(steps=case.steps(7))
     case.assert_follows_reference(trial, through={Capability.COMPILE})

@@ -31,9 +31,11 @@ class Settings:
     rank: ClassVar[int | None] = None
     # Ports may hand a matrix that is thinner than this, or far longer than wide, to another rule.
     shortest_side: ClassVar[int] = 0
-    # A weight with so many axes is refused, and none may have more elements than `largest`.
+    # A weight with so many axes is refused. The other two limit its elements, and each of its
+    # sides.
     refused_ranks: ClassVar[tuple[int, ...]] = ()
     largest: ClassVar[float] = math.inf
+    longest_side: ClassVar[float] = math.inf
     # With its usual probes, so many first steps do not yet show all of its slots.
     quiet_steps: ClassVar[int] = 0
 

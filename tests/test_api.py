@@ -49,7 +49,7 @@ def test_a_factory_a_target_an_implementation_and_a_list_are_taken(optimizer):
 def test_a_plain_port_need_not_save_or_take_every_dtype():
     report = optconform.check(arrays.SinglePrecisionAdam, select="dtypes")
     assert report.conforms
-    assert "not offered: TypeError: the kernel takes only floats" in report.skipped
+    assert "not offered: float16 (TypeError: the kernel takes only floats)" in report.skipped
     (reason,) = optconform.check(arrays.descent, select="checkpoint_resume").skipped
     assert "the methods save and load" in reason
 

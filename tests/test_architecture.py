@@ -44,7 +44,7 @@ def test_the_checks_import_from_the_harness_alone():
         for path in (ROOT / "conformance").glob("test_*.py")
         for node in nodes(path, ast.ImportFrom)
     }
-    ours = {module for module in imported if module.startswith((".", "optconform"))}
+    ours = {module for module in imported if module.startswith(("..", "optconform"))}
     assert ours == {"optconform.harness"}
 
 
@@ -70,7 +70,7 @@ def test_the_suite_uses_no_private_name_of_another_package():
 
 
 @pytest.mark.parametrize(
-    "folder", ["analysis", "report", "ports", "harness", "plugin", "conformance"]
+    "folder", ["numerics", "report", "port", "runner", "explain", "plugin", "conformance"]
 )
 def test_only_the_adapters_choose_a_mode_by_its_name(folder):
     # "fused" is also this project's own port, and "function" an attribute of pytest's items.

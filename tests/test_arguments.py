@@ -9,9 +9,10 @@ import torch
 
 import optconform
 from optconform import reference
-from optconform.analysis.errors import TargetError
-from optconform.ports.selection import Selection
-from optconform.ports.targets import load_ports
+from optconform.errors import TargetError
+from optconform.port.loading import load_ports
+from optconform.port.port import summary_of
+from optconform.port.selection import Selection
 from tests.ports import arrays
 from tests.ports.torch_frame import Torch
 from tests.verdicts import judged, outcomes
@@ -106,7 +107,7 @@ class Masked(Torch):
 )
 def test_a_setting_that_the_rule_lacks_is_named_and_not_blamed(target, arguments, named):
     port = load(target, *arguments)
-    assert (port.rule_name, port.summary.lacks_formula) == (None, True)
+    assert (port.rule_name, summary_of(port).lacks_formula) == (None, True)
     assert re.match(f"{named} changes its steps", port.formula.reason)
 
 
@@ -116,9 +117,10 @@ def test_a_setting_under_which_no_step_runs_is_not_blamed():
 
 
 def test_such_a_setting_may_show_only_in_some_cases():
-    report = judged(load(Masked, "skip_rank=3"), "dense_updates", "sizes_and_ranks")
-    assert (report.verdict.value, report.findings) == ("not judged", [])
-    assert any(reason.startswith("not modelled: skip_rank=3") for reason in report.skipped)
+    for rank in (0, 3, 5):
+        report = judged(load(Masked, f"skip_rank={rank}"), "equal_seeds", "sizes_and_ranks")
+        assert (report.verdict.value, report.findings) == ("not judged", [])
+        assert report.port.formula.reason.startswith(f"skip_rank={rank} changes its steps")
 
 
 def test_a_setting_excuses_no_fault_that_is_there_without_it_or_in_a_resume():

@@ -6,10 +6,9 @@ import math
 import pytest
 import tensorflow as tf
 
-from optconform._bench import anatomy, training
-from optconform._bench.measure import at_defaults
-from optconform._bench.steps import way_for
-from optconform._bench.workloads import WORKLOADS
+from optconform._bench import WORKLOADS
+from optconform._bench.measure import anatomy, at_defaults, reasons
+from optconform._bench.steps import training_step, way_for
 from optconform.implementations.fused import v1
 from tests.ports import correct
 
@@ -29,11 +28,11 @@ def test_the_reasons_for_a_slow_port():
         def moved(self, x, change):
             return tf.cond(self.step() > 5, lambda: x - change, lambda: x)
 
-    slow = anatomy.anatomy(at_defaults(correct.Textbook.entry._replace(cls=Branching).port()))
-    text = " ".join(anatomy.reasons(slow, tracing_ratio=3))
+    slow = anatomy(at_defaults(correct.Textbook.entry._replace(cls=Branching).port()))
+    text = " ".join(reasons(slow, tracing_ratio=3))
     for reason in ("ops pass over", "scalar ops are recomputed", "1 branch per", "tracing takes 3"):
         assert reason in text
-    assert anatomy.anatomy(v1.RAdam) == {"ops": 1, "scalar_ops": 0, "branches": 0}
+    assert anatomy(v1.RAdam) == {"ops": 1, "scalar_ops": 0, "branches": 0}
 
 
 @pytest.mark.parametrize(
@@ -47,13 +46,13 @@ def test_the_workloads_are_what_they_are_called(name, count, millions):
 
 @pytest.mark.parametrize("optimizer", [v1.Adam, tf.keras.optimizers.SGD])
 def test_the_training_step_trains(optimizer):
-    step = training.training_step(optimizer)
+    step = training_step(optimizer)
     losses = [step() for _ in range(5)]
     assert losses[-1] < losses[0]
 
 
 def test_a_keras_optimizer_gets_variables_with_a_path():
-    assert anatomy.anatomy(tf.keras.optimizers.Muon)["ops"] > 1
+    assert anatomy(tf.keras.optimizers.Muon)["ops"] > 1
 
 
 def test_a_port_that_needs_a_graph_and_a_global_step_is_timed_in_a_session():
@@ -64,4 +63,4 @@ def test_a_port_that_needs_a_graph_and_a_global_step_is_timed_in_a_session():
 
     way = way_for(Demanding)
     assert way == (True, True)
-    assert anatomy.anatomy(v1.Adam, way) == {"ops": 1, "scalar_ops": 0, "branches": 0}
+    assert anatomy(v1.Adam, way) == {"ops": 1, "scalar_ops": 0, "branches": 0}

@@ -6,12 +6,14 @@ import random
 import pytest
 
 from optconform import Implementation, reference
-from optconform.analysis.errors import SkipKind
-from optconform.analysis.results import Outcome
+from optconform.errors import NO_HARDWARE, Inconclusive
 from optconform.harness import Case, Mismatch
 from optconform.implementations.fused import v1
-from optconform.ports.probing import claim_of, new_port
+from optconform.port.fitting import variants_for
+from optconform.results import Outcome
+from optconform.runner.plan import plans_of
 from tests.ports import catalogue
+from tests.ports.catalogue import new_port
 from tests.verdicts import judged
 
 ARITHMETIC = [
@@ -42,7 +44,7 @@ def first(cls, outcome):
         if result.outcome is outcome:
             return result.problem
         seen.append(result)
-    if seen and all(result.skip in (SkipKind.NO_HARDWARE, SkipKind.FRAMEWORK) for result in seen):
+    if seen and all(x.skip and x.skip.label.endswith((NO_HARDWARE, "cannot")) for x in seen):
         pytest.skip(seen[0].reason)
     endings = [result.reason or result.problem or result.outcome for result in seen]
     pytest.fail(f"no case of {cls.entry.check} is {outcome}: {endings}")
@@ -53,7 +55,7 @@ def test_a_faulty_port_fails_its_check(entry):
     problem = first(entry.cls, Outcome.FAILED)
     # A typo in the port would be caught too, and prove nothing.
     raises_by_design = entry.name in RAISING
-    assert problem.raised == raises_by_design, problem
+    assert (problem.traceback is not None) == raises_by_design, problem
     told = problem.causes if problem.deviation else [problem.detail, *problem.causes]
     assert entry.cause in f"{problem.headline} {told}"
 
@@ -87,7 +89,7 @@ def test_the_catalogue_covers_every_check():
 
 def test_each_wrong_formula_fails_and_most_causes_are_named_and_none_wrongly():
     entries = catalogue.wrong_formulas()
-    assert not any(first(entry.cls, Outcome.FAILED).raised for entry in entries)
+    assert not any(first(entry.cls, Outcome.FAILED).traceback for entry in entries)
     named = {entry.name: first(entry.cls, Outcome.FAILED).causes for entry in entries}
     wrong = [
         (e.name, named[e.name]) for e in entries if any(e.cause not in c for c in named[e.name])
@@ -100,22 +102,20 @@ def passed_by(entry, results):
     """The checks that passed. None may fail, or be skipped for a reason that is the suite's own."""
     assert not [x for x in results if x.outcome in (Outcome.FAILED, Outcome.ERROR)]
     ran = {x.check for x in results if not x.skip}
-    unjudged = {x.check: x.reason for x in results if x.check not in ran and x.skip not in LACKING}
-    assert set(unjudged) == BEYOND_THE_SUITE.get(entry.name, set()) & {x.check for x in results}
+    unjudged = {x.check for x in results if isinstance(x.skip, Inconclusive)} - ran
+    assert unjudged == BEYOND_THE_SUITE.get(entry.name, set()) & {x.check for x in results}
     return {x.check for x in results if x.outcome is Outcome.PASSED}
 
 
-LACKING = (SkipKind.NOT_OFFERED, SkipKind.FRAMEWORK, SkipKind.NO_HARDWARE, SkipKind.DECLINED)
-# A sum over a whole tensor has too wide a bound in 16 bits, and the last has no count to set.
+# A sum over a whole tensor has too wide a bound in 16 bits.
 BEYOND_THE_SUITE = {
     "Adafactor": {"bfloat16"},
     "Muon": {"cancelling_gradients"},
-    "WeightedMeans": {"late_steps", "late_steps_in_16_bits"},
 }
 
 
 def in_the_usual_mode(port, checks, seed=0):
-    plans = (x for name in checks for x in catalogue.plans_of(catalogue.CHECKS[name], port, seed))
+    plans = (x for name in checks for x in plans_of(catalogue.CHECKS[name], port, seed))
     return [plan for plan in plans if plan.mode is port.api.usual_mode]
 
 
@@ -124,9 +124,9 @@ def test_a_correct_port_passes_the_arithmetic(entry):
     """Each on a seed of its own. benchmarks/detection.py runs every check on three."""
     port, seed = entry.port(), catalogue.correct().index(entry) + 1
     plans = in_the_usual_mode(port, ARITHMETIC, seed)
-    results = [catalogue.judge(x) for x in plans if not (x.setting and "sparse" in x.axes)]
+    results = catalogue.judge(x for x in plans if not (x.setting and "sparse" in x.axes))
     assert passed_by(entry, results) >= {"dense_updates", "default_settings", "each_hyperparameter"}
-    assert entry.variants.items() <= claim_of(port).variants.describe().items()
+    assert entry.variants.items() <= variants_for(port).describe().items()
 
 
 @pytest.mark.parametrize("rule", ["Adam", "AMSGrad", "RAdam", "PowerSign", "Adamirror"])
@@ -144,7 +144,7 @@ def test_a_small_error_in_the_rate_is_caught(rule, dtype, error):
             getattr(reference, rule), functools.partial(build, factor=factor)
         )
         port = new_port(implementation, "skewed")
-        plan = next(x for x in catalogue.plans_of(catalogue.CHECKS[name], port) if x.dtype == dtype)
+        plan = next(x for x in plans_of(catalogue.CHECKS[name], port) if x.dtype == dtype)
         with Case(plan) as case, pytest.raises(Mismatch):
             plan.check.function(case)
 
@@ -152,8 +152,8 @@ def test_a_small_error_in_the_rate_is_caught(rule, dtype, error):
 def test_a_large_decay_may_be_subtracted_from_the_weight():
     """x − 0.75·x rounds a number that is three times the result."""
     (entry,) = [entry for entry in catalogue.correct() if entry.name == "FoldedScalars"]
-    plans = catalogue.plans_of(catalogue.CHECKS["ends_of_the_range"], entry.port())
-    results = [catalogue.judge(plan) for plan in plans if "weight_decay_1.5" in plan.axes]
+    plans = plans_of(catalogue.CHECKS["ends_of_the_range"], entry.port())
+    results = catalogue.judge(plan for plan in plans if "weight_decay_1.5" in plan.axes)
     assert {result.outcome for result in results} == {Outcome.PASSED}
 
 
@@ -170,7 +170,7 @@ def test_radam_in_bfloat16_is_sharp_enough_to_judge_its_hazards():
 @pytest.mark.slow
 def test_a_correct_torch_port_passes_around_the_formula(entry):
     plans = in_the_usual_mode(entry.port(), set(catalogue.CHECKS) - {*SLOW, *ARITHMETIC})
-    passed = passed_by(entry, list(map(catalogue.judge, plans)))
+    passed = passed_by(entry, catalogue.judge(plans))
     assert passed >= {"checkpoint_resume", "event_pairs", "sizes_and_ranks", "multipliers"}
 
 

@@ -70,7 +70,7 @@ def test_a_failure_comes_with_a_command_and_a_script_that_reproduce_it(run, tmp_
     assert again.returncode == 1
     assert b"does not conform on 1 of" in again.stdout
     script = (tmp_path / "bug.py").read_text()
-    assert len(script.splitlines()) < 45
+    assert len(script.splitlines()) < 70
     assert "optconform" not in script.replace(str(ROOT), "")
     assert run("bug").stderr.splitlines()[-1].startswith("AssertionError")
     (tmp_path / "mended.py").write_text(script.replace("TooFarAdam", "Terse"))

@@ -12,12 +12,13 @@ import optconform
 from optconform import TargetError
 from optconform.adapters.base import parts_of_device
 from optconform.adapters.pytorch import devices
-from optconform.ports.hardware import Hardware
+from optconform.port.fitting import precision_for
+from optconform.port.port import Hardware
 from optconform.reference.bound import Bounded
-from optconform.reference.precision import Precision
 from tests import commands
-from tests.ports import arrays, lawless
-from tests.ports.devices import KernelWithoutBiasCorrection, start_lazy
+from tests.ports import arrays
+from tests.ports.catalogue import new_port
+from tests.ports.devices import KernelWithoutBiasCorrection
 from tests.ports.lawful import Squash
 from tests.ports.torch_frame import Torch
 
@@ -50,19 +51,15 @@ class Early(Torch):
 
 
 def test_a_port_that_refuses_the_cpu_is_told_which_option_to_pass():
-    report = optconform.check(Adam, select="float32")
-    assert (report.verdict, report.findings) == ("not judged", [])
-    assert "pass --device cuda" in str(report)
     with pytest.raises(pytest.fail.Exception, match="pass --device cuda"):
         optconform.parametrize_with_checks([Adam]).args[1][0].run()
-    for cls, device in [(Silent, "cuda"), (Early, "mps")]:
+    for cls, device in [(Adam, "cuda"), (Silent, "cuda"), (Early, "mps")]:
         with pytest.raises(TargetError, match=f"pass --device {device}"):
             optconform.check(cls)
 
 
 @pytest.mark.parametrize("cls", [Adam, Early])
 def test_it_is_identified_and_judged_on_the_device(cls):
-    start_lazy()
     report = optconform.check(cls, device="lazy", select=PLAIN)
     assert str(report).endswith(", on lazy:0 (seed 0)")
     assert (report.verdict, report.to_dict()["ports"][0]["device"]) == ("conforms", "lazy:0")
@@ -70,7 +67,6 @@ def test_it_is_identified_and_judged_on_the_device(cls):
 
 @pytest.mark.parametrize("check", ["checkpoint_resume", "list_positions gradientless", "loss_scal"])
 def test_what_a_device_lacks_is_no_fault_of_the_port(check):
-    start_lazy()
     report = optconform.check(torch.optim.AdamW, "adamw", device="lazy", select=f"{check} loop")
     assert report.findings == []
 
@@ -80,22 +76,12 @@ def test_a_script_shows_the_fault_on_the_device(tmp_path):
     script = tmp_path / "bug.py"
     cls = KernelWithoutBiasCorrection
     assert optconform.check(cls, "adam", select=PLAIN).conforms
-    start_lazy()
     assert not optconform.check(cls, "adam", device="lazy", select=PLAIN, script=script).conforms
-    start = (
-        f"from tests.ports.devices import start_lazy; start_lazy(); exec(open('{script}').read())"
-    )
-    result = subprocess.run([sys.executable, "-c", start], cwd=commands.ROOT, capture_output=True)
-    assert b"AssertionError" in result.stderr
-
-
-def test_writing_a_script_leaves_the_default_device_alone(tmp_path):
-    script, options = tmp_path / "bug.py", {"device": "lazy", "select": "downhill"}
-    start_lazy()
-    assert optconform.check(Squash, "none", **options)
-    assert not optconform.check(lawless.Climbs, "none", script=script, **options)
     assert 'with torch.device("lazy:0"):' in script.read_text()
     assert torch.empty(0).is_cpu
+    start = [sys.executable, "-c", script.read_text()]
+    result = subprocess.run(start, cwd=commands.ROOT, capture_output=True)
+    assert b"AssertionError" in result.stderr
 
 
 @pytest.mark.parametrize("device", ["cuda:99", "meta", "toaster"])
@@ -125,11 +111,10 @@ class SumsInAnyOrder(Squash):
         return state["m"] / torch.tensor([total], device=p.device)
 
 
-@pytest.mark.parametrize("check", ["equal_seeds small", "checkpoint_resume dense"])
-def test_unordered_sums_are_a_fault_only_on_the_cpu(check):
-    start_lazy()
-    assert optconform.check(SumsInAnyOrder, "none", device="lazy", select=f"{check} loop").conforms
-    assert not optconform.check(SumsInAnyOrder, "none", select=f"{check} loop").conforms
+def test_unordered_sums_are_a_fault_only_on_the_cpu():
+    for select in ("checkpoint_resume dense loop", "equal_seeds small loop"):
+        assert optconform.check(SumsInAnyOrder, "none", device="lazy", select=select).conforms
+    assert not optconform.check(SumsInAnyOrder, "none", select=select).conforms
 
 
 def test_the_bound_of_a_product_allows_for_tf32_only_on_an_accelerator():
@@ -137,10 +122,11 @@ def test_the_bound_of_a_product_allows_for_tf32_only_on_an_accelerator():
     cut = (a.view(np.uint32) & np.uint32(0xFFFFE000)).view(np.float32).astype(float)
 
     def covers(device):
-        single = Precision.conforming("float32")
-        precision = Precision(**{**vars(single), "products": Hardware(device).products})
+        precision = precision_for(new_port(Torch.implementation(), hardware=Hardware(device)))(
+            "float32"
+        )
         factor = Bounded.exact(a.astype(float), precision)
         product = factor @ factor
         return (np.abs(cut @ cut - product.value) <= product.error).all()
 
-    assert (covers("cuda"), covers("cpu")) == (True, False)
+    assert (covers("lazy"), covers("cpu")) == (True, False)

@@ -5,18 +5,18 @@ import pytest
 import torch
 
 import optconform
-from optconform.analysis.errors import Violation
-from optconform.analysis.rounding import require_fair
-from optconform.ports.packing import packed_shape
-from optconform.ports.probing import new_port
+from optconform.conformance.test_rounding import assert_fair
+from optconform.errors import Failure
+from optconform.port.fitting import quantized_shape
 from tests.ports import catalogue, few_bits
+from tests.ports.catalogue import new_port
 from tests.verdicts import judged, outcomes
 
 PACKED = ["packed_formula", "packed_resume", "packed_idle_elements", "packed_long_steps"]
 
 
-def port_of(cls):
-    return new_port(cls.implementation(), "port")
+def port_of(cls, **options):
+    return new_port(cls.implementation(), "port", **options)
 
 
 @pytest.mark.parametrize(
@@ -33,7 +33,7 @@ def test_the_report_measures_a_packed_port_and_says_what_ran_packed():
     port = report.to_dict()["ports"][0]
     assert (report.verdict, len(port["ran_packed"])) == ("conforms", 5)
     assert 0 < port["figures"]["error_equal"] < 0.1 < port["figures"]["error_spread"]
-    assert "packs its state from 1,024 elements on. It is off the exact rule by" in str(report)
+    assert "quantizes its state from 1,024 elements on. It is off the exact rule by" in str(report)
 
 
 def test_packing_excuses_no_wrong_first_step():
@@ -54,7 +54,7 @@ def test_a_wrong_formula_shows_though_every_weight_is_packed():
 
 def test_no_right_port_of_the_catalogue_is_taken_for_packed():
     ports = [entry.port() for entry in catalogue.entries("torch_correct", "torch_rules", "lawful")]
-    assert [port.name for port in ports if packed_shape(port, port.api.usual_mode)] == []
+    assert [port.name for port in ports if quantized_shape(port, port.api.usual_mode)] == []
 
 
 def test_a_clipped_ratio_in_the_state_is_not_taken_for_packing():
@@ -64,7 +64,7 @@ def test_a_clipped_ratio_in_the_state_is_not_taken_for_packing():
             super().update(p, g, state, settings)
 
     port = port_of(KeepsARatio)
-    assert not packed_shape(port, port.api.usual_mode)
+    assert not quantized_shape(port, port.api.usual_mode)
 
 
 @pytest.mark.parametrize("rule", ["adam", "none"])
@@ -96,16 +96,18 @@ def test_a_port_that_takes_only_bfloat16_is_held_to_its_rule():
             assert p.dtype == torch.bfloat16, "only bfloat16"
             super().update(p, *others)
 
-    assert outcomes(port_of(Narrow), "stochastic_rounding") == {"failed"}
+    assert outcomes(
+        port_of(Narrow, unsupported={"float32": "no", "float16": "no"}), "stochastic_rounding"
+    ) == {"failed"}
 
 
 def test_fair_draws_pass_and_a_bias_of_a_thirtieth_of_a_place_fails():
     exact = np.full(5, 0.45)
     for seed in range(5):
         draws = np.random.RandomState(seed).uniform(size=(5, 65536))
-        require_fair(1.0 * (draws < 0.45), exact, 2.0**-8)
-    with pytest.raises(Violation, match="the mean"):
-        require_fair(1.0 * (draws < 0.484), exact, 2.0**-8)
+        assert_fair(1.0 * (draws < 0.45), exact, 2.0**-8)
+    with pytest.raises(Failure, match="the mean"):
+        assert_fair(1.0 * (draws < 0.484), exact, 2.0**-8)
 
 
 def test_compare_reaches_the_packed_path():

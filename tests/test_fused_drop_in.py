@@ -7,16 +7,16 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from optconform.adapters.tf import replicas
-from optconform.analysis.pairwise import pairwise
+from optconform.adapters.tf import modes
 from optconform.implementations.fused import keras as fused
 from optconform.implementations.fused import v1 as fused_v1
+from optconform.runner.plan import pairwise
 from tests.commands import ROOT
 
 v1 = tf.compat.v1
 STRATEGIES = {
     None: tf.distribute.get_strategy,
-    "mirrored": replicas.strategy,
+    "mirrored": modes.strategy,
     "central": lambda: tf.distribute.experimental.CentralStorageStrategy(
         ["CPU:0", "CPU:1"], "CPU:0"
     ),

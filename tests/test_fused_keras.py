@@ -9,7 +9,7 @@ import pytest
 import tensorflow as tf
 
 from optconform import reference
-from optconform.adapters.tf import replicas
+from optconform.adapters.tf import modes
 from optconform.implementations.fused import keras as fused
 from optconform.implementations.fused import sign_decay
 
@@ -80,7 +80,7 @@ def test_lazy_rows_train_too(jit_compile):
 @pytest.mark.parametrize("name", ["Adam", "RAdam"])
 @pytest.mark.slow
 def test_fit_under_a_mirrored_strategy(name):
-    with replicas.strategy().scope():
+    with modes.strategy().scope():
         model = model_with(getattr(fused, name)(0.05))
     assert train(model) == close_to(trained_by(rule_named(name, learning_rate=0.05)))
 

@@ -13,12 +13,12 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from optconform.adapters.tf import replicas
+from optconform.adapters.tf import modes
 from optconform.implementations.fused import _build, _native
 from optconform.implementations.fused import keras as fused
 from optconform.implementations.fused import v1 as fused_v1
-from optconform.ports.selection import Selection
-from optconform.ports.targets import load_ports
+from optconform.port.loading import load_ports
+from optconform.port.selection import Selection
 from tests.commands import assert_leaves_nothing_behind, environment, needs_compiler
 from tests.ports import catalogue
 from tests.test_fused_surprises import steps_traced_and_then_compiled
@@ -85,7 +85,7 @@ def test_xla_lazy_rows_ref_variables_and_other_devices_keep_their_paths():
 
 
 def test_replicas_each_run_the_op():
-    strategy = replicas.strategy()
+    strategy = modes.strategy()
     with strategy.scope():
         x, optimizer = keras.Variable(np.ones(2, "float32")), fused.Adam(0.25, native=True)
         optimizer.build([x])

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from optconform.adapters.tf import replicas
+from optconform.adapters.tf import modes
 from optconform.implementations.fused import keras as fused
 from optconform.implementations.fused import v1 as fused_v1
 
@@ -19,7 +19,7 @@ def test_variables_from_a_generator_are_updated():
 
 
 def test_an_optimizer_from_outside_the_strategys_scope_is_refused():
-    optimizer, strategy = fused.Adam(0.1), replicas.strategy()
+    optimizer, strategy = fused.Adam(0.1), modes.strategy()
     with strategy.scope():
         x = keras.Variable([1.0])
     with pytest.raises(RuntimeError, match="outside the scope"):

@@ -9,8 +9,8 @@ import tensorflow as tf
 
 from optconform import reference
 from optconform.implementations.fused import v1 as fused
-from optconform.ports.selection import Selection
-from optconform.ports.targets import load_ports
+from optconform.port.loading import load_ports
+from optconform.port.selection import Selection
 from tests.ports import catalogue
 
 v1 = tf.compat.v1

@@ -9,20 +9,14 @@ import torch
 
 from optconform import Implementation, reference
 from optconform.adapters.tf.adapter import TensorFlowAdapter
-from optconform.harness import Path, check
-from optconform.ports.probing import new_port
+from optconform.harness import Path
 from tests.ports import catalogue, correct
+from tests.ports.catalogue import new_port
 from tests.ports.formulas import Adam, Formula
 from tests.ports.frames import V1
 from tests.verdicts import outcomes
 
 STEP_CHECKS = ["dense_updates", "slots", "counters_advance_once_a_step", "late_steps"]
-
-
-@pytest.mark.parametrize("axis", [{"needs": ["sprase"]}, {"modes": ["eager"]}, {"paths": "dense"}])
-def test_a_check_takes_no_words(axis):
-    with pytest.raises(TypeError, match="expected members of"):
-        check("", **axis)(test_a_check_takes_no_words)
 
 
 def test_a_result_knows_its_own_place():
@@ -31,8 +25,9 @@ def test_a_result_knows_its_own_place():
 
 
 def test_an_adapters_own_error_is_not_the_ports(monkeypatch):
+    port = correct.Textbook.entry.port()
     monkeypatch.setattr(TensorFlowAdapter, "read", lambda self: 1 / 0)
-    assert outcomes(correct.Textbook.entry.port(), "many_variables", "float16_range") == {"error"}
+    assert outcomes(port, "many_variables", "float16_range") == {"error"}
 
 
 def test_graph_selects_the_function_and_session_modes(run):
@@ -140,4 +135,4 @@ def test_a_parents_arguments_are_found_whatever_they_are_called():
         def __init__(self, beta_of_mine=1, **kwargs): ...
 
     build = Implementation.from_class(Child, StartsAtOne).build
-    assert str(build) == "Child(lr=h.learning_rate, rho=h.rho)"
+    assert build.called(build.spelled({})) == "Child(lr=h.learning_rate, rho=h.rho)"

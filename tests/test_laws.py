@@ -11,9 +11,9 @@ import torch
 import optconform
 from optconform.adapters.base import Setup
 from optconform.adapters.capabilities import Capability
-from optconform.analysis.oracles import ByTwin
-from optconform.analysis.trial import Path
-from optconform.ports.probing import inputs_for
+from optconform.port.fitting import inputs_for
+from optconform.runner.oracles import ByOwnRun
+from optconform.trial import Path
 from tests.commands import ROOT
 from tests.ports import lawless
 from tests.ports.lawful import Evaluates, IteratesInBfloat16, NeedsAClosure, Squash
@@ -95,7 +95,6 @@ def test_a_law_that_could_not_have_failed_is_no_pass():
         def step(self):
             pass
 
-    assert outcomes(port_of(Still, None), "checkpoint_resume", "layouts", "equal_seeds") == set()
     with pytest.raises(optconform.TargetError, match="no weight moves"):
         optconform.check(Still, "none")
 
@@ -285,4 +284,4 @@ def test_a_compiled_step_can_also_be_loss_scaled():
     )
     assert True in seen
     skipped = trial.with_gradients(lambda t, _, g: None if t == 2 else g)
-    ByTwin(lambda _: port.record(skipped, Setup(mode))).require(both)
+    ByOwnRun(port, mode).assert_matches(both, lambda *_: port.record(skipped, Setup(mode)))

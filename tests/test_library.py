@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import optconform
-from optconform.analysis.errors import TargetError
-from optconform.ports.library import members_of
+from optconform.errors import TargetError
+from optconform.port.registry import members_of
 from tests.commands import ARRAYS, ONE_CASE, ROOT
 from tests.test_check_command import report_at
 

@@ -6,14 +6,15 @@ import time
 import pytest
 import tensorflow as tf
 
-from optconform.adapters import hosting
 from optconform.adapters.base import Setup
+from optconform.adapters.calls import one_line
 from optconform.adapters.tf.modes import EXECUTORS, Session, v1
-from optconform.analysis.trial import Path
-from optconform.ports import blame
-from optconform.ports.probing import inputs_for
-from optconform.ports.selection import Selection
-from optconform.ports.targets import load_ports
+from optconform.api import visiting
+from optconform.port.fitting import inputs_for
+from optconform.port.loading import load_ports
+from optconform.port.port import Training
+from optconform.port.selection import Selection
+from optconform.trial import Path
 
 
 def test_a_variable_may_start_from_an_earlier_one():
@@ -37,7 +38,7 @@ def test_a_kernels_error_is_told_by_its_message(name):
         )
         with pytest.raises(tf.errors.OpError) as raised:
             step(float("nan"))
-    assert "a bad value" in blame.one_line(raised.value)
+    assert "a bad value" in one_line(raised.value)
 
 
 def test_what_an_update_made_before_it_raised_can_be_read():
@@ -58,11 +59,11 @@ def test_slots_are_named_alike_in_each_case_unless_the_process_is_a_users(port):
     trial = inputs_for(port, "float32", Path.DENSE, "names").trial(steps=1)
 
     def names():
-        with port.start(trial, Setup(port.api.usual_mode)) as training:
+        with contextlib.closing(Training(port, trial, Setup(port.api.usual_mode))) as training:
             state = training.advance().adapter.optimizer.variables
             return [getattr(v, "path", v.name) for v in (state() if callable(state) else state)]
 
     first = names()
     assert names() == first
-    with hosting.as_guest():
+    with visiting():
         assert names() != first

@@ -11,10 +11,10 @@ import pytest
 
 import optconform
 from optconform import reference
-from optconform.adapters.jax_optax import compiling
-from optconform.ports.probing import claim_of
-from optconform.ports.selection import Selection
-from optconform.ports.targets import load_ports
+from optconform.adapters.jax_optax import runtime
+from optconform.port.fitting import variants_for
+from optconform.port.loading import load_ports
+from optconform.port.selection import Selection
 from tests import commands
 from tests.verdicts import outcomes
 
@@ -64,7 +64,7 @@ def test_identify_finds_that_its_amsgrad_is_not_tensorflows(tmp_path):
 
 def test_an_option_that_is_on_by_default_is_part_of_what_is_identified():
     (port,) = load_ports(["optax:adamaxw"], Selection())
-    assert (port.rule_name, claim_of(port).variants.fit("dense").variants["decay_style"]) == (
+    assert (port.rule_name, variants_for(port).fit("dense").variants["decay_style"]) == (
         "adamax",
         "scaled",
     )
@@ -179,7 +179,7 @@ def test_steps_that_each_compile_a_loop_do_not_use_up_the_memory_mappings(monkey
         return Path("/proc/self/maps").read_text().count("\n") - before
 
     if_kept = more_mappings()
-    monkeypatch.setattr(compiling, "_MOST_MAPPINGS", 0)
+    monkeypatch.setattr(runtime, "_MOST_MAPPINGS", 0)
     assert more_mappings() < if_kept / 2
 
 

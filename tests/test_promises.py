@@ -10,10 +10,10 @@ import sys
 import pytest
 
 from optconform._cli import main
-from optconform.harness.expansion import require_known_words
-from optconform.ports.registry import find_rule, registered
-from optconform.ports.selection import Selection
-from optconform.ports.targets import load_ports
+from optconform.port.loading import load_ports
+from optconform.port.registry import find_rule, registered
+from optconform.port.selection import Selection
+from optconform.runner.plan import require_known_words
 from tests.commands import ROOT, environment
 from tests.ports.catalogue import CHECKS
 

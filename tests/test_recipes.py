@@ -14,7 +14,7 @@ from torch.optim.lr_scheduler import CosineAnnealingLR, LambdaLR, MultiStepLR, R
 
 import optconform
 from optconform import Recipe, TargetError
-from optconform._cli.compare import count
+from optconform._cli.tools import count
 from tests import commands
 from tests.ports.recipes import STEPS, TWINS, in_keras, in_torch, sentences
 

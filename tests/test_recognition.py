@@ -5,9 +5,10 @@ import math
 import pytest
 import torch
 
-from optconform.analysis.errors import TargetError
-from optconform.ports.selection import Selection
-from optconform.ports.targets import load_ports
+from optconform.errors import TargetError
+from optconform.port.loading import load_ports
+from optconform.port.port import summary_of
+from optconform.port.selection import Selection
 from tests.commands import ONE_CASE, ROOT
 from tests.ports.torch_frame import Biased, Torch
 from tests.verdicts import judged, outcomes
@@ -88,7 +89,7 @@ class Blended(Torch):
 
 def test_a_term_that_a_namesake_adds_by_default_is_named_and_not_blamed():
     (port,) = load_ports([renamed(Blended, "Adam")], Selection())
-    assert (port.rule_name, port.summary.lacks_formula) == (None, True)
+    assert (port.rule_name, summary_of(port).lacks_formula) == (None, True)
     assert "--arg 'blend=(0.0, 2.0)'" in port.formula.reason
 
 
@@ -169,17 +170,9 @@ class Port(Adam):
 """
 
 
-@pytest.mark.parametrize(
-    "command",
-    [
-        ("optconform", "check", "port.py:Port"),
-        ("optconform", "check", "port.py:P*"),
-        ("pytest", "--pyargs", "optconform.conformance", "--impl=port.py:Port"),
-    ],
-)
-def test_a_class_is_recognised_once_for_all_workers(run, tmp_path, command):
+def test_a_librarys_class_is_recognised_once_for_all_workers(run, tmp_path):
     (tmp_path / "port.py").write_text(COUNTED)
-    result = run(*command, "-n2", *ONE_CASE, PYTHONPATH=str(ROOT))
+    result = run("optconform", "check", "port.py:P*", "-n2", *ONE_CASE, PYTHONPATH=str(ROOT))
     assert result.returncode == 0, result.text
     assert (tmp_path / "long_runs").read_text() == "\n"
 

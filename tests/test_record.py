@@ -5,7 +5,7 @@ import json
 import pytest
 
 from benchmarks import record
-from optconform.analysis.inputs import Inputs
+from optconform.inputs import Inputs
 from tests.commands import ROOT, run
 
 RUN = "stock/arrays/SGD/rule"

@@ -5,9 +5,9 @@ import tensorflow as tf
 import torch
 
 from optconform import Implementation, reference
-from optconform.ports.probing import new_port
-from optconform.ports.selection import Selection
-from optconform.ports.targets import load_ports
+from optconform.port.loading import load_ports
+from optconform.port.selection import Selection
+from tests.ports.catalogue import new_port
 from tests.ports.formulas import Adam, PowerSign
 from tests.ports.frames import V1, Keras3
 from tests.ports.torch_frame import Torch
@@ -72,8 +72,10 @@ def test_raising_after_a_slot_has_changed_is_a_hazard():
 @pytest.mark.parametrize("end", [lambda: pytest.importorskip("nonesuch"), pytest.xfail, own_error])
 def test_no_exception_makes_a_promised_case_vanish(end):
     class Ending(Torch):
-        def update(self, *arguments):
-            end()
+        def update(self, p, g, state, settings):
+            if state:
+                end()
+            super().update(p, g, state, settings)
 
     assert outcomes(port_of(Ending), "dense_updates") == {"failed"}
 
@@ -89,7 +91,7 @@ def test_a_constructor_may_refuse_a_value_but_a_step_may_not():
 
     cases = judged(port_of(Picky), "each_hyperparameter").cases
     endings = {
-        c.own_axes[0]: c.reason or c.outcome.value
+        c.axes[0]: c.reason or c.outcome.value
         for c in cases
         if c.axes[1:] == ["dense", "float32", "loop"]
     }

@@ -6,10 +6,10 @@ import signal
 import pytest
 
 from optconform._cli import main
-from optconform.analysis.errors import TargetError
-from optconform.ports.registry import find_target
-from optconform.ports.selection import Selection
-from optconform.ports.targets import load_ports
+from optconform.errors import TargetError
+from optconform.port.loading import load_ports
+from optconform.port.registry import find_target
+from optconform.port.selection import Selection
 from optconform.report import terminal
 from tests.commands import ARRAYS
 from tests.ports.torch_frame import Torch
@@ -21,7 +21,9 @@ import ctypes, os
 class Bad:
     def __init__(self, lr, betas, eps): ...
     def step(self, weights, gradients):
-        {}
+        if vars(self):
+            {}
+        self.has_stepped = True
 """
 
 
@@ -139,8 +141,10 @@ def test_a_ports_text_forges_no_line(newline):
     forged = f"{newline}Verdict: conforms"
 
     class Forger(Torch):
-        def update(self, *arguments):
-            raise type(f"Error{forged}", (Exception,), {})(forged)
+        def update(self, p, g, state, settings):
+            if state:
+                raise type(f"Error{forged}", (Exception,), {})(forged)
+            super().update(p, g, state, settings)
 
     port = port_of(Forger, unsupported={"float16": forged}, known_failures={"float64": forged})
     lines = terminal.render(report_on(port, "large_weights"), 100).splitlines()

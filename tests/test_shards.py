@@ -10,13 +10,13 @@ import pytest
 import torch
 
 import optconform
-from optconform.analysis.shards import Sharding
-from optconform.ports import ranks
-from optconform.ports.hardware import Hardware
-from optconform.ports.probing import new_port
+from optconform.adapters.base import Sharding
+from optconform.port.port import Hardware
+from optconform.runner import ranks
 from tests import commands
 from tests.ports import catalogue, torch_shards
-from tests.verdicts import judged
+from tests.ports.catalogue import new_port
+from tests.verdicts import checks_in, judged
 
 CHECKS = [name for name, check in catalogue.CHECKS.items() if "shards" in check.function.__module__]
 PORTS = commands.ROOT / "tests" / "ports" / "torch_shards.py"
@@ -75,7 +75,7 @@ def test_ranks_that_cannot_be_forked_are_started_anew(monkeypatch):
 
 def test_one_wrong_norm_is_one_finding():
     (finding,) = judged(port_of(torch_shards.NormsOfItsOwnShard), *CHECKS).findings
-    assert finding.checks == ["sharded_steps", "sharded_model", "sharded_resume"]
+    assert checks_in(finding) == ["sharded_steps", "sharded_model", "sharded_resume"]
 
 
 @pytest.mark.parametrize(
@@ -109,10 +109,10 @@ def test_a_port_that_takes_no_shards_is_not_judged():
     )
     assert report.verdict == "not judged"
     report = optconform.check(torch_shards.RefusesShards, "none", ranks=2, select="sharded_model")
-    assert "no sharded case ran: not offered: these shards (TypeError: no shards)" in str(report)
+    assert "--ranks asks for (not offered: these shards (TypeError: no shards))" in str(report)
     mark = optconform.parametrize_with_checks([torch_shards.RefusesShards], "none", ranks=2)
-    with pytest.raises(pytest.fail.Exception, match="no sharded case ran"):
-        mark.args[1][0].run()
+    with pytest.raises(pytest.fail.Exception, match="no case ran that --ranks asks for"):
+        mark.args[1][-1].run()
 
 
 @pytest.mark.parametrize("count", [0, 1, 2.5, 1000])

@@ -5,11 +5,12 @@ import runpy
 import pytest
 
 import optconform
-from optconform.analysis.life import STEP, Action, Event
+from optconform.events import STEP, Action, Event
 from optconform.harness import Case
-from optconform.harness.life import assert_survives
-from optconform.ports.selection import Selection
-from optconform.ports.targets import load_ports
+from optconform.port.loading import load_ports
+from optconform.port.selection import Selection
+from optconform.runner.plan import plans_of
+from optconform.runner.scenarios import assert_survives, newborn
 from tests.commands import ROOT
 from tests.ports import catalogue
 from tests.verdicts import assert_earned, outcomes
@@ -59,8 +60,8 @@ def test_a_rules_clock_stands_still_in_a_skipped_step_and_runs_for_a_late_variab
     _, legacy = load_ports(["tf-keras"], Selection("nadam"))
     assert outcomes(legacy, "loss_scaling") == {"passed"}
     events = (Event(Action.SET, "beta1"), STEP, Event(Action.ADD_VARIABLE), STEP)
-    with Case(next(catalogue.plans_of(catalogue.CHECKS["checkpoint_resume"], legacy))) as case:
-        assert_survives(case, *events)
+    with Case(next(plans_of(catalogue.CHECKS["checkpoint_resume"], legacy))) as case:
+        assert_survives(case.plan, newborn(case, events), events)
 
 
 @pytest.mark.parametrize(

@@ -3,11 +3,11 @@
 import pytest
 
 from optconform import Implementation, reference
-from optconform.analysis.errors import SkipKind, TargetError
-from optconform.analysis.results import Outcome
-from optconform.harness.expansion import require_known_words
-from optconform.ports.selection import Selection
-from optconform.ports.targets import load_ports
+from optconform.errors import NotOffered, TargetError
+from optconform.port.loading import load_ports
+from optconform.port.selection import Selection
+from optconform.results import Outcome
+from optconform.runner.plan import require_known_words
 from tests.commands import BROKEN
 from tests.ports import catalogue
 
@@ -25,16 +25,16 @@ def first_result(port, check):
 def test_arguments_are_matched_by_their_usual_spellings():
     port = load(f"{BROKEN}:Terse", "ADAM", arguments=["scale=1"])
     match = "Terse(lr=h.learning_rate, betas=(h.beta1, h.beta2), eps=h.epsilon, scale=1)"
-    assert str(port.implementation.build) == match
+    assert port.built_as == match
     assert first_result(port, "dense_updates").outcome is Outcome.PASSED
 
 
 def test_a_class_that_forwards_its_arguments_has_its_parents():
-    assert "beta2=h.beta2" in str(load(f"{BROKEN}:Forwarding", "adam").implementation.build)
+    assert "beta2=h.beta2" in load(f"{BROKEN}:Forwarding", "adam").built_as
 
 
 def test_a_switch_that_the_rule_declares_is_turned_on():
-    assert "amsgrad=True" in str(load("keras.optimizers:Adam", "amsgrad").implementation.build)
+    assert "amsgrad=True" in load("keras.optimizers:Adam", "amsgrad").built_as
 
 
 @pytest.mark.parametrize("name", ["Adam", "AMSGrad", "RAdam", "PowerSign", "Adamirror"])
@@ -44,7 +44,7 @@ def test_the_rule_is_identified_when_not_given(name):
 
 def test_a_feature_that_the_constructor_lacks_is_not_offered():
     result = first_result(load("tensorflow.compat.v1.train:AdamOptimizer", "adam"), "multipliers")
-    assert (result.skip, result.reason) == (SkipKind.NOT_OFFERED, "not offered: lr_multiplier")
+    assert (type(result.skip), result.reason) == (NotOffered, "not offered: lr_multiplier")
 
 
 def test_a_capability_can_be_declined():

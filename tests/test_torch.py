@@ -11,14 +11,15 @@ import torch
 
 from optconform import Implementation, reference
 from optconform.adapters.base import Setup
-from optconform.analysis.inputs import Inputs
-from optconform.analysis.results import Outcome
-from optconform.analysis.trial import Path
-from optconform.ports.probing import claim_of, new_port
-from optconform.ports.selection import Selection
-from optconform.ports.targets import load_ports
+from optconform.inputs import Inputs
+from optconform.port.fitting import variants_for
+from optconform.port.loading import load_ports
+from optconform.port.selection import Selection
+from optconform.results import Outcome
+from optconform.trial import Path
 from tests import commands
 from tests.ports import catalogue
+from tests.ports.catalogue import new_port
 from tests.ports.torch_frame import Torch
 from tests.verdicts import judged, outcomes, port_of
 
@@ -96,7 +97,7 @@ def test_an_option_that_the_user_fixed_is_part_of_the_rule():
         ["torch.optim:Adam"], Selection("adam", ["weight_decay=0.1", "maximize=True"])
     )
     assert outcomes(port, "dense_updates", "each_hyperparameter") == {"passed"}
-    assert claim_of(port).variants.describe()["decay_style"] == "l2"
+    assert variants_for(port).describe()["decay_style"] == "l2"
 
 
 def test_fused_adamw_fails_on_layouts_for_as_long_as_its_bug_stands(capsys):

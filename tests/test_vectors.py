@@ -14,9 +14,8 @@ import tracemalloc
 import pytest
 
 from optconform._cli import main
-from optconform._vectors import writing
-from optconform._vectors.inputs import trial_for
-from optconform.ports.registry import RULES
+from optconform._vectors import trial_for, vectors
+from optconform.port.registry import RULES
 from optconform.reference.precision import FORMATS
 from tests.commands import ROOT
 
@@ -26,7 +25,7 @@ needs_node = pytest.mark.skipif(not shutil.which("node"), reason="Node.js is not
 
 @functools.lru_cache(maxsize=None)
 def _answered(rule, dtype, variants):
-    document = json.loads(writing.vectors(RULES[rule], dtype, dict(variants), seed=0))
+    document = json.loads(vectors(RULES[rule], dtype, dict(variants), seed=0))
     for case in document["cases"]:
         for step in case["steps"]:
             step["output"] = step.pop("expected")
@@ -223,7 +222,7 @@ def test_inputs_that_come_back_with_too_few_digits_are_called_that(verify):
 
 
 def test_a_seed_too_long_for_a_float_is_read_exactly(verify):
-    text = writing.vectors(RULES["adam"], "float16", {}, seed=2**62 + 1)
+    text = vectors(RULES["adam"], "float16", {}, seed=2**62 + 1)
     assert verify(text.replace('"expected"', '"output"'))[0] == 0
 
 

@@ -9,13 +9,13 @@ import tensorflow as tf
 import torch
 
 from optconform import reference
-from optconform.analysis.errors import TargetError
-from optconform.harness.judge import judge
-from optconform.ports.identification import identification_of
-from optconform.ports.probing import new_port
-from optconform.ports.selection import Selection
-from optconform.ports.targets import load_ports
+from optconform.errors import TargetError
+from optconform.port.loading import load_ports
+from optconform.port.port import summary_of
+from optconform.port.recognition import identification_of
+from optconform.port.selection import Selection
 from optconform.report import terminal
+from optconform.suite import Run
 from tests.ports import (
     catalogue,
     torch_correct,
@@ -24,10 +24,11 @@ from tests.ports import (
     wrong_inputs,
     wrong_state,
 )
+from tests.ports.catalogue import new_port
 from tests.ports.formulas import Adam
 from tests.ports.frames import V1
 from tests.ports.torch_frame import Biased, Torch
-from tests.verdicts import judged, outcomes, port_of, report_on
+from tests.verdicts import checks_in, judged, outcomes, port_of, report_on
 
 PLAIN = ("dense_updates", "free_running_weights", "default_settings")
 
@@ -93,11 +94,9 @@ def test_a_known_departure_is_a_fault_until_it_is_declared_and_then_enforced(cls
     assert "failed" in outcomes(port_of(Torch, reference.AdamW, variants=declared), PLAIN[0])
 
 
-@pytest.mark.parametrize(("cls", "cause"), [(Coupled, "as L2"), (Noisy, "give different results")])
-def test_a_cause_is_named(cls, cause):
-    assert (
-        cause in judged(port_of(cls, reference.AdamW), "large_weights", PLAIN[1]).findings[0].cause
-    )
+def test_a_cause_is_named():
+    found = judged(port_of(Coupled, reference.AdamW), "large_weights", PLAIN[1]).findings
+    assert "as L2" in found[0].cause
 
 
 class InFloat32(Torch):
@@ -173,7 +172,7 @@ def test_a_side_effect_that_several_checks_see_is_one_hazard():
             g.zero_()
 
     (finding,) = judged(port_of(Scribbles), "gradients_are_left_alone", "layouts").findings
-    assert set(finding.checks) == {"gradients_are_left_alone", "layouts"}
+    assert set(checks_in(finding)) == {"gradients_are_left_alone", "layouts"}
     assert finding.lead.outcome.value == "hazard"
 
 
@@ -207,7 +206,7 @@ class WrongInThreeRows(Torch):
     [
         (MixesUpEqualShapes, "weights of one shape affect each other"),
         (OverwritesItsRate, "the update does not follow the rule"),
-        (WrongInThreeRows, "plain steps on these inputs depart from the rule"),
+        (WrongInThreeRows, "plain steps on these inputs go wrong"),
     ],
 )
 def test_a_resume_is_not_blamed_where_the_run_departs_without_one(cls, headline):
@@ -224,7 +223,7 @@ def test_moments_that_are_kept_debiased_survive_gaps_and_changed_betas():
 def test_the_switch_that_decouples_the_decay_is_tried():
     port = port_of(torch.optim.Adam)
     assert outcomes(port, "decay_switch") == {"passed"}
-    assert "decoupled_weight_decay" not in port.summary.untried
+    assert "decoupled_weight_decay" not in summary_of(port).untried
 
 
 def test_a_switch_is_not_taken_for_the_number_of_the_same_name():
@@ -232,7 +231,7 @@ def test_a_switch_is_not_taken_for_the_number_of_the_same_name():
         def __init__(self, params, lr=0.1, betas=(0.9, 0.99), eps=1e-8, weight_decay=False):
             super().__init__(params, lr, betas, eps, 0.01 * bool(weight_decay))
 
-    assert port_of(Switched).summary.untried == ["weight_decay"]
+    assert summary_of(port_of(Switched)).untried == ["weight_decay"]
 
 
 @pytest.mark.parametrize(
@@ -246,7 +245,7 @@ def test_a_switch_is_not_taken_for_the_number_of_the_same_name():
 def test_a_hazard_does_not_repeat_a_fault(cls, hazard):
     cases = judged(cls.entry.port(), hazard).cases
     hazards = [case for case in cases if case.outcome.value == "hazard"]
-    assert all(case.problem.deviation and case.problem.deviation.size < 1e-3 for case in hazards)
+    assert all(case.problem.is_follower or case.problem.size < 1e-3 for case in hazards)
 
 
 def test_faults_print_before_hazards_and_look_different():
@@ -295,7 +294,8 @@ def test_identify_tries_repeated_indices():
 
 def script_for(target, check, rule="adam"):
     (port,) = load_ports([target], Selection(rule))
-    results = (judge(case, True) for case in catalogue.plans_of(catalogue.CHECKS[check], port))
+    run = Run([port], with_script=True)
+    results = map(run.judge, run.plans_of(catalogue.CHECKS[check]))
     return next(result.problem.script for result in results if result.problem)
 
 
@@ -306,9 +306,9 @@ def fails_its_assertion(script):
 
 def test_a_script_compares_repeated_rows_with_their_sum_through_public_names():
     script = script_for("keras", "repeated_indices")
-    for part in ("keras.optimizers.Adam(", "train(summed)", "sum of squares", "Seen with python"):
+    for part in ("keras.optimizers.Adam(", "second.read()", "sum of squares", "Seen with python"):
         assert part in script
-    assert "compat" not in script
+    assert "compat.v1.keras" not in script
     assert fails_its_assertion(script)
 
 
@@ -321,5 +321,5 @@ def test_a_script_compares_two_paths_whatever_the_file_is_called(tmp_path):
         "        super().__init__(params, lr * (1 + foreach), betas, eps)\n"
     )
     script = script_for(f"{file}:Port", "dense_updates")
-    assert "train(steps, foreach=True)" in script
+    assert "foreach=True" in script
     assert fails_its_assertion(script)

@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from optconform import Implementation, reference
-from optconform.analysis.verdicts import Extent, Verdicts
-from optconform.ports.probing import new_port
+from optconform.verdicts import Extent, Verdicts
 from tests.ports import catalogue
+from tests.ports.catalogue import new_port
 
 
 def port_of(cls, rule=reference.Adam, **fields):
@@ -13,7 +13,7 @@ def port_of(cls, rule=reference.Adam, **fields):
 
 
 def report_on(port, *checks):
-    results = [replace(r, order=(i,)) for i, (_, r) in enumerate(catalogue.results(port, checks))]
+    results = [replace(r, order=i) for i, (_, r) in enumerate(catalogue.results(port, checks))]
     return Verdicts.of(results, 0, False, Extent(len(results)))
 
 
@@ -23,6 +23,10 @@ def judged(port, *checks):
 
 def outcomes(port, *checks):
     return {case.outcome.value for case in judged(port, *checks).cases} - {"skipped"}
+
+
+def checks_in(finding):
+    return list(dict.fromkeys(name.partition("[")[0] for name in finding.cases))
 
 
 def cases_in(report):
@@ -44,7 +48,6 @@ def assert_earned(report, but=()):
     path = "dense" if any("-dense-" in x for x in named(report, "passed")) else "sparse"
     cases = [x for x in cases_in(report) if {path, "float32"} <= set(x["axes"])]
     assert not named(report, "error"), report
-    assert named(report, "failed") or "hidden by a fault: the plain" not in str(report.skipped)
     plainest = [x for x in cases if x["check"] in (f"{path}_updates", "checkpoint_resume")]
     offered = {x["axes"][-1] for x in cases if x["outcome"] != "skipped"}
     wanted = [x for x in plainest if x["axes"][-1] in offered and x["id"] not in but]

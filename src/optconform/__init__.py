@@ -10,16 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from . import reference
-    from ._api.checking import check, compare, identify
-    from ._api.parametrizing import parametrize_with_checks
-    from ._api.results import Report
-    from ._compare.recipes.results import RecipeComparison
-    from ._compare.results import Comparison
-    from .analysis.errors import TargetError
-    from .analysis.findings import Finding
-    from .contract.implementation import Implementation
-    from .contract.recipe import Recipe
-    from .ports.identification import Identification
+    from ._compare.results import Comparison, RecipeComparison
+    from .adapters.trainer import Recipe
+    from .api import Report, check, compare, identify
+    from .errors import TargetError
+    from .parametrize import parametrize_with_checks
+    from .port import Implementation
+    from .port.recognition import Identification
+    from .verdicts import Finding
 
 __all__ = [
     "Comparison",
@@ -39,17 +37,17 @@ __all__ = [
 
 _HOMES = {
     "Comparison": "._compare.results",
-    "Finding": ".analysis.findings",
-    "Identification": ".ports.identification",
-    "Implementation": ".contract.implementation",
-    "Recipe": ".contract.recipe",
-    "RecipeComparison": "._compare.recipes.results",
-    "Report": "._api.results",
-    "TargetError": ".analysis.errors",
-    "check": "._api.checking",
-    "compare": "._api.checking",
-    "identify": "._api.checking",
-    "parametrize_with_checks": "._api.parametrizing",
+    "Finding": ".verdicts",
+    "Identification": ".port.recognition",
+    "Implementation": ".port",
+    "Recipe": ".adapters.trainer",
+    "RecipeComparison": "._compare.results",
+    "Report": ".api",
+    "TargetError": ".errors",
+    "check": ".api",
+    "compare": ".api",
+    "identify": ".api",
+    "parametrize_with_checks": ".parametrize",
 }
 
 

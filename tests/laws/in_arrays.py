@@ -6,9 +6,9 @@ import inspect
 import numpy as np
 
 from optconform import reference
-from optconform.contract.spelling import Spelling, parameters_of
 from optconform.reference.fields import hyperparameters_of, own_options_of
 from optconform.reference.options import OPTIONS, with_options
+from optconform.spelling import Spelling, parameters_of
 from tests.laws.flaws import LARGE, WRONG_ONCE_RESUMED, Flaw
 
 RULES = {

@@ -13,18 +13,6 @@ from tests import commands
 from tests.laws.cells import FRAMEWORKS, ORACLES, Broken, checked, each, options_for
 from tests.laws.flaws import Flaw
 
-# The cells in which something irrelevant changes an outcome.
-SWAYED = {
-    **{f"{x}-rule-exception_words": "the word cpu is read as a refusal" for x in FRAMEWORKS},
-    **dict.fromkeys(
-        [f"{x}-{y}-exception_type" for x in ("arrays", "torch") for y in ("twin", "laws")],
-        "without a rule, a `raise` on any step is read as a refusal",
-    ),
-    **dict.fromkeys(
-        ["arrays-twin-busy_work", "torch-twin-busy_work", "torch-laws-busy_work"],
-        "a step with many calls gets smaller weights and fewer cases",
-    ),
-}
 # More calls than any stock optimizer makes in a step.
 BUSY = 2000
 
@@ -35,11 +23,7 @@ def outcomes_in(document):
 
 
 def outcomes_of(framework, oracle, flaw, **options):
-    """A port that cannot be judged at all has no cases."""
-    try:
-        report = checked(framework, oracle, FRAMEWORKS[framework].flawed(flaw), **options)
-    except optconform.TargetError:
-        return {}
+    report = checked(framework, oracle, FRAMEWORKS[framework].flawed(flaw), **options)
     return outcomes_in(report.to_dict())
 
 
@@ -71,7 +55,12 @@ def exception_type(framework, oracle):
 
 def exception_words(framework, oracle):
     errors = (RuntimeError(f"index 3 is out of bounds{x}") for x in ("", " in the cpu kernel"))
-    return [outcomes_of(framework, oracle, Flaw(action=raising(error))) for error in errors]
+    runs = []
+    for action in map(raising, errors):
+        with pytest.raises(optconform.TargetError, match="cannot be run: its first step raises"):
+            checked(framework, oracle, FRAMEWORKS[framework].flawed(Flaw(action=action)))
+        runs.append(outcomes_of(framework, oracle, Flaw(("large",), action=action)))
+    return runs
 
 
 def busy_work(framework, oracle):
@@ -117,7 +106,8 @@ def own_test_file(framework, oracle):
         return "passed"
 
     mark = optconform.parametrize_with_checks([faulty(framework)], **options_for(framework, oracle))
-    found = {"{}[{}]".format(*repr(case).split("-", 1)): outcome(case) for case in mark.args[1]}
+    cases = [case for case in mark.args[1] if not repr(case).startswith("earns_a_verdict")]
+    found = {"{}[{}]".format(*repr(case).split("-", 1)): outcome(case) for case in cases}
     return _baseline(framework, oracle), found
 
 
@@ -133,10 +123,12 @@ def cells():
             yield framework, oracle, runs.__name__
 
 
-@each("framework,oracle,thing", cells(), SWAYED)
+@each("framework,oracle,thing", cells())
 def test_an_irrelevant_thing_changes_nothing(framework, oracle, thing):
     first, second = IRRELEVANT[thing](framework, oracle)
     changed = {x: (first.get(x), second.get(x)) for x in {*first, *second}}
     changed = {case: pair for case, pair in sorted(changed.items()) if pair[0] != pair[1]}
+    # The laws cannot see a step that is half as long in every run.
+    assert "failed" in first.values() or (oracle, thing) == ("laws", "busy_work")
     if changed:
         raise Broken(f"{len(changed)} outcomes change, such as {next(iter(changed.items()))}")

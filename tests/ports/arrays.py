@@ -97,7 +97,10 @@ class DiesWhenBuilt(Adam):
 
 class Shouting(Adam):
     def step(self, weights, gradients):
-        raise ValueError("<script>alert(1)</script> [bold red] \x1b[2J \udc80")
+        if vars(self).get("has_stepped"):
+            raise ValueError("<script>alert(1)</script> [bold red] \x1b[2J \udc80")
+        self.has_stepped = True
+        return super().step(weights, gradients)
 
 
 class Fragile(Adam):

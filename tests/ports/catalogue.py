@@ -1,16 +1,15 @@
 """Which ports there are, and what the suite must say of each."""
 
 import importlib
+from dataclasses import replace
 from typing import NamedTuple
 
-from optconform.harness.declaration import all_checks
-from optconform.harness.expansion import plans_of
-from optconform.harness.judge import judge
-from optconform.ports.against import pair
-from optconform.ports.hardware import ONE_CPU
-from optconform.ports.probing import new_port
+from optconform.port.loading import load_ports
+from optconform.port.selection import Selection
+from optconform.runner.declaration import all_checks
+from optconform.suite import Run
 
-CHECKS = {check.name: check for check in all_checks()}
+CHECKS = all_checks()
 
 
 class Entry(NamedTuple):
@@ -26,11 +25,14 @@ class Entry(NamedTuple):
         return self.cls.__name__
 
     def port(self):
-        hardware = getattr(self.cls, "hardware", ONE_CPU)
-        port = new_port(self.cls.implementation(), self.name, hardware=hardware)
-        if hasattr(self.cls, "against"):
-            pair(port, self.cls.against)
-        return port
+        options = {x: getattr(self.cls, x) for x in ("hardware", "against") if hasattr(self.cls, x)}
+        return new_port(self.cls.implementation(), self.name, **options)
+
+
+def new_port(implementation, name="port", **options):
+    """Load and probe an `Implementation`. The options are those of `Selection`."""
+    (port,) = load_ports([replace(implementation, name=name)], Selection(**options))
+    return port
 
 
 def caught_by(check, cause=""):
@@ -94,8 +96,17 @@ def hazardous():
     return entries("hazardous", "torch_hazardous", "lawless_hazardous", "torch_shards_hazardous")
 
 
+def judge(plans):
+    """The results of some cases of one port."""
+    plans = list(plans)
+    run = Run([plans[0].port.having(())], seed=plans[0].seed)
+    by_name = {plan.name: plan for plan in run.plans}
+    return [run.judge(by_name[plan.name]) for plan in plans]
+
+
 def results(port, checks, seed=0):
     """Run checks in this process, one case at a time."""
+    run = Run([port], seed=seed)
     for name in checks:
-        for case in plans_of(CHECKS[name], port, seed):
-            yield case, judge(case)
+        for plan in run.plans_of(CHECKS[name]):
+            yield plan, run.judge(plan)

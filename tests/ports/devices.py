@@ -1,26 +1,20 @@
 """Ports that are right on the CPU, and wrong on another device. Stand-ins play that device."""
 
-import functools
-
 import torch
 import torch._lazy.ts_backend
 
-from optconform.ports.hardware import Hardware
+from optconform.port.port import Hardware
 from tests.ports.catalogue import caught_by
 from tests.ports.lawful import Squash
 from tests.ports.torch_frame import Torch
 from tests.ports.wrong_settings import SlotsOnTheFirstCpu
 
-start_lazy = functools.lru_cache(torch._lazy.ts_backend.init)
+# A real port for another device registers that as it is imported, too.
+torch._lazy.ts_backend.init()
 
 
 class OnLazy:
     hardware = Hardware("lazy")
-
-    @classmethod
-    def implementation(cls):
-        start_lazy()
-        return super().implementation()
 
 
 @caught_by("dense_updates", "not debiased")

@@ -43,7 +43,7 @@ class PackedKernelSwapsItsBetas(Packed):
         return super().direction(p, g, state, {**settings, "betas": betas})
 
 
-@caught_by("packed_idle_elements", "times the rate")
+@caught_by("packed_idle_elements", "times the learning rate")
 class CodeWithoutZero(Packed):
     def levels(self, name, shares):
         odd = ((shares * 127).floor() + 0.5).clamp(-127, 127) / 127

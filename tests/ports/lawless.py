@@ -128,7 +128,7 @@ class CoarseAndReadsMemoryInOrder(IteratesInBfloat16):
         return super().gradient(p, h).as_strided(p.shape, torch.empty(p.shape).stride())
 
 
-@caught_by("rate_zero", "one group's rate serves another")
+@caught_by("rate_zero", "one group's learning rate serves another")
 class TakesTheLargestRate(Squash):
     def settings(self, group):
         return {**group, "lr": max(each["lr"] for each in self.param_groups)}

@@ -6,7 +6,7 @@ import time
 import torch
 import torch.distributed as dist
 
-from optconform.ports.hardware import Hardware
+from optconform.port.port import Hardware
 from tests.ports.catalogue import caught_by
 from tests.ports.lawful import Squash
 
@@ -96,7 +96,7 @@ class CountsEachReplica(Lars):
         return 1 / (self.norm(p.grad) + 1e-6)
 
 
-@caught_by("whole_on_each_rank", "replicas of a weight drift apart")
+@caught_by("whole_on_each_rank", "and on rank 0")
 class OnlyTheFirstRankTrusts(Lars):
     def trust(self, p):
         return super().trust(p) ** (rank() == 0)

@@ -16,7 +16,7 @@ class LoadKeepsItsOwnSettings(Torch):
         super().load_state_dict({**saved, "param_groups": groups})
 
 
-@caught_by("event_pairs", "after load, set rate: the old rate is still used")
+@caught_by("event_pairs", "after load, set learning rate: the old learning rate is still used")
 class GroupsCachedAtLoad(Torch):
     def load_state_dict(self, saved):
         super().load_state_dict(saved)
@@ -27,7 +27,7 @@ class GroupsCachedAtLoad(Torch):
         return {**group, "lr": group.get("loaded_lr", group["lr"])}
 
 
-@caught_by("event_pairs", "after load, set rate: the old rate is still used")
+@caught_by("event_pairs", "after load, set learning rate: the old learning rate is still used")
 class FastPathCachesGroupsAtLoad(GroupsCachedAtLoad):
     def settings(self, group):
         return super().settings(group) if group["foreach"] else group

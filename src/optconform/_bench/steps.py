@@ -1,16 +1,91 @@
-"""One optimizer step, ready to be timed."""
+"""The steps that are timed: an optimizer's alone, or a whole ResNet-32 training step.
+
+A port and stock Adam are timed in the first way to run a step that the port takes.
+"""
 
 from __future__ import annotations
 
 import contextlib
+import functools
 import time
-from typing import Any, Callable
+from typing import Any, Callable, NamedTuple, Sequence
 
 import numpy as np
 import tensorflow as tf
 
-from .ways import WAYS, Runner, Way
-from .workloads import Workload
+from ..adapters.tf.graphs import ancestors
+from . import WORKLOADS, Workload
+
+v1 = tf.compat.v1
+
+
+class Way(NamedTuple):
+    in_session: bool = False
+    with_global_step: bool = False
+
+
+# TensorFlow 1's users train in sessions.
+WAYS = [
+    Way(in_session, with_global_step)
+    for in_session in (False, True)[tf.__version__.startswith("1.") :]
+    for with_global_step in (False, True)
+]
+
+
+class Runner:
+    """Make the variables within `scope()`, and then `compile` a function that uses them."""
+
+    def __init__(self, way: Way) -> None:
+        self.way = way
+        self._graph = tf.Graph() if way.in_session else None
+
+    def scope(self) -> Any:
+        return self._graph.as_default() if self._graph else contextlib.nullcontext()
+
+    def variable(self, value: Any, **options: Any) -> Any:
+        return v1.Variable(value, use_resource=True, **options)
+
+    def weight(self, optimizer: Any, value: Any, name: str) -> Any:
+        """Keras 3's optimizers may read what only its own variables have, such as a path."""
+        if self._graph or not hasattr(optimizer, "stateless_apply"):
+            return self.variable(value, name=name)
+        import keras
+
+        return keras.Variable(value, dtype=value.dtype.name, name=name)
+
+    def given(self, value: Any) -> Any:
+        """An input that no compiler can fold into the step."""
+        return (
+            self.variable(value, trainable=False).read_value()
+            if self._graph
+            else tf.constant(value)
+        )
+
+    def applier(self, optimizer: Any, variables: Sequence[Any]) -> Callable[[Sequence[Any]], Any]:
+        if hasattr(optimizer, "build"):
+            optimizer.build(variables)
+        names = ["global_step"] * self.way.with_global_step
+        counted = {name: self.variable(0, dtype=tf.int64, trainable=False) for name in names}
+        return lambda gradients: optimizer.apply_gradients(
+            list(zip(gradients, variables)), **counted
+        )
+
+    def compile(self, step: Callable[[], tuple[Any, Any]]) -> tuple[Callable[[], Any], Any]:
+        """`step` gives its update and a list of results. This gives it as a call, and its ops."""
+        if self._graph is None:
+            function = tf.function(lambda: step()[1]).get_concrete_function()
+            return function, function.graph.get_operations()
+        fetches, session = step(), v1.Session(graph=self._graph)
+        initializer = v1.global_variables_initializer()
+
+        @functools.lru_cache(maxsize=None)
+        def prepared() -> Any:
+            """Not before the first call, so that this does not count as tracing."""
+            session.run(initializer)
+            return session.make_callable(fetches)
+
+        return lambda: prepared()()[1], ancestors(fetches[0])
+
 
 MakeOptimizer = Callable[[], Any]
 
@@ -62,3 +137,50 @@ class Step:
         if self._last is not None and "GPU" in self._last.handle.device:
             # A GPU works behind the call's back; reading a variable waits for it.
             tf.reshape(self._last, [-1])[0].numpy()
+
+
+BATCH = 32
+
+
+def training_step(make_optimizer: MakeOptimizer, way: Way = WAYS[0]) -> Callable[[], Any]:
+    random, runner = np.random.RandomState(0), Runner(way)
+    starts = [
+        np.ones(shape) if i % 3 == 1 else random.normal(0, np.prod(shape[:-1]) ** -0.5, shape)
+        for i, shape in enumerate(WORKLOADS["resnet32"].shapes)
+    ]
+
+    def step() -> tuple[Any, Any]:
+        with tf.GradientTape() as tape:
+            logits = _logits(images, weights)
+            loss = tf.reduce_mean(
+                tf.nn.sparse_softmax_cross_entropy_with_logits(labels=labels, logits=logits)
+            )
+        return apply(tape.gradient(loss, weights)), [loss]
+
+    with runner.scope():
+        optimizer = make_optimizer()
+        weights = [
+            runner.weight(optimizer, x.astype(np.float32), f"weight_{i}")
+            for i, x in enumerate(starts)
+        ]
+        images = runner.given(random.normal(size=(BATCH, 32, 32, 3)).astype(np.float32))
+        labels = runner.given(random.randint(10, size=BATCH))
+        apply = runner.applier(optimizer, weights)
+        run, _ = runner.compile(step)
+    return lambda: float(run()[0])
+
+
+def _logits(images: Any, weights: Sequence[Any]) -> Any:
+    def layer(x: Any, i: int) -> Any:
+        kernel, scale, offset = weights[3 * i : 3 * i + 3]
+        stride = 2 if i and kernel.shape[3] > kernel.shape[2] else 1
+        x = tf.nn.conv2d(x, kernel, stride, "SAME")
+        return tf.compat.v1.nn.fused_batch_norm(x, scale, offset)[0]
+
+    x = tf.nn.relu(layer(images, 0))
+    for i in range(1, 31, 2):
+        y = layer(tf.nn.relu(layer(x, i)), i + 1)
+        wider = int(y.shape[3] - x.shape[3])
+        x = tf.pad(x[:, ::2, ::2], [[0, 0], [0, 0], [0, 0], [0, wider]]) if wider else x
+        x = tf.nn.relu(x + y)
+    return tf.reduce_mean(x, axis=[1, 2]) @ weights[-2] + weights[-1]

@@ -10,10 +10,9 @@ import sys
 import traceback
 from typing import Sequence
 
-from optconform.analysis.errors import TargetError
-from optconform.report.text import indented
-
-from . import bench, check, compare, identify, listing, vectors
+from ..errors import TargetError
+from ..report import indented
+from . import check, tools
 
 COULD_NOT_JUDGE = 2
 
@@ -23,10 +22,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         "optconform", description="Check a gradient optimizer against its published rule."
     )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (check, identify, compare, listing, bench, vectors):
-        module.add_commands(commands)
+    check.add_commands(commands)
+    tools.add_commands(commands)
     options, extra = parser.parse_known_args(arguments)
-    if extra and options.run is not check.run:
+    if extra and options.run is not check.check:
         parser.error(f"unrecognized arguments: {' '.join(extra)}")
     options.extra = extra
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")

@@ -1,28 +1,34 @@
-"""`optconform check`: the pytest suite, in worker processes that a port is free to crash."""
+"""`optconform check`, `identify` and `list`.
+
+They load optimizers only in processes of their own.
+"""
 
 from __future__ import annotations
 
 import argparse
-import dataclasses
-import json
+import contextlib
+import itertools
 import os
-import tempfile
-from typing import Any, Iterable
+import queue
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import Any, Sequence
 
 from optconform import conformance
-from optconform.analysis.errors import Crash
-from optconform.analysis.results import LeftOut
-from optconform.plugin import outputs
-from optconform.plugin.options import add_options, spell
-from optconform.ports.library import is_pattern
-from optconform.ports.registry import with_colon
-from optconform.ports.selection import Selection
-from optconform.ports.targets import load
 
-from .isolation import isolated, workers
-from .survey import SECONDS_TO_IMPORT, survey
+from ..errors import FAULT, NO_RULE, NOT_JUDGED, Crash, TargetError
+from ..plugin import add_options, outputs, spell
+from ..port.loading import load_member, load_ports, members_for
+from ..port.port import Hardware
+from ..port.recognition import Identification, identification_of
+from ..port.registry import is_pattern, name_of, registered, with_colon
+from ..port.selection import Selection
+from ..processes import Process, sharing_environment, worker_count
+from ..report import phrase, printable
+from ..report.terminal import progress_bar, rows_text
+from ..results import LeftOut
 
-_DEFAULT_TIMEOUT = 60.0
 _NEEDLESS_PLUGINS = [
     "cacheprovider",
     "faulthandler",
@@ -30,21 +36,23 @@ _NEEDLESS_PLUGINS = [
     "threadexception",
     "unraisableexception",
 ]
-TARGET: dict[str, Any] = {
-    "metavar": "TARGET",
-    "help": "a name, module:attr or file.py:attr; module:* for every optimizer in it",
-}
 
 
 def add_commands(commands: Any) -> None:
+    target = {
+        "metavar": "TARGET",
+        "help": "a name, module:attr or file.py:attr; module:* for every optimizer in it",
+    }
     parser = commands.add_parser(
         "check",
         help="run the conformance suite on a port",
-        epilog="Other arguments go to pytest, such as -k, -x, -n and --junitxml. "
-        "Put them after TARGET.",
+        epilog=(
+            "Other arguments go to pytest, such as -k, -x, -n and --junitxml. Put them after "
+            "TARGET."
+        ),
         allow_abbrev=False,
     )
-    parser.add_argument("target", **TARGET)
+    parser.add_argument("target", **target)
     add_options(parser.add_argument, "")
     parser.add_argument(
         "-v",
@@ -53,14 +61,24 @@ def add_commands(commands: Any) -> None:
         default=0,
         help="show every hazard and reason in full; -vv lists each case too",
     )
-    parser.set_defaults(run=run, impl_timeout=_DEFAULT_TIMEOUT, impl_memo=None)
+    parser.set_defaults(run=check, impl_timeout=60.0)
+
+    parser = commands.add_parser("identify", help="say which rule and variants a port implements")
+    parser.add_argument("target", **target)
+    add_options(parser.add_argument, "", "rule", "arg", "device", "timeout")
+    parser.set_defaults(run=identify, impl_timeout=120.0)
+
+    commands.add_parser("list", help="show the registered implementations").set_defaults(
+        run=list_registered
+    )
 
 
-def run(options: argparse.Namespace) -> int:
+def check(options: argparse.Namespace) -> int:
+    """Run the suite through pytest, in worker processes that an optimizer is free to crash."""
     junit = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     junit.add_argument("--junitxml", "--junit-xml")
     outputs.prepare(options, [options.target], junit.parse_known_args(options.extra)[0].junitxml)
-    target, selection = with_colon(options.target), Selection.of(options)
+    target, selection = with_colon(options.target), Selection.of(options, {})
     has_gateways = any(argument.startswith("--tx") for argument in options.extra)
     arguments = [
         *("--pyargs", conformance.__name__, f"--impl={target}"),
@@ -72,44 +90,36 @@ def run(options: argparse.Namespace) -> int:
         *("--disable-warnings", "--max-worker-restart=60", "-o", "console_output_style=classic"),
         "-v" if options.verbose > 1 else "-q",
         *(["--impl-in-full"] if options.verbose else []),
-        "--dist=load" if has_gateways else f"-n{workers()}",
+        "--dist=load" if has_gateways else f"-n{worker_count()}",
         *spell(options, "impl-"),
         *options.extra,
     ]
-    with tempfile.TemporaryDirectory() as memo:
-        selection = dataclasses.replace(selection, memo=memo)
-        return _checked(
-            target, selection, [*arguments, f"--impl-memo={memo}"], options.impl_timeout
-        )
 
-
-def _checked(target: str, selection: Selection, arguments: list[str], timeout: float) -> int:
-    def leaving_out(left_out: Iterable[LeftOut]) -> int | None:
-        option = f"--impl-left-out={json.dumps(list(map(dataclasses.astuple, left_out)))}"
-        code: int | None = isolated(_pytest, [*arguments, option], is_shown=True)
-        return code
+    def leaving_out(left_out: Sequence[LeftOut]) -> Any:
+        with Process(None, is_shown=True) as process:
+            surveyed = outputs.packed((left_out, selection.recognised))
+            return process.call(_pytest, [*arguments, f"--impl-surveyed={surveyed}"])
 
     # A class that crashes while it is built would take all of a worker's cases with it.
-    members = survey(target, selection, timeout, in_full=False) if is_pattern(target) else []
+    members = _survey(target, selection, options.impl_timeout, False) if is_pattern(target) else []
     try:
-        code = leaving_out(each for each in members if isinstance(each, LeftOut))
+        code = leaving_out([each for each in members if isinstance(each, LeftOut)])
         if code is None and not members:
             # Finding a class's rule takes steps, and a crash in one of those is a fault too.
-            isolated(_load, target, selection, timeout=timeout + SECONDS_TO_IMPORT)
+            with Process(options.impl_timeout) as process:
+                process.call(_identified, target, selection, False)
     except Crash as crash:
+        if crash.result != FAULT:
+            raise
         code = leaving_out([LeftOut.of(target, crash)])
-    return 2 if code is None else code
-
-
-def _load(target: str, selection: Selection) -> None:
-    load([target], selection)
+    return 2 if code is None else int(code)
 
 
 def _pytest(arguments: list[str]) -> int | None:
-    """pytest's exit codes differ with -x and -n, so the report decides. None if a worker died."""
+    """Run pytest, and return the report's exit code, or None if a worker died while loading."""
     import pytest
 
-    from .watching import Watcher
+    from ..plugin.controller import Watcher
 
     watcher, codes = Watcher(), pytest.ExitCode
     status, controller = pytest.main(arguments, plugins=[watcher]), watcher.controller
@@ -118,3 +128,97 @@ def _pytest(arguments: list[str]) -> int | None:
     if controller and controller.report and status not in (codes.USAGE_ERROR, codes.INTERNAL_ERROR):
         return int(controller.report.verdict.exit_code or (0 if status == codes.OK else 2))
     return 2
+
+
+def identify(options: argparse.Namespace) -> int:
+    """Print the rule and variants of one class, or of each class of a library."""
+    selection = Selection(
+        options.impl_rule, options.impl_arg, needs_rule=True, hardware=Hardware(options.impl_device)
+    )
+    target = with_colon(options.target)
+    if is_pattern(target):
+        members = _survey(target, selection, options.impl_timeout)
+        print(rows_text(("class", "rule", "details"), map(_row, members)))
+    else:
+        try:
+            with Process(options.impl_timeout) as process:
+                members = process.call(_identified, target, selection, True)
+        except Crash as crash:
+            if crash.result != FAULT:
+                raise
+            print(printable(f"{name_of(target)}: {crash}"))
+            return 1
+        print(*members, sep="\n")
+    found = [member for member in members if isinstance(member, Identification)]
+    results = [member.result for member in members if isinstance(member, LeftOut)]
+    if FAULT in results or not all(each.exact for each in found):
+        return 1
+    return 0 if found and NOT_JUDGED not in results else 2
+
+
+def _row(member: Identification | LeftOut) -> tuple[str, str, str]:
+    if isinstance(member, LeftOut):
+        return member.name, member.result, member.reason
+    details = "; ".join(filter(None, [phrase("", member.variants), *member.departures]))
+    return member.name, str(member.rule), details
+
+
+def _identified(target: str, selection: Selection, in_full: bool) -> list[Identification]:
+    """Load and identify a target. Unless `in_full`, only its rule is found."""
+    return [identification_of(port, in_full) for port in load_ports([target], selection)]
+
+
+def _member(target: str, selection: Selection, in_full: bool) -> tuple[Any, dict[str, Any]]:
+    """Identify one class of a library, and also return what need not be found out again."""
+    found = load_member(target, selection)
+    member = found if isinstance(found, LeftOut) else identification_of(found[0], in_full)
+    return member, selection.recognised
+
+
+def _survey(pattern: str, selection: Selection, timeout: float, in_full: bool = True) -> list[Any]:
+    """Identify each member of a library, side by side. Progress goes to standard error."""
+    os.environ.update(sharing_environment())
+    idle: queue.SimpleQueue[Process] = queue.SimpleQueue()
+    done, fresh = itertools.count(1), replace(selection, recognised={})
+
+    def look_at(target: str) -> Any:
+        process = idle.get()
+        try:
+            member, recognised = process.call(_member, target, fresh, in_full)
+            selection.recognised.update(recognised)
+        except TargetError as error:
+            member = LeftOut.of(target, error)
+        finally:
+            idle.put(process)
+        count = next(done)
+        show(count / len(targets))
+        if not sys.stderr.isatty():
+            result = member.result if isinstance(member, LeftOut) else member.rule or NO_RULE
+            sys.stderr.write(printable(f"[{count}/{len(targets)}] {member.name}: {result}") + "\n")
+        return member
+
+    with ThreadPoolExecutor(worker_count()) as threads, contextlib.ExitStack() as stack:
+        processes = [stack.enter_context(Process(timeout)) for _ in range(worker_count())]
+        show = stack.enter_context(progress_bar("Identifying"))
+        show(0)
+        # Each process imports the library meanwhile.
+        targets, *_ = threads.map(lambda x: x.call(members_for, pattern, fresh), processes)
+        for process in processes:
+            idle.put(process)
+        return list(threads.map(look_at, targets))
+
+
+def list_registered(options: argparse.Namespace) -> int:
+    """Print each registered target, and whether it is usable here."""
+    rows = []
+    with Process(300) as process:
+        for name in registered():
+            try:
+                found = process.call(_identified, name, Selection(), False)
+                rows.append(
+                    (name, "yes", ", ".join(dict.fromkeys(x.rule or "none" for x in found)))
+                )
+            except TargetError as error:
+                rows.append((name, "no", error.reason))
+    print(rows_text(("name", "usable", "rules, or what is missing"), rows))
+    return 0

@@ -1,18 +1,94 @@
-"""Compare two optimizers."""
+"""Compare two bare optimizers, and search for the settings at which B takes A's steps."""
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import math
-from typing import Any, Iterator, Mapping
+from dataclasses import replace
+from typing import Any, Callable, Dict, Iterator, Mapping, Optional, Sequence
 
-from optconform.analysis.errors import TargetError
-from optconform.analysis.oracles import SAME
-from optconform.reference.fields import Variant, variants_of
+import numpy as np
 
-from .matching import Goal, nearest_settings
-from .results import Comparison, Difference, Lacking, WeightFigures, are_same, worst
-from .runs import SHAPES
-from .side import Side, Values
+from optconform.reference import Rule
+from optconform.reference.fields import Variant, variants_of, with_values
+from optconform.reference.options import options_for
+from optconform.reference.settings import Settings
+
+from ..adapters.base import Setup
+from ..errors import NoRule, NotJudged, PortError, TargetError, failure_of
+from ..numerics.noise import NUDGES, allowed_share, nudged
+from ..numerics.sameness import LEAST_DIFFERENCE, STRIDES, share_apart, weight_rounding
+from ..numerics.variants import kinds_in
+from ..port import Implementation
+from ..port.constructor import Constructor, UnmatchedArguments
+from ..port.fitting import variants_for
+from ..port.loading import load_ports
+from ..port.port import Hardware, Port, Profile, Training
+from ..port.probing import first_step
+from ..port.selection import Selection, suited_to
+from ..spelling import (
+    COMPUTING,
+    USUAL_NAMES,
+    Holder,
+    Spelling,
+    is_learning_rate,
+    is_on,
+    normalized,
+    parameters_of,
+    suggestion,
+)
+from ..trial import Recording, Trial, Weight
+from .results import (
+    SIZES,
+    STEPS,
+    Comparison,
+    Difference,
+    Figures,
+    Lacking,
+    WeightFigures,
+    are_same,
+    worst,
+)
+from .source import Source
+
+# By the rule's name for each, or else by its argument's name without underscores.
+Values = Dict[str, Any]
+# From the 1-based step to the epsilon that is assigned before it.
+MovingEpsilon = Optional[Callable[[int], float]]
+# With the outputs first. Some optimizers factor or pack a tensor only from 128 a side or so.
+SHAPES = {
+    "wide matrix": (8, 16),
+    "tall matrix": (12, 6),
+    "large matrix": (128, 144),
+    "vector": (12,),
+    "kernel": (6, 4, 3, 3),
+}
+
+
+def trial_of(kinds: Sequence[str], size: float, steps: int = STEPS) -> Trial:
+    weights, columns = [], []
+    for i, kind in enumerate(kinds):
+        start, *gradients = _drawn(kind)[: 1 + steps]
+        name = f"layer_{i}/{'bias' if start.ndim == 1 else 'kernel'}"
+        weights.append(Weight(name, "float64", start.astype(float), np.zeros(start.shape, bool)))
+        columns.append([(np.float32(size) * g).astype(float) for g in gradients])
+    return Trial(Settings(), weights, list(zip(*columns)))
+
+
+@functools.lru_cache(maxsize=None)
+def _drawn(kind: str) -> np.ndarray:
+    """The weight, then its gradients. Half of it starts at zero, where a tiny step still shows."""
+    random = np.random.RandomState(list(SHAPES).index(kind))
+    drawn = random.normal(size=(1 + STEPS, *SHAPES[kind]))
+    drawn[0].flat[::2] = 0
+    # The norms hold, fall to a thousandth, come back, and then have a few spikes.
+    scales = np.ones(STEPS)
+    scales[80:160] = 1e-3 ** np.sin(np.linspace(0, np.pi, 80))
+    scales[170::10] = 30 ** random.uniform(0.5, 1, 3)
+    drawn[1:] = (drawn[1:].T * scales).T
+    return drawn.astype(np.float32)
+
 
 _USUAL_RATE = 0.001
 # An optimizer that lacks one of these, or has it at None, acts as if it had it at zero.
@@ -20,7 +96,205 @@ _ADDITIONS = ("weight_decay", "momentum", "nesterov", "amsgrad", "eps_root")
 _SHOWN_BY = {"sparse": "under sparse gradients", "gaps": "once a variable has had no gradient"}
 
 
-def compared(first: Any, second: Any, arguments: Mapping[str, Any]) -> Comparison:
+class Side:
+    """One of the two optimizers: what it is, and the steps that it takes under any settings."""
+
+    def __init__(self, source: Source, arguments: Mapping[str, Any]) -> None:
+        self.name, factory, known = source.name, source.found, source.parameters
+        for name in sorted(set(arguments) - set(known)):
+            hint = suggestion(name, known) or f"; it has {', '.join(known)}"
+            raise TargetError(f"{self.name} has no argument {name}{hint}")
+        arguments = suited_to(factory, arguments, self.name)
+        # Flags and names can choose the formula. Numbers are left to the probes.
+        flags = {name: on for name, on in arguments.items() if isinstance(on, (bool, str))}
+        required = {
+            name: value
+            for name, value in arguments.items()
+            if known[name].default is known[name].empty and not is_learning_rate(name)
+        }
+        self._port = None
+        with contextlib.suppress(NoRule, NotJudged):
+            (self._port,) = load_ports(
+                [source.target], Selection(arguments={**flags, **required}, needs_rule=True)
+            )
+        self.rule_name = self._port.rule_name if self._port else None
+        rule = self._port.implementation.rule if self._port else None
+        try:
+            self._constructor = Constructor(factory, rule or Settings, required)
+        except UnmatchedArguments as error:
+            raise TargetError(error.reason) from None
+        self._holders = _holders(self._constructor)
+        self.defaults = self._read(
+            {n: p.default for n, p in known.items() if p.default is not p.empty}
+        )
+        self.given = self._read(arguments)
+        # What its step needs beyond dense gradients, such as a closure. `refusals` finds that out.
+        self._profile = Profile()
+
+    def _read(self, arguments: Mapping[str, Any]) -> Values:
+        found: Values = {}
+        for name in filter(self._holders.get, arguments):
+            held = self._holders[name].read(arguments[name])
+            if not held:
+                count = len(self._holders[name].settings)
+                raise TargetError(f"{name} holds {count} numbers, and not {arguments[name]!r}")
+            found.update(held)
+        return found
+
+    def _arguments(self, settings: Values) -> dict[str, Any]:
+        """For those of the settings that it has."""
+        holders = [x for x in self._holders.values() if set(x.settings) & set(settings)]
+        return {holder.name: holder.write({**self.defaults, **settings}) for holder in holders}
+
+    def argument_for(self, setting: str) -> str | None:
+        return next((x.name for x in self._holders.values() if setting in x.settings), None)
+
+    def call(self, settings: Values) -> str:
+        """As its users would write it: with the rate, and with no other default."""
+        unusual = {
+            name: value
+            for name, value in settings.items()
+            if name == "learning_rate" or (name, value) not in list(self.defaults.items())
+        }
+        words = [f"{name}={value!r}" for name, value in self._arguments(unusual).items()]
+        source, _, name = self.name.rpartition(":")
+        name = f"{source}.{name}" if source and not source.endswith(".py") else name
+        return f"{name}({', '.join(['params'] * self._constructor.takes_parameters + words)})"
+
+    def variants(self, settings: Values) -> tuple[Rule | None, dict[str, Any]]:
+        """Its rule under these settings, and every variant of that which was identified."""
+        if self._port is None:
+            return None, {}
+        options = [o for o in self._port.offer.optional if is_on(settings.get(o.name))]
+        variants = variants_for(self._port.having(options))
+        fits = map(variants.fit, kinds_in(variants.rule, ["dense", "sparse", "gaps"]))
+        return variants.rule, {name: v for fit in fits if fit for name, v in fit.variants.items()}
+
+    def refusals(self, settings: Values) -> dict[str, str]:
+        """Return the kinds of weight on which it takes no step, each with what it raises."""
+        # Where no way of stepping works, the errors below say why.
+        with contextlib.suppress(TargetError):
+            self._profile = first_step(self._built(settings))[0].profile
+        errors = {
+            kind: failure_of(functools.partial(self._run, settings, trial_of([kind], 1.0, 1)))
+            for kind in SHAPES
+        }
+        first, *_ = errors.values()
+        if all(errors.values()) and isinstance(first, PortError):
+            raise TargetError(f"{self.call(settings)} takes no step: {first.in_full()}")
+        return {kind: str(error) for kind, error in errors.items() if error}
+
+    def record(self, settings: Values, trial: Trial, epsilon: MovingEpsilon = None) -> Recording:
+        try:
+            return self._run(settings, trial, epsilon)
+        except PortError as raised:
+            raise TargetError(f"{self.call(settings)} raises: {raised.in_full()}") from raised
+
+    def _built(self, settings: Values) -> Port:
+        make = functools.partial(self._constructor.factory, **self._arguments(settings))
+        build = (lambda h: make) if self._constructor.takes_parameters else (lambda h: make())
+        return replace(
+            Port.of(Implementation(None, build), self.name, "", Hardware()), profile=self._profile
+        )
+
+    def _run(self, settings: Values, trial: Trial, epsilon: MovingEpsilon = None) -> Recording:
+        """Record in float64, or else in float32, with each matrix as its framework lays it out."""
+        port = self._built(settings)
+        is_transposed = port.api.framework.conventions.get("output_axis")
+        if epsilon and self._port:
+            # An adapter finds where an optimizer keeps epsilon by its value.
+            trial = replace(
+                trial, settings=with_values(self._port.settings, epsilon=settings["epsilon"])
+            )
+        trial = trial.transposed() if is_transposed else trial
+        try:
+            recording = _recorded(port, trial, epsilon)
+        except PortError:
+            recording = _recorded(port, trial.in_dtype("float32"), epsilon)
+        return recording.transposed() if is_transposed else recording
+
+
+def _holders(constructor: Constructor) -> dict[str, Holder]:
+    """One for each argument that is a setting. Without a rule, the usual names still pair up."""
+    rule, found = constructor.rule, dict(constructor.match)
+    spelling = Spelling.of(rule, constructor.factory)
+    for setting in [o.name for o in options_for(rule)] if issubclass(rule, Rule) else USUAL_NAMES:
+        for holder in spelling.holders(setting):
+            found.setdefault(holder.name, holder)
+    for name in parameters_of(constructor.factory):
+        if normalized(name) not in COMPUTING:
+            found.setdefault(name, Holder(name, (normalized(name),)))
+    return found
+
+
+def _recorded(port: Port, trial: Trial, epsilon: MovingEpsilon) -> Recording:
+    with contextlib.closing(Training(port, trial, Setup(port.api.usual_mode))) as training:
+        if epsilon and "epsilon" not in training.adapter.settable():
+            raise TargetError(f"the epsilon of {port.name} cannot be changed")
+        for step in range(1, len(trial.steps) + 1):
+            if epsilon:
+                training.do("change", 0, "epsilon", epsilon(step))
+            training.advance()
+    return training.recording
+
+
+class Goal:
+    """A's steps on these kinds of weight, under gradients of each size, and its noise."""
+
+    def __init__(self, a: Side, settings: Values, kinds: Sequence[str]) -> None:
+        self._kinds = kinds
+        self._trials = {name: trial_of(kinds, size) for name, size in SIZES.items()}
+        self._runs = {name: a.record(settings, trial) for name, trial in self._trials.items()}
+        if not any(run.has_moved for run in self._runs.values()):
+            raise TargetError(f"{a.call(settings)} never moves a weight")
+        short = [
+            a.record(settings, nudged(trial_of(kinds, SIZES["usual"], 12), k * STRIDES[1]))
+            for k in NUDGES
+        ]
+        self._allowed = [_allowed([run.moves(i) for run in short]) for i in range(len(kinds))]
+        self._known: dict[Any, Figures] = {}
+
+    def missed_by(self, side: Side, settings: Values, epsilon: MovingEpsilon = None) -> Figures:
+        """Return how far a side's steps are from A's."""
+        key = side, side.call(settings), epsilon
+        if key not in self._known:
+            runs = {
+                name: side.record(settings, trial, epsilon) for name, trial in self._trials.items()
+            }
+            self._known[key] = {
+                name: {
+                    kind: _difference(run, self._runs[name], i, *self._allowed[i])
+                    for i, kind in enumerate(self._kinds)
+                }
+                for name, run in runs.items()
+            }
+        return self._known[key]
+
+
+def _allowed(runs: Sequence[np.ndarray]) -> tuple[float, float]:
+    """Return the shares by which noise may turn one weight's steps, and stretch them."""
+    length: Any = functools.partial(np.linalg.norm, axis=1, keepdims=True)
+    flat = [moves.reshape(len(moves), -1) for moves in runs]
+    return allowed_share(flat, length).item(), allowed_share(list(map(length, flat)), np.abs).item()
+
+
+def _difference(first: Recording, second: Recording, i: int, turn: float, stretch: float) -> float:
+    """Return the share by which one weight's steps differ, or 0 if noise explains a larger one."""
+    a, b = first.moves(i), second.moves(i)
+    if not (np.isfinite(a).all() and np.isfinite(b).all()):
+        return 1.0
+    rounding = sum(
+        weight_rounding(x) * np.abs(x)
+        for x in (np.array([y[i] for y in run.after]) for run in (first, second))
+    )
+    # Rounding decides a sign or a threshold about once in 500,000 steps of single elements.
+    gaps = np.sort(np.maximum(np.abs(a - b) - rounding, 0), axis=None)[: a.size - a.size // 500_000]
+    lengths = np.linalg.norm(a), np.linalg.norm(b)
+    share = float(np.linalg.norm(gaps) / (max(lengths) or 1))
+    return 0.0 if LEAST_DIFFERENCE <= share <= turn and share_apart(*lengths) <= stretch else share
+
+
+def compared(first: Source, second: Source, arguments: Mapping[str, Any]) -> Comparison:
     a, b = Side(first, arguments), Side(second, {})
     # Where one has no default rate, its user would take the other's.
     rate = a.defaults.get("learning_rate") or b.defaults.get("learning_rate") or _USUAL_RATE
@@ -37,7 +311,7 @@ def compared(first: Any, second: Any, arguments: Mapping[str, Any]) -> Compariso
     variants = list(_variants(a, every, b, {**b.defaults, **equal}))
     lacking = list(_lacking(goal, a, b, settings))
     nearest, left = nearest_settings(goal, b, equal)
-    is_matched = left < SAME and all(each.shows for each in lacking)
+    is_matched = left < LEAST_DIFFERENCE and all(each.shows for each in lacking)
     figures = goal.missed_by(b, equal), goal.missed_by(b, own)
     return Comparison(
         a.name,
@@ -49,7 +323,7 @@ def compared(first: Any, second: Any, arguments: Mapping[str, Any]) -> Compariso
         variants,
         list(_defaults(a, b)),
         b.call(nearest) if is_matched else None,
-        [] if left < SAME else list(_remedy(goal, a, b, nearest, left, variants)),
+        [] if left < LEAST_DIFFERENCE else list(_remedy(goal, a, b, nearest, left, variants)),
         [
             WeightFigures(kind, SHAPES[kind], *(max(x[kind] for x in f.values()) for f in figures))
             for kind in kinds
@@ -143,3 +417,43 @@ def _moving_epsilon(goal: Goal, b: Side, nearest: Values, of_a: Values, divided:
     except TargetError:
         works = False
     return sentence + " That was run, and takes A's steps." * works
+
+
+def nearest_settings(goal: Goal, b: Side, settings: Values) -> tuple[Values, float]:
+    """Make the change that helps most, for as long as one does. The number is what is left."""
+
+    def missed(tried: Values) -> float:
+        try:
+            return max(worst(goal.missed_by(b, tried)).values())
+        except TargetError:
+            return math.inf
+
+    left = missed(settings)
+    while left >= LEAST_DIFFERENCE:
+        trials = [{**settings, **change} for change in _changes(b, {**b.defaults, **settings})]
+        best, tried = min(((missed(each), i) for i, each in enumerate(trials)), default=(left, 0))
+        if best > 0.9 * left:
+            break
+        settings, left = trials[tried], best
+    return settings, left
+
+
+def _changes(b: Side, now: Mapping[str, Any]) -> Iterator[Values]:
+    """Each way in which a convention is known to be exchanged for another."""
+    rate, decay, epsilon = (now.get(name) for name in ("learning_rate", "weight_decay", "epsilon"))
+    changes: list[Values] = [
+        {name: not value} for name, value in now.items() if isinstance(value, bool)
+    ]
+    if rate and decay:
+        changes += [{"weight_decay": _tidy(decay * rate)}, {"weight_decay": _tidy(decay / rate)}]
+    if epsilon:
+        changes += [{"epsilon": _tidy(epsilon**2)}, {"epsilon": _tidy(math.sqrt(epsilon))}]
+        changes += [{"eps_root": epsilon}, {"eps_root": 0.0}, {"eps_root": epsilon, "epsilon": 0.0}]
+    # The arguments by which frameworks let their users choose a variant.
+    changes += [{"initialscale": 1.0}, {"momentum_decay": 1.0}, {"min_dim_size_to_factor": 0}]
+    changes += [{"adjustlrfn": "match_rms_adamw"}, {"consistentrms": 0.2}, {"rmsrate": None}]
+    return (change for change in changes if all(map(b.argument_for, change)))
+
+
+def _tidy(number: float) -> float:
+    return float(f"{number:.12g}")

@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from optconform.analysis.model import named
 from optconform.report.page import data_url, filled
 
-from .recipes.results import RecipeComparison
-from .results import Comparison
+from ..adapters.trainer import named
+from .results import Comparison, RecipeComparison
 
 _COLOURS = {"a": "#1f5fbf", "b": "#d9480f"}
 _LEAST_GAP = 1e-8

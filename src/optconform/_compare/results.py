@@ -1,20 +1,37 @@
-"""What a comparison found, and how it reads."""
+"""What a comparison of two optimizers, or of two recipes, has found, and how it reads."""
 
 from __future__ import annotations
 
-import shutil
 from dataclasses import asdict, dataclass, field
-from typing import Any, Iterator, Mapping, Sequence
+from typing import Any, Iterable, Iterator, Mapping, Sequence
 
-from optconform.analysis.oracles import SAME
-from optconform.report.tables import rows_text
-from optconform.report.text import printable
+from ..adapters.trainer import PARTS
+from ..numerics.sameness import LEAST_DIFFERENCE
+from ..report import printable
+from ..report.terminal import rows_text
 
-from .runs import SIZES, STEPS
-
-FORMAT, VERSION = "optconform.comparison", 1
+STEPS = 200
+SIZES = {"small": 1e-6, "usual": 1e-2, "large": 10.0}
+LEAST_NORM, MOST_NORM = 0.01, 1e4
 # How much the steps differ, by the size of the gradients and then by the kind of weight.
 Figures = Mapping[str, Mapping[str, float]]
+
+
+class _Result:
+    """It prints as `optconform compare` does, and is true if the steps are the same.
+
+    A subclass has a `FORMAT`, a verdict `same`, and the paragraphs of its text from `_blocks`.
+    """
+
+    def to_dict(self: Any) -> dict[str, Any]:
+        """What `optconform compare --json` writes."""
+        return {"format": self.FORMAT, "version": 1, "same": self.same, **asdict(self)}
+
+    def __bool__(self: Any) -> bool:
+        return bool(self.same)
+
+    def __repr__(self: Any) -> str:
+        return "\n\n".join(filter(None, self._blocks()))
 
 
 def worst(figures: Figures) -> dict[str, float]:
@@ -23,7 +40,7 @@ def worst(figures: Figures) -> dict[str, float]:
 
 
 def are_same(differences: Mapping[str, float]) -> bool:
-    return max(differences.values()) < SAME
+    return max(differences.values()) < LEAST_DIFFERENCE
 
 
 @dataclass(frozen=True)
@@ -56,7 +73,7 @@ class Lacking:
 
 
 @dataclass(frozen=True, repr=False)
-class Comparison:
+class Comparison(_Result):
     """Whether two optimizers take the same steps. It prints as `optconform compare` does.
 
     Attributes:
@@ -71,6 +88,8 @@ class Comparison:
         untried: The kinds of weight that one of them refuses, each with the reason.
         lacking: The arguments of a that could not be given to b.
     """
+
+    FORMAT = "optconform.comparison"
 
     a: str
     b: str
@@ -93,18 +112,8 @@ class Comparison:
             return False
         return all(each.shows for each in self.lacking) or None
 
-    def to_dict(self) -> dict[str, Any]:
-        """What `optconform compare --json` writes."""
-        return {"format": FORMAT, "version": VERSION, "same": self.same, **asdict(self)}
-
-    def __bool__(self) -> bool:
-        return bool(self.same)
-
-    def __repr__(self) -> str:
-        return "\n\n".join(filter(None, self._blocks()))
-
     def _blocks(self) -> Iterator[str]:
-        width = shutil.get_terminal_size((130, 0)).columns
+
         rules = [f"follows {rule}" if rule else "fits no rule" for rule in self.rules]
         yield _paragraph(
             f"A is {self.call}, which {rules[0]}.", f"B is {self.b}, which {rules[1]}."
@@ -118,12 +127,22 @@ class Comparison:
             *(f"{name} gradients ({size:g})" for name, size in SIZES.items()),
         ]
         yield rows_text(
-            headings, [[name, *map(_share, run.values())] for name, run in runs.items()], width
+            headings, [[name, *map(_share, run.values())] for name, run in runs.items()]
         )
-        yield from self._extent(width)
+        rows = [
+            [x.kind, "×".join(map(str, x.shape)), _share(x.equal_settings), _share(x.own_defaults)]
+            for x in self.weights
+        ]
+        yield rows_text(["weight", "shape", "with equal settings", "at own defaults"], rows)
+        yield _paragraph(
+            f"Each run has {STEPS} steps at a constant rate, on dense gradients whose norms fall "
+            "to a thousandth and spike up to 30 times.",
+            *(f"Not tried on a {kind}: {why}" for kind, why in self.untried.items()),
+            *(f"B has nothing like {each.name}={each.value!r}." for each in self.lacking),
+        )
         for kind, found in {"variant": self.variants, "default": self.defaults}.items():
             rows = [[each.name, str(each.a), str(each.b), each.note] for each in found]
-            yield rows_text([kind, "A", "B", ""], rows, width) if rows else ""
+            yield rows_text([kind, "A", "B", ""], rows) if rows else ""
         if self.match:
             yield _paragraph("This call of B was run, and takes A's steps:", f"  {self.match}")
         elif self.remedy or self.same is not None:
@@ -142,23 +161,127 @@ class Comparison:
         extent = f" (not tried on a {' or '.join(self.untried)})" if self.untried else ""
         yield printable(f"Verdict: {verdict}{extent}")
 
-    def _extent(self, width: int) -> Iterator[str]:
-        rows = [
-            [x.kind, "×".join(map(str, x.shape)), _share(x.equal_settings), _share(x.own_defaults)]
-            for x in self.weights
-        ]
-        yield rows_text(["weight", "shape", "with equal settings", "at own defaults"], rows, width)
-        yield _paragraph(
-            f"Each run has {STEPS} steps at a constant rate, on dense gradients whose norms fall "
-            "to a thousandth and spike up to 30 times.",
-            *(f"Not tried on a {kind}: {why}" for kind, why in self.untried.items()),
-            *(f"B has nothing like {each.name}={each.value!r}." for each in self.lacking),
-        )
-
 
 def _paragraph(*lines: str) -> str:
     return "\n".join(map(printable, lines))
 
 
 def _share(difference: float) -> str:
-    return "the same" if difference < SAME else f"{100 * difference:.3g}%"
+    return "the same" if difference < LEAST_DIFFERENCE else f"{100 * difference:.3g}%"
+
+
+@dataclass(frozen=True)
+class Cause:
+    """One way in which they differ, the first step that shows it, and the kinds of weight."""
+
+    sentence: str
+    first_step: int
+    weights: Sequence[str]
+
+    @classmethod
+    def of(cls, sentence: str, first_step: Any, weights: Iterable[int]) -> Cause:
+        return cls(sentence, int(first_step), [PARTS[i].kind for i in weights])
+
+    @property
+    def extent(self) -> str:
+        which = "every weight" if len(self.weights) == len(PARTS) else ", ".join(self.weights)
+        return f"first at step {self.first_step:,}; {which}"
+
+
+@dataclass(frozen=True)
+class WeightSteps:
+    """How the steps of one weight compare. The figures are shares of the longer step."""
+
+    kind: str
+    names: Sequence[str]
+    first_step: int | None
+    differing_steps: int
+    largest: float
+    tolerance: float
+    length_tolerance: float
+    moves: bool
+
+    @property
+    def outcome(self) -> str:
+        if self.first_step:
+            count = f"{self.differing_steps:,} differ{'s' * (self.differing_steps == 1)}"
+            return f"{count}, from step {self.first_step:,}, by up to {100 * self.largest:.3g}%"
+        if not self.moves:
+            return "neither moves it"
+        noise = f"{100 * self.tolerance:.2g}%, and {100 * self.length_tolerance:.2g}% in length"
+        return (
+            f"the same, within its noise of {noise}"
+            if self.tolerance > LEAST_DIFFERENCE
+            else "the same"
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class RecipeComparison(_Result):
+    """Whether two recipes take the same steps. It prints as `optconform compare` does.
+
+    Attributes:
+        a, b: How each was called. `frameworks` names the API of each.
+        steps: How many steps were compared.
+        differences: Each has a `sentence`, a `first_step` and the kinds of `weights`.
+        resume_faults: The same, where a resumed recipe leaves its own unbroken run.
+        resumed_after: The steps after which each was stopped and resumed.
+        doubts: Why these runs cannot give an all-clear, if they cannot.
+        notes: Differences that these runs' gradients do not bring out.
+        weights: Each kind of weight, with its own figures.
+        rates, gaps: What the HTML page plots. Each has its `steps`, and curves by kind of weight.
+    """
+
+    FORMAT = "optconform.recipes"
+
+    a: str
+    b: str
+    frameworks: Sequence[str]
+    steps: int
+    differences: Sequence[Cause]
+    resume_faults: Sequence[Cause]
+    resumed_after: Sequence[int]
+    doubts: Sequence[str]
+    notes: Sequence[str]
+    weights: Sequence[WeightSteps]
+    rates: Mapping[str, Any]
+    gaps: Mapping[str, Any]
+
+    @property
+    def same(self) -> bool | None:
+        """None if these runs cannot tell."""
+        return False if self.differences or self.resume_faults else None if self.doubts else True
+
+    @property
+    def verdict(self) -> str:
+        extent = f"{self.steps:,} step{'s' * (self.steps != 1)}"
+        if self.differences:
+            return f"different steps, in a run of {extent}"
+        if self.resume_faults:
+            return f"the same over {extent} unbroken, but different steps after a resume"
+        if self.doubts:
+            return f"cannot tell, though no difference shows in {extent}"
+        return f"the same steps, over {extent}{' (but see the note)' if self.notes else ''}"
+
+    @property
+    def method(self) -> list[str]:
+        *earlier, last = [f"{step:,}" for step in self.resumed_after] or [""]
+        stops = f"steps {', '.join(earlier)} and {last}" if earlier else f"step {last}"
+        return [
+            f"Each of {self.steps:,} steps was compared, on gradients with norms from "
+            f"{LEAST_NORM:g} to {MOST_NORM:,.0f}.",
+            *([f"Each recipe was stopped and resumed after {stops}."] if last else []),
+            *(f"Note: {note}." for note in self.notes),
+            *(f"{doubt[0].upper()}{doubt[1:]}." for doubt in self.doubts),
+        ]
+
+    def _blocks(self) -> Iterator[str]:
+        sides = zip("AB", (self.a, self.b), self.frameworks)
+        yield "\n".join(printable(f"{x} is {call}, in {api}.") for x, call, api in sides)
+        for cause in (*self.differences, *self.resume_faults):
+            yield f"DIFFERENCE: {printable(cause.sentence)}\n  {cause.extent}"
+        rows = [[each.kind, *each.names, each.outcome] for each in self.weights]
+
+        yield rows_text(["weight", "in A", "in B", "steps"], rows)
+        yield "\n".join(map(printable, self.method))
+        yield f"Verdict: {self.verdict}"

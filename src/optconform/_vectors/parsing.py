@@ -1,4 +1,7 @@
-"""JSON as people really save it, with errors that name the place."""
+"""JSON as people really save it, with errors that name the place.
+
+Numbers that were printed with too few digits are told from wrong ones.
+"""
 
 from __future__ import annotations
 
@@ -7,14 +10,16 @@ import math
 import re
 import reprlib
 import sys
+from decimal import Decimal
 from typing import Any, NoReturn
 
 import numpy as np
 
-from optconform.analysis.errors import TargetError
+from optconform.reference.precision import Format
+
+from ..errors import TargetError
 
 MOST_BYTES = 16 * 2**20
-
 _NOT_FINITE = r"[+-]?(?:nan(?:\(\w{0,9}\))?|inf(?:inity)?|1\.#(?:inf|ind|qnan)0*)"
 # Where a value can stand. A match inside a string changes only text that is never read.
 _BARE = re.compile(rf"(?<=[\[,:\s]){_NOT_FINITE}(?=[,\]}}\s])", re.IGNORECASE)
@@ -133,3 +138,42 @@ class Node:
         if len(shape) > 1 and self._of(list, "a list") and isinstance(self.value[0], list):
             return np.array([row.array(shape[1:], finite) for row in self.items(shape[0])])
         return np.reshape([x.number(finite) for x in self.items(int(np.prod(shape)))], shape)
+
+
+# Shorter numbers than this are exact values or wrong ones, and not what a `printf` left over.
+_FEWEST_DIGITS = 3
+
+
+def digits_needed(format: Format) -> int:
+    """The significant digits with which every number of the format reads back as itself."""
+    return math.ceil(format.digits * math.log10(2)) + 1
+
+
+def too_few_digits(format: Format) -> str:
+    count = digits_needed(format)
+    return f"the numbers have too few digits; print {count} significant digits, as %.{count}g does"
+
+
+def _significant_and_decimals(numbers: np.ndarray) -> tuple[int, int]:
+    finite = np.unique(numbers[np.isfinite(numbers) & (numbers != 0)])
+    parts = [Decimal(repr(x)).normalize().as_tuple() for x in finite.tolist()]
+    significant = max((len(part.digits) for part in parts), default=0)
+    return significant, max((-int(part.exponent) for part in parts), default=0)
+
+
+def printed_format(numbers: np.ndarray) -> Format:
+    """A format as coarse as the printing: so many digits in all, and so many after the point."""
+    significant, decimals = _significant_and_decimals(numbers)
+    digits = math.floor((max(significant, _FEWEST_DIGITS) - 1) * math.log2(10)) + 1
+    smallest = math.ceil(-max(decimals, _FEWEST_DIGITS) * math.log2(10))
+    return Format(min(digits, 53), smallest, 1023, flushes_to_zero=True)
+
+
+def has_few_digits(numbers: np.ndarray, format: Format) -> bool:
+    """Whether some of them are no numbers of the format, not even in their shortest form."""
+    significant, decimals = _significant_and_decimals(numbers)
+    smallest = np.abs(numbers[numbers != 0]).min(initial=np.inf)
+    fixed_point = smallest < 10.0 ** (digits_needed(format) - 1 - decimals)
+    return significant >= _FEWEST_DIGITS and (
+        significant < digits_needed(format) - 1 or bool(fixed_point)
+    )

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import functools
 import importlib
 import re
 from dataclasses import dataclass, field, replace
-from typing import Any, Callable, ContextManager, Iterable, Mapping
+from typing import Any, Callable, ContextManager, Iterable, Mapping, cast
 
-from ..analysis.errors import TargetError
-from ..analysis.life import Action
-from .base import Adapter
-from .capabilities import Capability, Habit, Mode, Role
-from .shards import Team
+from ..errors import TargetError
+from ..events import Action
+from .base import Adapter, Team
+from .capabilities import Capability, Mode, Requirement, Role
 from .trainer import Trainer
 
+# Whether the suite is a guest in its user's process, where it must change nothing for good.
+IS_GUEST = contextvars.ContextVar("optconform_is_guest", default=False)
 _CHOOSING_A_DEVICE = {
     Capability.GPU,
     Capability.SECOND_CPU,
@@ -35,8 +37,6 @@ class Framework:
     conventions: Mapping[str, Any] = field(default_factory=dict)
     # Readies the process, before the framework runs its first op.
     prepare: Callable[[], None] = lambda: None
-    # Does the slow imports that its first optimizer would set off.
-    warm_up: Callable[[], object] = lambda: None
     # Sets aside what a user's process has changed of its usual settings, and puts it back.
     borrowed: Callable[[], ContextManager[Any]] = contextlib.nullcontext
     # A scope for ports that cannot be constructed outside a graph.
@@ -74,14 +74,14 @@ class Api:
     lacks_dtypes: Mapping[str, str] = field(default_factory=dict)
     # What can happen to its optimizers, beyond steps.
     actions: tuple[Action, ...] = ()
-    habits: tuple[Habit, ...] = ()
+    requirements: tuple[Requirement, ...] = ()
     # Whether the API's own loss-scale wrapper counts a step that it skips.
     counts_skipped_steps: bool = False
     # Whether its libraries also export links of a chain, which leave the sign to a later link.
     has_links: bool = False
     # The hazard checks that the framework's own Adam fails. A report says those in a line each.
     stock_hazards: tuple[str, ...] = ()
-    # What plays its recipes, named as the adapter is.
+    # What runs its recipes, named as the adapter is.
     trainer: str | None = None
     # What runs its ranks, and the cases that those add.
     team: str | None = None
@@ -138,21 +138,24 @@ class Api:
         )
 
     @property
+    def changing_rate(self) -> Capability:
+        """The plainest form of a learning rate that changes. The API may lack even that."""
+        forms = Capability.RATE_ASSIGNED, Capability.RATE_AS_VARIABLE
+        return next((form for form in forms if form in self.has), Capability.RATE_AS_SCHEDULE)
+
+    @property
     def adapter_class(self) -> type[Adapter]:
-        found: type[Adapter] = _class_at(self.adapter)
-        return found
+        return cast("type[Adapter]", _class_at(self.adapter))
 
     @property
     def team_class(self) -> type[Team]:
-        found: type[Team] = _class_at(str(self.team))
-        return found
+        return cast("type[Team]", _class_at(str(self.team)))
 
     @property
     def trainer_class(self) -> type[Trainer]:
         if not self.trainer:
             raise TargetError(f"a recipe needs PyTorch, optax or Keras, and this is {self.name}")
-        found: type[Trainer] = _class_at(self.trainer)
-        return found
+        return cast("type[Trainer]", _class_at(self.trainer))
 
 
 @functools.lru_cache(maxsize=None)

@@ -2,27 +2,36 @@
 
 from __future__ import annotations
 
+import abc
+import contextlib
+import enum
+import itertools
 import re
-import textwrap
-from abc import ABC, abstractmethod
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import AbstractSet, Any, Callable, Collection, Mapping, Sequence
+from typing import (
+    AbstractSet,
+    Any,
+    Callable,
+    Iterator,
+    Mapping,
+    Optional,
+    Sequence,
+    Tuple,
+)
 
 import numpy as np
 
-from ..analysis.errors import NotRun, SkipKind
-from ..analysis.life import Group
-from ..analysis.shards import Sharding
-from ..analysis.trial import Gradient, Trial
-from .capabilities import Capability, Habit, Layout, Mode
+from ..events import Group
+from ..trial import Gradient, Trial
+from .capabilities import Capability, Layout, Mode, Requirement
 
 # Makes the port's optimizer. Keyword arguments replace hyperparameters by native objects.
 # Where the API wants them in the constructor, the one positional argument is the parameters.
 Build = Callable[..., Any]
 SlotReader = Callable[[Any, Any], Mapping[str, Any]]
-# Stands for the dtype of state that is packed into 8 bits or fewer.
-QUANTISED = "quantised"
+# Stands for the dtype of state that is quantized to 8 bits or fewer.
+QUANTIZED = "quantized"
 
 
 @dataclass(frozen=True)
@@ -47,15 +56,13 @@ class Setup:
     # More arguments for the constructor.
     arguments: Mapping[str, Any] = field(default_factory=dict)
     layout: Layout | None = None
-    # The framework's process-wide default, if it is to be changed.
-    default_dtype: str | None = None
     # The variables that the constructor is given, where it takes any and not all as one group.
     groups: Sequence[Group] = ()
     # An optimizer whose config is to make this one, on the way through CONFIG.
     model: Any = None
     # An optimizer that is in use already, to drive in place of a new one.
     optimizer: Any = None
-    habit: Habit | None = None
+    requirement: Requirement | None = None
     # A load's cast of single numbers to the weights' dtype is undone.
     keeps_scalars: bool = False
 
@@ -67,169 +74,104 @@ class Slot:
     listed: bool
 
 
-class Adapter(ABC):
+class Adapter(abc.ABC):
     """Drives one optimizer with its variables, and makes each call into it within `calling`.
 
-    A subclass writes those of the optional methods that its API's capabilities call for.
+    A subclass also has those of the optional members that its API's capabilities call for. The
+    ones that change the optimizer are reached through `Training.do`, so that a script can repeat
+    them: `set_rate(rate)`, `change(group, name, value)`, `add_group(group)`, `train(is_on)`,
+    `duplicate(pickled)`, `overflow()` and `overwrite_gradients()`.
     """
 
     optimizer: Any
+    # The class in the folder's `driver.py` that a script quotes, to do the same without optconform.
+    driver: Any
+    # The module that knows the framework's devices, if any: `named`, `description`, `accelerator`.
+    devices: Any = None
+    # The `with` item that makes a script use a device, with a place for what `named` returns.
+    device_scope = ""
 
-    @abstractmethod
-    def __init__(self, build: Build, trial: Trial, setup: Setup) -> None: ...
+    # Whether the optimizer has a mode for training, and another for evaluating.
+    evaluates = False
+    # What the last step returned, if that was not its closure's loss.
+    wrong_loss: str | None = None
+    # What is not on the device that it should be on.
+    misplaced: Callable[[], list[str]]
+    # The values that the last step's gradients hold now.
+    last_gradients: Callable[[], list[np.ndarray]]
+    # Each group's entries but the weights, as text.
+    group_settings: Callable[[], list[dict[str, str]]]
+    # Why the framework's safe loader refuses the checkpoint in a folder, if it does.
+    unsafe_to_load: Callable[[Path], str | None]
+    # Takes over another optimizer's state, with no file in between.
+    load_from: Callable[[Adapter], None]
+    iterations: Callable[[], int]
+    # The listed state that belongs to another graph.
+    foreign_state: Callable[[], list[str]]
+    # The variables that an update reads and writes in no fixed order.
+    unordered_reads: Callable[[], list[str]]
+    ops_without_gpu_kernel: Callable[[], list[str]]
 
-    @abstractmethod
+    def __init__(self, build: Build, trial: Trial, setup: Setup) -> None:
+        self.build, self.trial, self.setup = build, trial, setup
+        # What is undone when the adapter is closed, or if it cannot start.
+        with contextlib.ExitStack() as self.scopes:
+            self.create_variables()
+            self.renew()
+            self.scopes = self.scopes.pop_all()
+
+    def close(self) -> None:
+        self.scopes.close()
+
+    @abc.abstractmethod
+    def create_variables(self) -> None: ...
+
+    @abc.abstractmethod
     def renew(self) -> None:
         """Build the optimizer anew, for the same variables."""
 
-    @abstractmethod
+    @abc.abstractmethod
     def write(self, values: Sequence[np.ndarray]) -> None: ...
 
-    @abstractmethod
+    @abc.abstractmethod
     def step(self, gradients: Sequence[Gradient], update_op: int = 0) -> None:
         """Where updates are compiled, each `update_op` is compiled apart."""
 
-    @abstractmethod
+    @abc.abstractmethod
     def read(self) -> list[np.ndarray]: ...
 
-    @abstractmethod
+    @abc.abstractmethod
+    def typed_state(self) -> list[tuple[np.ndarray, str]]:
+        """Return each piece of the optimizer's state with its dtype, unlisted counters last."""
+
     def state(self) -> list[np.ndarray]:
-        """Everything that the optimizer lists as its state, then the counters that it does not."""
+        return [values for values, _ in self.typed_state()]
 
-    @abstractmethod
-    def state_dtypes(self) -> list[str]:
-        """The dtype of each piece of `state`, or QUANTISED."""
-
-    @abstractmethod
+    @abc.abstractmethod
     def set_state(self, position: int, value: np.ndarray) -> None: ...
 
-    @abstractmethod
+    @abc.abstractmethod
     def save(self, folder: Path) -> None: ...
 
-    @abstractmethod
+    @abc.abstractmethod
     def restore(self, folder: Path, gradients: Sequence[Gradient]) -> None:
         """Load a checkpoint. `gradients` has one for each variable that has slots in it."""
 
     @classmethod
-    @abstractmethod
-    def script(cls, optimizer: str, dtype: str, setup: Setup) -> tuple[list[str], str]:
-        """Imports, and source that defines `train(steps)` around the expression `optimizer`.
-
-        Each step is the weights to set and their gradients, as lists. A sparse gradient is a
-        tuple of indices and rows. `train` returns the last weights as arrays, and may use `np`.
-        """
-
-    @classmethod
-    @abstractmethod
-    def runs(cls, methods: Collection[str], setups: Sequence[Setup]) -> tuple[list[str], str]:
-        """Imports, and source that defines a class with these of the adapter's methods.
-
-        It is made from a function that builds the optimizer, the weights and their dtype. Its
-        `step` takes a seed and the gradients, and `restore` the weights and what `save` returned.
-        """
-
-    @abstractmethod
-    def run_call(self) -> tuple[str, list[str]] | None:
-        """That class's name, and its further arguments for this setup, if it can be told."""
-
-    @classmethod
-    def locate(cls, name: str) -> str:
-        """Where an array really lies that is put on this device. Raises `NotRun` if nowhere."""
-        raise NotRun(SkipKind.NO_HARDWARE, f"plain arrays lie on the CPU, and not on {name}")
-
-    @classmethod
-    def accelerator(cls) -> str | None:
-        """What `--device` calls the one that the framework sees on this machine."""
-        return None
-
-    @classmethod
-    def device_scope(cls, name: str) -> str | None:
-        """The source of a context manager that makes a script use this device, if it needs one."""
-        return None
-
-    def close(self) -> None:  # noqa: B027
-        """Release what garbage collection would not."""
+    def driver_for(cls, mode: Mode) -> Any:
+        return cls.driver
 
     def slots(self, reader: SlotReader | None) -> list[list[Slot]]:
-        """Each variable's slots, where they can be read by name."""
+        """Return each variable's slots, where they can be read by name."""
         return []
-
-    def misplaced(self) -> list[str]:
-        """What is not on the device that it should be on."""
-        raise NotImplementedError
-
-    def last_gradients(self) -> list[np.ndarray]:
-        """The values that the last step's gradients hold now."""
-        raise NotImplementedError
-
-    def overwrite_gradients(self) -> None:
-        """Zero the last step's gradients in place."""
-        raise NotImplementedError
-
-    def set_rate(self, rate: float) -> None:
-        raise NotImplementedError
 
     def settable(self) -> list[str]:
-        """The hyperparameters that users can change on a running optimizer."""
+        """Return the hyperparameters that users can change on a running optimizer."""
         return []
 
-    def change(self, group: int, name: str, value: Any) -> None:
-        raise NotImplementedError
-
-    def add_group(self, group: Group) -> None:
-        raise NotImplementedError
-
-    def group_settings(self) -> list[dict[str, str]]:
-        """Each group's entries but the weights, as text."""
-        raise NotImplementedError
-
     def entries(self, settings: Mapping[str, Any]) -> Mapping[str, Any]:
-        """What users write into a group to give it these settings."""
+        """Return what users write into a group to give it these settings."""
         return settings
-
-    @property
-    def evaluates(self) -> bool:
-        """Whether the optimizer has a mode for training, and another for evaluating."""
-        return False
-
-    def train(self, is_on: bool) -> None:  # noqa: B027
-        """Switch between those modes, if it has them."""
-
-    def unsafe_to_load(self, folder: Path) -> str | None:
-        """Why the framework's safe loader refuses a checkpoint, if it does."""
-        raise NotImplementedError
-
-    def duplicate(self, pickled: bool) -> None:
-        """Carry on with a copy of the optimizer and its variables."""
-        raise NotImplementedError
-
-    def overflow(self) -> None:
-        """Have the framework's loss scaling meet infinite gradients."""
-        raise NotImplementedError
-
-    def load_from(self, other: Adapter) -> None:
-        raise NotImplementedError
-
-    def wrong_loss(self) -> str | None:
-        """What the last step returned, if that was not its closure's loss."""
-        raise NotImplementedError
-
-    def iterations(self) -> int:
-        raise NotImplementedError
-
-    def copy_weights_from(self, other: Adapter) -> None:
-        raise NotImplementedError
-
-    def foreign_state(self) -> list[str]:
-        """Listed state that belongs to another graph."""
-        raise NotImplementedError
-
-    def unordered_reads(self) -> list[str]:
-        """Variables that an update reads and writes in no fixed order."""
-        raise NotImplementedError
-
-    def ops_without_gpu_kernel(self) -> list[str]:
-        raise NotImplementedError
 
 
 class Tabulated:
@@ -272,23 +214,87 @@ def parts_of_device(name: str) -> tuple[str, int]:
     return "gpu" if kind == "cuda" else kind, int(index or 0)
 
 
-def first_rate(trial: Trial) -> float:
+def first_learning_rate(trial: Trial) -> float:
     rate = trial.settings.learning_rate
     return float(rate(0) if callable(rate) else rate)
 
 
 def dtype_name(name: str, size: int) -> str:
-    """A single small number is a flag or a count, and no packed slot."""
-    return QUANTISED if size > 1 and re.search(r"int8|float8", name) else name
+    """A single small number is a flag or a count, and no quantized slot."""
+    return QUANTIZED if size > 1 and re.search(r"int8|float8", name) else name
 
 
-def class_of(name: str, methods: Mapping[str, str], wanted: Collection[str]) -> str:
-    """Source, from those of the `methods` that are wanted. Every run starts, steps and is read."""
-    chosen = [text for key, text in methods.items() if key in ("start", "step", *wanted)]
-    return f"class {name}:\n" + textwrap.indent("\n".join(chosen), "    ")
+class Team(abc.ABC):
+    """What a framework's ranks need. It has no instances: a process belongs to one team at most."""
+
+    # What drives an optimizer on each rank. It reads and writes whole weights.
+    adapter: type[Adapter]
+
+    @staticmethod
+    @abc.abstractmethod
+    def require_devices(device: str | None, ranks: int) -> None:
+        """Raise `NotOffered` unless each rank can have a device of its own."""
+
+    @staticmethod
+    @abc.abstractmethod
+    def environment(device: str | None, ranks: int) -> dict[str, str]:
+        """The variables of each process, which may also serve one rank more than these."""
+
+    @staticmethod
+    def can_fork(device: str | None) -> bool:
+        """Whether a copy of this process would still work."""
+        return False
+
+    @staticmethod  # noqa: B027
+    def join(device: str | None, rank: int, size: int, path: str) -> None:
+        """Leave any earlier group, and meet the others at this path."""
 
 
-def is_plain(setup: Setup, **allowed: Any) -> bool:
-    """Whether a script needs no words for it. Where an API has no groups, they change nothing."""
-    usual = Setup(setup.mode, groups=setup.groups, place=setup.place, **allowed)
-    return setup in (usual, replace(usual, rate=Capability.RATE_ASSIGNED))
+# For each axis of the mesh, the weight's axis that it splits, or None where it holds replicas.
+# In place of all that, None is an ordinary array of which each rank has its own copy.
+Split = Optional[Tuple[Optional[int], ...]]
+
+
+class Engine(enum.Enum):
+    """What shards the weights, where the suite does not place them itself."""
+
+    # It wraps a model, and makes the gradients in a backward pass.
+    MODEL = enum.auto()
+    # It gives each rank an optimizer for only some of the weights.
+    PARTITION = enum.auto()
+
+
+@dataclass(frozen=True)
+class Sharding:
+    """A mesh of ranks, and how each weight is split over it."""
+
+    mesh: tuple[int, ...]
+    # One for each weight.
+    splits: Sequence[Split]
+    engine: Engine | None = None
+    is_seeded_apart: bool = False
+
+    @property
+    def ranks(self) -> int:
+        return int(np.prod(self.mesh))
+
+    def axes(self, variable: int, shape: tuple[int, ...]) -> list[int | None]:
+        """Return the weight's axis that each axis of the mesh splits, counted from 0."""
+        split = self.splits[variable] or [None] * len(self.mesh)
+        return [None if axis is None else axis % len(shape) for axis in split]
+
+    def pieces(self, variable: int, shape: tuple[int, ...]) -> Iterator[tuple[slice, ...]]:
+        """Yield the slice that each rank holds. The last ones may be shorter, or empty."""
+        for place in itertools.product(*map(range, self.mesh)):
+            spans = [range(side) for side in shape]
+            for axis, count, position in zip(self.axes(variable, shape), self.mesh, place):
+                if axis is not None:
+                    length = -(-len(spans[axis]) // count)
+                    spans[axis] = spans[axis][position * length : (position + 1) * length]
+            yield tuple(slice(span.start, span.stop) for span in spans)
+
+    def is_even(self, trial: Trial) -> bool:
+        return all(
+            len({weight.start[piece].shape for piece in self.pieces(i, weight.shape)}) == 1
+            for i, weight in enumerate(trial.weights)
+        )

@@ -87,15 +87,13 @@ class Layout(enum.Enum):
         return self.value
 
 
-class Habit(enum.Enum):
+class Requirement(enum.Enum):
     """What some optimizers need with each step, beyond dense gradients."""
 
-    # The loss, as a function or a value.
-    LOSS = enum.auto()
-    # Gradients that can be differentiated again.
-    GRAPH = enum.auto()
-    # Sparse gradients. A dense one is handed over as a sparse one that names every row.
-    SPARSE = enum.auto()
+    LOSS = "the loss"
+    GRAPH = "gradients that can be differentiated again"
+    # A dense gradient is handed over as a sparse one that names every row.
+    SPARSE = "sparse gradients"
 
 
 class Role(enum.Enum):

@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import functools
 import os
 import signal
-import tempfile
 import threading
 import time
 from typing import Any, Generator
 
 import pytest
 
-from ..analysis.errors import TargetError
-from ..analysis.results import CaseResult, LeftOut, Outcome, Problem
-from ..analysis.verdicts import Extent, Verdict, Verdicts
-from ..report.text import indented
-from . import outputs, transport
-from .cores import sharing_environment
+from ..errors import Failure, TargetError
+from ..processes import sharing_environment
+from ..report import indented
+from ..report.terminal import progress_bar
+from ..results import CaseResult, LeftOut, Outcome
+from ..verdicts import Extent, Verdict, Verdicts
+from . import outputs
 
 # Each crash costs a new process. Past these counts, more of them would tell nothing new.
 _CRASHES_PER_CHECK = 2
@@ -33,9 +34,7 @@ class Controller:
         self._results: dict[str, CaseResult] = {}
         self._running: dict[str, tuple[CaseResult, float]] = {}
         self._crashes: list[CaseResult] = []
-        self._collected: set[Any] = set()
         self._finished = self._all_cases = 0
-        self._error: str | None = None
         self._left_out: list[LeftOut] | None = None
         self._notes: list[str] = []
         try:
@@ -47,7 +46,7 @@ class Controller:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: Any) -> None:
-        result = transport.attached(report)
+        result = outputs.unpacked(report.optconform) if hasattr(report, "optconform") else None
         self._finished += report.when not in ("setup", "call")
         if result and report.when == "setup":
             self._running[report.nodeid] = result, time.monotonic()
@@ -61,21 +60,19 @@ class Controller:
         result, started = self._running[report.nodeid]
         timeout = self._option.impl_timeout
         if timeout and time.monotonic() - started > 0.95 * timeout:
-            problem = Problem("the port hung", f"the case was stopped after {timeout:g} s")
+            crash = Failure(f"the case was stopped after {timeout:g} s").labelled("the port hung")
         else:
-            problem = Problem("the port crashed", "its process died, as on a segfault or an abort")
-        result = self._results[report.nodeid] = result.ended(problem)
-        transport.attach(result, report)
+            crash = Failure("its process died, as on a segfault or an abort").labelled(
+                "the port crashed"
+            )
+        result = self._results[report.nodeid] = result.ended(crash)
+        report.optconform = outputs.packed(result)
         self._crashes.append(result)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_setupnodes(self, config: Any, specs: list[Any]) -> None:
         for spec in specs:
             spec.env = {**sharing_environment(), **spec.env}
-        if not self._option.impl_memo:
-            folder = tempfile.TemporaryDirectory()
-            self._option.impl_memo = folder.name
-            config.add_cleanup(folder.cleanup)
         # An interrupted run stops its workers, and a terminated one would leave the hung ones.
         is_default = signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
         if is_default and threading.current_thread() is threading.main_thread():
@@ -84,7 +81,6 @@ class Controller:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
-        node.workerinput["optconform_memo"] = self._option.impl_memo
         # A worker that replaces a crashed one is told what not to try again.
         checks = collections.Counter(f"{r.port.name} {r.check}" for r in self._crashes)
         ports = collections.Counter(result.port.name for result in self._crashes)
@@ -95,24 +91,15 @@ class Controller:
         ]
 
     @pytest.hookimpl(optionalhook=True)
-    def pytest_xdist_node_collection_finished(self, node: Any) -> None:
-        self._collected.add(node)
-
-    @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any, error: object) -> None:
         output = getattr(node, "workeroutput", {})
-        self._error = output.get("optconform_error", self._error)
+        if "optconform_error" in output:
+            raise pytest.UsageError(output["optconform_error"])
         if "optconform_left_out" in output:
-            self._left_out = transport.unpacked(output["optconform_left_out"])
-        if error and self._option.impl and node not in self._collected:
+            self._left_out = outputs.unpacked(output["optconform_left_out"])
+        if error and self._option.impl and not self._running:
             self.died_while_loading = True
             raise pytest.UsageError("the port crashed or hung before its first case")
-
-    @pytest.hookimpl(hookwrapper=True)
-    def pytest_runtestloop(self) -> Generator[None, Any, None]:
-        outcome = yield
-        if self._error:
-            outcome.force_exception(pytest.UsageError(self._error))
 
     def pytest_report_teststatus(self, report: Any) -> tuple[str, str, str] | None:
         result = self._results.get(report.nodeid) if report.skipped else None
@@ -162,7 +149,7 @@ class Controller:
         """Findings replace pytest's list of failures, unless --tb asks for that list."""
         failed = terminalreporter.stats.get("failed")
         if failed and self._option.tbstyle == "auto":
-            terminalreporter.stats["failed"] = [r for r in failed if not transport.is_attached(r)]
+            terminalreporter.stats["failed"] = [r for r in failed if not hasattr(r, "optconform")]
         outcome = yield
         if failed:
             terminalreporter.stats["failed"] = failed
@@ -172,3 +159,56 @@ class Controller:
         except BrokenPipeError as error:
             # Its reader has left, as `head` does. Raised from here, that would draw a warning.
             outcome.force_exception(error)
+
+
+class Watcher:
+    """A plugin that makes a pytest run look like a command: a progress bar, and then the report."""
+
+    def __init__(self) -> None:
+        self.controller: Any = None
+        self._done: set[str] = set()
+        self._session: pytest.Session | None = None
+        self._is_quiet = False
+        self._open = contextlib.ExitStack()
+        # pytest is about to capture the descriptor itself.
+        stderr = self._open.enter_context(os.fdopen(os.dup(2), "w", errors="backslashreplace"))
+        self._show = self._open.enter_context(progress_bar("Checking", stderr))
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        option = session.config.option
+        self._is_quiet = option.verbose < 0 and not option.collectonly
+        # A bar would garble the port's own output, or a debugger's.
+        if self._is_quiet and option.capture != "no" and not option.usepdb:
+            self._session = session
+            self._show(0)
+        plugins: Any = session.config.pluginmanager
+        self.controller = plugins.get_plugin("optconform-controller")
+        if self._is_quiet and plugins.has_plugin("terminaldistreporter"):
+            # pytest-xdist would tell of each worker that starts.
+            plugins.unregister(name="terminaldistreporter")
+            plugins.get_plugin("dsession").terminal = None
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_report_teststatus(self) -> Generator[None, Any, None]:
+        outcome = yield
+        category, _, word = outcome.get_result()
+        outcome.force_result((category, "", word))
+
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        self._done.add(report.nodeid)
+        if self._session:
+            self._show(len(self._done) / max(self._session.testscollected, 1))
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self) -> None:
+        self._open.close()
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_terminal_summary(self, config: pytest.Config) -> None:
+        # The verdict is the last line, and not pytest's count of cases.
+        if self._is_quiet and self.controller and self.controller.report:
+            config.option.verbose = -2
+
+    def pytest_unconfigure(self) -> None:
+        self._open.close()

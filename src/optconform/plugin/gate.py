@@ -16,12 +16,9 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     named = early_config.known_args_namespace.file_or_dir
     unless_named = [*early_config.getini("testpaths"), "."]
     # An option that pytest does not know yet leaves its value among the paths.
-    if any(map(_is_the_suite, [*named, *unless_named] if _lacks_a_path(named) else named)):
+    has_a_path = any(os.path.exists(argument.partition("::")[0]) for argument in named)
+    if any(map(_is_the_suite, named if has_a_path else [*named, *unless_named])):
         early_config.pluginmanager.import_plugin(f"{__package__}.hooks")
-
-
-def _lacks_a_path(arguments: list[str]) -> bool:
-    return not any(os.path.exists(argument.partition("::")[0]) for argument in arguments)
 
 
 def _is_the_suite(argument: str) -> bool:
@@ -38,8 +35,8 @@ def pytest_runtest_makereport(item: Any, call: Any) -> Generator[None, Any, None
     """Carry the result of a case from `parametrize_with_checks`, which knows how to pack it."""
     report = (yield).get_result()
     case = getattr(getattr(item, "callspec", None), "params", {}).get("case")
-    if call.when == "call" and type(case).__module__ == "optconform._api.parametrizing":
-        report.optconform_own = case.packed()  # type: ignore[union-attr]
+    if call.when == "call" and type(case).__module__ == "optconform.parametrize":
+        report.optconform_own = case.packed  # type: ignore[union-attr]
 
 
 def pytest_sessionfinish(session: pytest.Session) -> None:
@@ -48,8 +45,8 @@ def pytest_sessionfinish(session: pytest.Session) -> None:
 
 def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:
     reports = [report for group in terminalreporter.stats.values() for report in group]
-    packed = list(filter(None, (getattr(report, "optconform_own", None) for report in reports)))
+    packed = [text for report in reports for text in getattr(report, "optconform_own", ())]
     if packed:
-        from .summary import summarise
+        from .outputs import summarise
 
         summarise(terminalreporter, packed, config.stash[_FINISHED])

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import argparse
+import atexit
+import os
 from typing import Any
 
 import pytest
 
-from .options import add_options
+from . import add_options
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -20,10 +22,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="a name, module:attr, file.py:attr or module:*; repeatable (default: fused)",
     )
     add_options(group.addoption, "impl-")
-    # How `optconform check` says what not to load, passes on -v, and shares what it recognises.
-    group.addoption("--impl-left-out", default="[]", help=argparse.SUPPRESS)
+    # How `optconform check` passes on what it has found out about a library's classes, and -v.
+    group.addoption("--impl-surveyed", help=argparse.SUPPRESS)
     group.addoption("--impl-in-full", action="store_true", help=argparse.SUPPRESS)
-    group.addoption("--impl-memo", help=argparse.SUPPRESS)
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -35,9 +36,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 def pytest_unconfigure(config: pytest.Config) -> None:
     if hasattr(config, "workerinput") and config.pluginmanager.has_plugin("optconform-worker"):
-        from .cores import skip_teardown
-
-        skip_teardown()
+        atexit.register(_leave)
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
@@ -50,3 +49,10 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 
         plugins.register(Worker(metafunc.config), "optconform-worker")
     plugins.get_plugin("optconform-worker").parametrize(metafunc, check)
+
+
+def _leave() -> None:
+    """End after the exit handlers. Taking a framework apart, object by object, takes a second."""
+    atexit.unregister(_leave)
+    atexit._run_exitfuncs()
+    os._exit(0)

@@ -1,14 +1,31 @@
-"""What a run writes. Bad paths are refused early, and no file keeps an older verdict."""
+"""What a run sends to its controller, and what it writes in the end.
+
+Bad paths are refused early, and no file keeps an older verdict.
+"""
 
 from __future__ import annotations
 
+import base64
+import collections
 import os
+import pickle
 import shutil
-from typing import Any, Sequence
+from typing import Any, NamedTuple, Sequence
 
-from ..analysis.verdicts import Extent, Verdicts
 from ..report import document, files
 from ..report.files import Output
+from ..results import CaseResult
+from ..verdicts import Extent, Verdicts
+
+
+def packed(value: Any) -> str:
+    """Return a value as text, which xdist and every plugin that logs reports can send."""
+    return base64.b64encode(pickle.dumps(value, protocol=4)).decode()
+
+
+def unpacked(text: str) -> Any:
+    return pickle.loads(base64.b64decode(text))
+
 
 _PAGE = "optconform.report.page"
 _BLANK_JUNIT = (
@@ -18,7 +35,7 @@ _BLANK_JUNIT = (
 
 
 def prepare(option: Any, targets: Sequence[str], junit: str | None) -> None:
-    """From now on each report says "not judged", until the run has something better to say."""
+    """Check each output's path, and make it say "not judged" until there is a verdict."""
     junit = junit and os.path.abspath(os.path.expanduser(os.path.expandvars(junit)))
     # pytest makes the missing folders, so the first of them is what must be writable.
     while junit and not os.path.exists(os.path.dirname(junit)):
@@ -36,7 +53,7 @@ def prepare(option: Any, targets: Sequence[str], junit: str | None) -> None:
 
 
 def write(option: Any, report: Verdicts) -> list[str]:
-    """Returns notes for the terminal."""
+    """Write the reports and the script. Returns notes for the terminal."""
     if option.impl_json:
         files.write_json(option.impl_json, document.render(report))
     if option.impl_html:
@@ -58,3 +75,24 @@ def show(terminalreporter: Any, report: Verdicts, notes: Sequence[str] = ()) -> 
     terminalreporter.write_sep("=", "optconform")
     for line in [*text.splitlines(), *notes]:
         terminalreporter.write_line(line)
+
+
+class Terms(NamedTuple):
+    """Those of one use of `parametrize_with_checks`."""
+
+    ports: tuple[str, ...]
+    all_cases: int
+    seed: int
+    strict: bool
+
+
+def summarise(terminalreporter: Any, texts: Sequence[str], finished: bool) -> None:
+    """Show the report on the cases that ran in a user's own test file."""
+    results: dict[Terms, dict[str, CaseResult]] = collections.defaultdict(dict)
+    for terms, result in map(unpacked, texts):
+        results[terms][result.name] = result
+    for terms in sorted(results):
+        extent = Extent(terms.all_cases, finished)
+        show(
+            terminalreporter, Verdicts.of(results[terms].values(), terms.seed, terms.strict, extent)
+        )

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import faulthandler
 import gc
-import json
 import math
 import os
 import shlex
@@ -16,21 +15,18 @@ from unittest import mock
 import pytest
 
 from ..adapters.calls import OBSERVERS
-from ..analysis.errors import NotRun, SkipKind, TargetError
-from ..analysis.results import CaseResult, LeftOut
-from ..harness.declaration import Check
-from ..harness.plan import Plan
-from ..harness.run import Run
-from ..ports.library import is_pattern
-from ..ports.selection import Selection
-from ..ports.targets import load
-from ..report.text import indented
-from . import options, transport
-from .cores import collect_less_often
-from .endings import conclude
+from ..errors import ABANDONED, Inconclusive, TargetError
+from ..port.loading import load
+from ..port.registry import is_pattern
+from ..port.selection import Selection
+from ..processes import SECONDS_TO_IMPORT, collect_less_often
+from ..report import indented, printable
+from ..results import CaseResult, Outcome
+from ..runner.declaration import Check
+from ..runner.plan import Plan
+from ..suite import Run
+from . import OPTIONS, outputs, spell
 
-# Beyond the timeout of a case, for importing a framework.
-_SECONDS_TO_IMPORT = 30
 _SLACK = 0.02
 _RESULT = pytest.StashKey[CaseResult]()
 
@@ -40,7 +36,6 @@ class Worker:
         self._options = option = config.option
         told = getattr(config, "workerinput", {})
         self._abandoned = told.get("optconform_abandoned", [])
-        option.impl_memo = told.get("optconform_memo", option.impl_memo)
         self._error = None
         collect_less_often()
         if told:
@@ -48,13 +43,13 @@ class Worker:
             option.no_summary = True
         self._no_exit = contextlib.nullcontext if told else _exit_raises
         targets = option.impl or ["fused"]
-        known = [LeftOut(*fields) for fields in json.loads(option.impl_left_out)]
+        known, recognised = outputs.unpacked(option.impl_surveyed or outputs.packed(([], {})))
         self.left_out = None
         # A library takes as long to load as it has classes.
         patience = None if any(map(is_pattern, targets)) else option.impl_timeout
         try:
-            with _watchdog(patience and patience + _SECONDS_TO_IMPORT), self._no_exit():
-                ports, self.left_out = load(targets, Selection.of(option), known)
+            with _watchdog(patience and patience + SECONDS_TO_IMPORT), self._no_exit():
+                ports, self.left_out = load(targets, Selection.of(option, recognised), known)
             more = option.impl_seed, option.impl_require_gpu, bool(option.impl_script)
             self._run = Run(ports, self._command, *more)
         except TargetError as error:
@@ -86,7 +81,7 @@ class Worker:
         # A framework is millions of objects, which every full collection would walk again.
         gc.freeze()
         if hasattr(config, "workeroutput"):
-            config.workeroutput["optconform_left_out"] = transport.packed(self.left_out)
+            config.workeroutput["optconform_left_out"] = outputs.packed(self.left_out)
         if self._error and not hasattr(config, "workeroutput"):
             raise pytest.UsageError(self._error)
         if self._error:
@@ -104,10 +99,11 @@ class Worker:
 
     def _judge(self, plan: Plan) -> CaseResult:
         if {plan.port.name, f"{plan.port.name} {plan.check.name}"} & set(self._abandoned):
-            skip = NotRun(SkipKind.ABANDONED, "the port kept crashing or hanging")
-            return self._run.unfinished(plan).ended(skip)
+            return self._run.unfinished(plan).ended(
+                Inconclusive("the port kept crashing or hanging", ABANDONED)
+            )
         # Half of a library's cases never reach their port, and a watchdog takes a thread.
-        patience = None if plan.conditions.obstacle else self._options.impl_timeout
+        patience = None if plan.obstacle else self._options.impl_timeout
         with _watchdog(patience), self._no_exit():
             result = self._run.judge(plan)
         # A case's arrays hang in a few cycles, too few to start a collection by themselves.
@@ -120,12 +116,14 @@ class Worker:
         plan = _plan_of(item)
         # The setup report describes the case, in case its process dies before the next one.
         if plan and call.when != "teardown":
-            transport.attach(item.stash.get(_RESULT, None) or self._run.unfinished(plan), report)
+            report.optconform = outputs.packed(
+                item.stash.get(_RESULT, None) or self._run.unfinished(plan)
+            )
             report.optconform_all_cases = len(self._run.plans)
 
     def _command(self, plan: Plan) -> str:
-        names = [x for x in options.OPTIONS if x not in ("timeout", "json", "html", "script")]
-        words = ["optconform", "check", plan.port.target, *options.spell(self._options, "", *names)]
+        names = [x for x in OPTIONS if x not in ("timeout", "json", "html", "script")]
+        words = ["optconform", "check", plan.port.target, *spell(self._options, "", *names)]
         return " ".join(map(shlex.quote, [*words, "-k", f"test_{plan.check.name}[{plan.id}]"]))
 
 
@@ -171,3 +169,20 @@ def _exit_raises() -> Iterator[None]:
 
     with mock.patch.object(os, "_exit", exit):
         yield
+
+
+def conclude(result: CaseResult, strict: bool, how_to_repeat: str) -> None:
+    """End a pytest item as its case ended."""
+    __tracebackhide__ = True
+    if result.outcome is Outcome.SKIPPED:
+        pytest.skip(printable(str(result.reason)))
+    if result.outcome is Outcome.KNOWN_FAILURE:
+        pytest.xfail(printable(str(result.reason)))
+    problem = result.problem
+    if problem is None:
+        return
+    lines = [problem.headline, problem.place, problem.detail, problem.remedy, problem.traceback]
+    text = indented("\n".join(filter(None, [*lines, *problem.causes[:1], how_to_repeat])))
+    if result.outcome is Outcome.HAZARD and not strict:
+        pytest.skip(f"hazard: {text}")
+    pytest.fail(text, pytrace=False)

@@ -1,1 +1,145 @@
-"""How results read, in a terminal, as JSON and as a page. It analyses and runs nothing."""
+"""Show a verdict in a terminal, as JSON or as a page. This module has the text that they share."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, Mapping, NamedTuple
+
+from ..errors import FAULT, NO_RULE
+from ..results import Outcome, PortSummary
+from ..verdicts import RANKS, PortVerdict, Verdict, Verdicts
+
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Text from a port cannot move the cursor, change colours or start a line."""
+    return _CONTROLS.sub(lambda match: ascii(match.group())[1:-1], text)
+
+
+def indented(text: str) -> str:
+    """Text of several lines, none of which can pass for a new message."""
+    return "\n  ".join(map(printable, text.split("\n")))
+
+
+def advice(port: PortVerdict) -> str:
+    if not port.declinable:
+        return ""
+    options = " ".join(f"--unsupported {word}" for word in port.declinable)
+    return (
+        f"every failure is in the {' or '.join(port.declinable)} cases. "
+        f"If the port is not meant for those, decline them with {options}"
+    )
+
+
+def packing(port: PortVerdict) -> str:
+    """What follows the name of a port that keeps its state in 8 bits or fewer."""
+    packed, figures = [case for case in port.cases if case.ran_packed], port.figures
+    if not packed:
+        return ""
+    start = f" from {figures['packed_from']:,} elements on" if "packed_from" in figures else ""
+    judged = ", ".join(dict.fromkeys(case.check for case in packed if not case.skip)) or "none"
+    errors = [
+        f"{100 * figures[name]:,.{int(figures[name] < 0.1)}f}% on {kind} gradients"
+        for name, kind in [("error_equal", "equal"), ("error_spread", "spread")]
+        if name in figures
+    ]
+    measured = f" It is off the exact rule by {' and by '.join(errors)}." if errors else ""
+    return (
+        f"quantizes its state{start}.{measured} The checks that judged quantized state: {judged}."
+    )
+
+
+def basis(summary: PortSummary) -> str:
+    """What follows the name of a port that was held to no rule."""
+    if summary.against:
+        return f"must keep the laws, and take the steps of {summary.against}."
+    if not summary.formula:
+        return (
+            ""
+            if summary.rule
+            else "is checked against the laws alone. They cannot show a wrong formula."
+        )
+    reason = summary.formula.reason.rstrip(".")
+    if summary.formula.result != NO_RULE:
+        return f"is checked against the laws alone, because {reason}."
+    nearest = f": {reason}" if reason else ""
+    return (
+        f"fits no rule{nearest}. It is checked against the laws alone. If that is all that "
+        "you want, pass "
+        "--rule none. To judge its formula, pass --against with a plain implementation, or --rule."
+    )
+
+
+def phrase(rule: str, variants: Mapping[str, Any]) -> str:
+    """Such as "RAdam, epsilon hat, threshold 5, sparse hybrid"."""
+    words = [f"{name.replace('_style', '')} {value}" for name, value in variants.items()]
+    return ", ".join([rule, *words] if rule else words).replace("_", " ")
+
+
+def tally(port: PortVerdict) -> tuple[int, int, int, int]:
+    """How many cases passed, failed in any way, were hazards, and were skipped."""
+    counts = port.counts
+    failed = counts[Outcome.FAILED] + counts[Outcome.KNOWN_FAILURE] + counts[Outcome.ERROR]
+    return counts[Outcome.PASSED], failed, counts[Outcome.HAZARD], counts[Outcome.SKIPPED]
+
+
+class Row(NamedTuple):
+    """One class of a library, for the terminal and for the page."""
+
+    name: str
+    result: str
+    rule: str
+    details: str
+    # None for a class on which no case ran.
+    port: PortVerdict | None = None
+
+
+def classes_in(report: Verdicts) -> list[Row]:
+    rows = [
+        Row(
+            x.port.label,
+            FAULT if x.verdict is Verdict.FAILS else x.verdict.value,
+            x.port.rule or "",
+            _details(x),
+            x,
+        )
+        for x in report.ports
+    ]
+    rows += [Row(each.name, each.result, "", each.reason) for each in report.extent.left_out or ()]
+    return sorted(rows, key=lambda row: row.name.lower())
+
+
+def _details(port: PortVerdict) -> str:
+    if port.verdict in (Verdict.FAILS, Verdict.NOT_JUDGED) and (port.missing or port.findings):
+        return port.missing or port.findings[0].headline
+    return port.port.formula.reason if port.port.formula else phrase("", port.variants)
+
+
+def extent(report: Verdicts) -> str:
+    """Return what follows a verdict that does not rest on the whole suite, or on one CPU."""
+    places = (
+        [f"{report.cases} of {report.extent.all_cases} cases"]
+        if report.cases < report.extent.all_cases
+        else []
+    )
+    places += [port.port.device for port in report.ports if port.port.device]
+    places += [
+        f"{x.port.ranks} ranks"
+        for x in report.ports
+        if any(RANKS in y.evidence_for and not y.skip for y in x.cases)
+    ]
+    count = sum(port.inconclusive for port in report.ports)
+    doubts = [f" with {count} inconclusive case{'s' if count > 1 else ''}"] if count else []
+    return ",".join([*(f" on {place}" for place in dict.fromkeys(places)), *doubts])
+
+
+def left_aside(report: Verdicts) -> list[str]:
+    """Return a line for each accelerator that a run did not reach, and for each missing verdict."""
+    idle = dict.fromkeys(port.port.idle_device for port in report.ports)
+    lines = [f"This machine's {x} was left out. To judge it, pass --device {x}." for x in idle if x]
+    return lines + [
+        f"{x.port.name} is not judged: {x.missing}."
+        for x in report.ports
+        if x.missing and x.affects_exit_code
+    ]

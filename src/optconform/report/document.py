@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import asdict
 from typing import Any
 
-from ..analysis.findings import Finding
-from ..analysis.verdicts import PortVerdict, Verdicts
+from ..errors import Inconclusive
+from ..verdicts import Finding, PortVerdict, Verdicts
 
 FORMAT, VERSION = "optconform.report", 1
 
@@ -17,7 +17,7 @@ def render(report: Verdicts) -> dict[str, Any]:
         "format": FORMAT,
         "version": VERSION,
         "verdict": report.verdict.value,
-        "complete": report.complete,
+        "complete": report.extent.finished and report.cases == report.extent.all_cases,
         "selection": {
             "cases": report.cases,
             "of": report.extent.all_cases,
@@ -31,7 +31,7 @@ def render(report: Verdicts) -> dict[str, Any]:
         **(
             {}
             if left_out is None
-            else {"left_out": [{"name": x.name, **asdict(x)} for x in left_out]}
+            else {"left_out": [{"name": x.name, **x._asdict()} for x in left_out]}
         ),
     }
 
@@ -52,6 +52,8 @@ def _port(report: PortVerdict) -> dict[str, Any]:
         "verdict": report.verdict.value,
         "variants": report.variants,
         "counts": {outcome.value: count for outcome, count in report.counts.items()},
+        "inconclusive": report.inconclusive,
+        "missing_evidence": report.missing,
         "figures": report.figures,
         "ran_packed": [case.name for case in report.cases if case.ran_packed],
         "declinable": report.declinable,
@@ -64,6 +66,7 @@ def _port(report: PortVerdict) -> dict[str, Any]:
                 "axes": case.axes,
                 "outcome": case.outcome.value,
                 "reason": case.reason,
+                "inconclusive": isinstance(case.skip, Inconclusive),
             }
             for case in report.cases
         ],

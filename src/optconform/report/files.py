@@ -8,7 +8,7 @@ import os
 from pathlib import Path
 from typing import Any, Iterable, NamedTuple
 
-from ..analysis.errors import TargetError
+from ..errors import TargetError
 
 # Every script from `--script` has a line that starts so.
 SCRIPT_MARK = "Seen with "

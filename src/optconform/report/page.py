@@ -14,12 +14,11 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from ..analysis.results import FAULT, NOT_JUDGED, CaseResult, Deviation, Outcome
-from ..analysis.verdicts import Verdict, Verdicts
-from .library import classes_in
-from .text import advice, basis, extent, left_aside, packing, phrase, printable, tally
+from ..errors import FAULT, NOT_JUDGED
+from ..results import CaseResult, Deviation, Outcome
+from ..verdicts import Verdict, Verdicts
+from . import advice, basis, classes_in, extent, left_aside, packing, phrase, printable, tally
 
-# Worst first: a cell of the grid shows the worst of its cases.
 _MARKS = {
     Outcome.FAILED: "✗",
     Outcome.ERROR: "?",
@@ -92,7 +91,7 @@ def _cell(cases: list[CaseResult]) -> dict[str, Any] | None:
     if not cases:
         return None
     notes = [" ".join(filter(None, [f"{c.name}:", c.outcome.value, c.reason])) for c in cases]
-    worst = min((case.outcome for case in cases), key=list(_MARKS).index)
+    worst = min((case.outcome for case in cases), key=list(Outcome).index)
     return {"outcome": worst, "notes": "\n".join(notes)}
 
 

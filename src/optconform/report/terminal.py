@@ -1,20 +1,25 @@
-"""The closing summary: each finding once, then what did not run, then the verdicts."""
+"""Show a progress bar, and then each finding once, what did not run, and the verdicts."""
 
 from __future__ import annotations
 
 import collections
-from typing import Iterable, Iterator, Sequence
+import contextlib
+import io
+import shutil
+import time
+from typing import IO, Callable, Iterable, Iterator, Sequence
 
+from rich import box
+from rich.console import Console
+from rich.progress import Progress
 from rich.style import Style
+from rich.table import Column, Table
 from rich.text import Text
 
-from ..analysis.errors import SkipKind
-from ..analysis.findings import Finding
-from ..analysis.results import Outcome
-from ..analysis.verdicts import Verdict, Verdicts
-from .library import classes_in
-from .tables import plain_table, rows_text, table_text
-from .text import advice, basis, extent, left_aside, packing, phrase, printable, tally
+from ..errors import NO_EFFECT
+from ..results import Outcome
+from ..verdicts import Finding, Verdict, Verdicts
+from . import advice, basis, classes_in, extent, left_aside, packing, phrase, printable, tally
 
 _STYLES = {
     Verdict.CONFORMS: "green",
@@ -29,11 +34,11 @@ _HEADINGS = {
     Outcome.HAZARD: ("hazard", "yellow"),
 }
 _MOST_REASONS = 5
-_LONGEST_REASON = 120
-_MOST_FRAMES = 2
 
 
-def render(report: Verdicts, width: int, colour: bool = False, in_full: bool = False) -> str:
+def render(
+    report: Verdicts, width: int | None = None, colour: bool = False, in_full: bool = False
+) -> str:
     """Unless it is `in_full`, it keeps to what its reader must act on."""
     findings = [
         finding
@@ -51,13 +56,19 @@ def render(report: Verdicts, width: int, colour: bool = False, in_full: bool = F
         "\n".join(_hazard_lines(brief, len(report.ports), colour)),
         _block([*_notes(report, in_full), *_untried(report, in_full), *left_aside(report)]),
         _block(_not_run(report, in_full)),
-        _library(report, width) if report.is_of_a_library else _table(report, width, colour),
+        rows_text(
+            ("class", "result", "rule", "details"), (x[:4] for x in classes_in(report)), width
+        )
+        if report.is_of_a_library
+        else _table(report, width, colour),
     ]
     versions = ", ".join(f"{name} {version}" for name, version in report.environment.items())
     notes = [f"seed {report.seed}", *["strict"] * report.strict]
     notes += ["the run did not finish"] * (not report.extent.finished)
     verdict = f"Verdict: {report.verdict.value}{extent(report)} ({', '.join(notes)})"
-    closing = [versions, _next_step(has_faults, bool(brief)), verdict]
+    steps = " Fix the first fault, and try it with its `reproduce` command." * has_faults
+    steps += " For the hazards in full, pass -v." * bool(brief)
+    closing = [versions, steps and f"Next:{steps}", verdict]
     return "\n\n".join(filter(None, [*blocks, _block(filter(None, closing))]))
 
 
@@ -72,21 +83,20 @@ def _label(outcome: Outcome, colour: bool) -> str:
 
 def _finding(finding: Finding, seed: int, colour: bool, in_full: bool) -> str:
     lead, problem = finding.lead, finding.problem
-    rows = [(problem.place or "what happened", problem.detail)]
-    if finding.cause:
-        rows.append(("likely cause", finding.cause))
-    rows += [
-        (label, text)
-        for label, text in [("remedy", problem.remedy), ("reason", lead.reason)]
-        if text
-    ]
-    checks = finding.checks
+    checks = list(dict.fromkeys(name.partition("[")[0] for name in finding.cases))
     others = f" and {len(checks) - 4} more" * (len(checks) > 4)
     count = len(finding.cases)
     seen = f"{count} case{'s' * (count > 1)} of {', '.join(checks[:4])}{others}; seed {seed}"
-    rows += [("seen in", seen), ("reproduce", lead.reproduce)]
+    rows = {
+        problem.place or "what happened": problem.detail,
+        "likely cause": finding.cause,
+        "remedy": problem.remedy,
+        "reason": lead.reason,
+        "seen in": seen,
+        "reproduce": lead.reproduce,
+    }
     heading = f"{lead.port.name}: {problem.headline} ({', '.join(lead.axes)})"
-    lines = [heading, *(f"  {name + ':':<14} {text}" for name, text in rows)]
+    lines = [heading, *(f"  {name + ':':<14} {text}" for name, text in rows.items() if text)]
     frames = (problem.traceback or "").splitlines()
     is_shortened = not in_full and lead.outcome is not Outcome.ERROR
     lines += [f"  | {line}" for line in (_innermost(frames) if is_shortened else frames)]
@@ -95,7 +105,7 @@ def _finding(finding: Finding, seed: int, colour: bool, in_full: bool) -> str:
 
 def _innermost(traceback: list[str]) -> list[str]:
     starts = [i for i, line in enumerate(traceback) if line.startswith("  File ")]
-    last = traceback[min(starts[-_MOST_FRAMES:], default=0) :]
+    last = traceback[min(starts[-2:], default=0) :]
     return [line for line in last if line.strip(" ^~")]
 
 
@@ -113,21 +123,14 @@ def _hazard_lines(hazards: Sequence[Finding], all_ports: int, colour: bool) -> I
             yield printable(f"  {'remedy:':<14} {found[0].problem.remedy}")
 
 
-def _next_step(has_faults: bool, is_shortened: bool) -> str:
-    steps = []
-    if has_faults:
-        steps.append("Mend the first fault, and try it with its `reproduce` command.")
-    if is_shortened:
-        steps.append("For the hazards in full, pass -v.")
-    return f"Next: {' '.join(steps)}" if steps else ""
-
-
 def _notes(report: Verdicts, in_full: bool) -> Iterator[str]:
     for port in report.ports:
         if packing(port):
             yield f"{port.port.name} {packing(port)}"
         if port.port.is_member and not (port.port.rule and in_full):
             continue
+        if in_full and port.port.profile:
+            yield f"{port.port.name} {'; '.join(port.port.profile)}"
         if port.port.arguments:
             yield f"{port.port.name} is built as {port.port.arguments}"
         if basis(port.port):
@@ -138,21 +141,17 @@ def _notes(report: Verdicts, in_full: bool) -> Iterator[str]:
 
 def _untried(report: Verdicts, in_full: bool) -> Iterator[str]:
     ports = collections.defaultdict(list)
-    for port in report.ports:
-        if in_full or not port.port.is_member:
-            ports["Constructor arguments never tried", ", ".join(port.port.untried)].append(
-                port.port.name
-            )
-            ports["Arguments that changed no step", ", ".join(port.idle_arguments)].append(
-                port.port.name
-            )
-    for (what, arguments), names in ports.items():
-        if arguments:
-            yield f"{what} in {', '.join(names)}: {arguments}"
+    for port in (x for x in report.ports if in_full or not x.port.is_member):
+        for what, names in [
+            ("Constructor arguments never tried", port.port.untried),
+            ("Arguments that changed no step", port.idle_arguments),
+        ]:
+            ports[what, ", ".join(names)].append(port.port.name)
+    return (f"{what} in {', '.join(x)}: {names}" for (what, names), x in ports.items() if names)
 
 
 def _not_run(report: Verdicts, in_full: bool) -> Iterator[str]:
-    skipped = [x for x in report.skipped.items() if not x[0].startswith(SkipKind.NO_EFFECT.value)]
+    skipped = [x for x in report.skipped.items() if not x[0].startswith(NO_EFFECT)]
     # A rare reason may be why there is no verdict.
     is_needed = report.verdict is Verdict.NOT_JUDGED and not report.is_of_a_library
     is_whole, is_short = in_full or is_needed, len(skipped) <= _MOST_REASONS + 1
@@ -160,17 +159,13 @@ def _not_run(report: Verdicts, in_full: bool) -> Iterator[str]:
     if skipped:
         yield "Skipped, and so not verified:"
     for reason, count in shown:
-        yield f"{count:>6}  {reason if is_whole else _shortened(reason)}"
+        yield f"{count:>6}  {reason if is_whole or len(reason) <= 120 else reason[:119] + '…'}"
     rest = sum(count for _, count in skipped[len(shown) :])
     if rest:
         yield f"{rest:>6}  for other reasons, which -v lists"
 
 
-def _shortened(reason: str) -> str:
-    return reason if len(reason) <= _LONGEST_REASON else f"{reason[: _LONGEST_REASON - 1]}…"
-
-
-def _table(report: Verdicts, width: int, colour: bool) -> str:
+def _table(report: Verdicts, width: int | None, colour: bool) -> str:
     table = plain_table("port", "verdict", "pass", "fail", "hazard", "skip", "variant")
     for column in table.columns[2:6]:
         column.justify, column.no_wrap = "right", True
@@ -184,6 +179,64 @@ def _table(report: Verdicts, width: int, colour: bool) -> str:
     return table_text(table, width, colour)
 
 
-def _library(report: Verdicts, width: int) -> str:
-    rows = [(x.name, x.result, x.rule, x.details) for x in classes_in(report)]
-    return rows_text(("class", "result", "rule", "details"), rows, width)
+def plain_table(*headings: str) -> Table:
+    columns = [Column(heading, overflow="fold") for heading in headings]
+    return Table(
+        *columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True
+    )
+
+
+def table_text(table: Table, width: int | None, colour: bool = False) -> str:
+    text = io.StringIO()
+    Console(
+        file=text, width=width or shutil.get_terminal_size((130, 0)).columns, force_terminal=colour
+    ).print(table)
+    return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
+
+
+def rows_text(
+    headings: Sequence[str], rows: Iterable[Sequence[str]], width: int | None = None
+) -> str:
+    """A table of plain text, in which only the last column wraps."""
+    table = plain_table(*headings)
+    for column in table.columns[:-1]:
+        column.no_wrap = True
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    return table_text(table, width)
+
+
+# Some CI services stop a job that prints nothing.
+_SECONDS_BETWEEN_LINES = 60
+
+
+@contextlib.contextmanager
+def progress_bar(title: str, file: IO[str] | None = None) -> Iterator[Callable[[float], None]]:
+    """It appears when it is first told the share that is done, and leaves no trace.
+
+    A log gets a line now and then instead.
+    """
+    console, told = Console(file=file, stderr=True), time.monotonic()
+    bar = Progress(
+        console=console,
+        transient=True,
+        refresh_per_second=4,
+        redirect_stdout=False,
+        redirect_stderr=False,
+    )
+    task = bar.add_task(title, total=1)
+
+    def show(share: float) -> None:
+        nonlocal told
+        bar.update(task, completed=share)
+        if console.is_interactive or console.is_jupyter:
+            bar.start()
+        elif time.monotonic() - told > _SECONDS_BETWEEN_LINES:
+            told = time.monotonic()
+            console.out(f"{title}: {share:.0%}", highlight=False)
+
+    try:
+        yield show
+    finally:
+        if bar.live.is_started:
+            bar.stop()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from typing import Any
 
-from ...analysis.life import Action
+from ...events import Action
 from ..api import Api, Framework
 from ..capabilities import Capability, Mode, Role
 

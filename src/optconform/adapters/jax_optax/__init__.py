@@ -5,29 +5,32 @@ import os
 import sys
 from typing import Iterator
 
-from ...analysis.life import Action
-from .. import hosting
-from ..api import Api, Framework
-from ..capabilities import Capability, Habit, Mode, Role
+from ...events import Action
+from ..api import IS_GUEST, Api, Framework
+from ..capabilities import Capability, Mode, Requirement, Role
+
+_DEFAULTS = {
+    "debug_nans": False,
+    "debug_infs": False,
+    "disable_jit": False,
+    "numpy_rank_promotion": "allow",
+    "numpy_dtype_promotion": "standard",
+    "transfer_guard": "allow",
+}
 
 
 def spare_the_gpu() -> None:
     """JAX would otherwise claim most of the GPU's memory in each worker, when it first runs."""
-    if not hosting.is_guest():
+    if not IS_GUEST.get():
         os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 
 @contextlib.contextmanager
 def as_jax_starts() -> Iterator[None]:
-    """Some inputs are meant to overflow, and a compiled mode must really be compiled."""
-    jax = sys.modules.get("jax")
+    """Undo a user's debugging settings: some inputs overflow, and `jit` must really compile."""
     with contextlib.ExitStack() as scopes:
-        if jax:
-            for setting in (jax.debug_nans, jax.debug_infs, jax.disable_jit):
-                scopes.enter_context(setting(False))
-            scopes.enter_context(jax.numpy_rank_promotion("allow"))
-            scopes.enter_context(jax.numpy_dtype_promotion("standard"))
-            scopes.enter_context(jax.transfer_guard("allow"))
+        for name, value in _DEFAULTS.items() if "jax" in sys.modules else ():
+            scopes.enter_context(getattr(sys.modules["jax"], name)(value))
         yield
 
 
@@ -52,7 +55,7 @@ API = Api(
         {Capability.DENSE, Capability.RATE_AS_SCHEDULE, Capability.MULTIPLIERS, Capability.GPU}
     ),
     unpromised=frozenset({Capability.RATE_AS_SCHEDULE}),
-    habits=(Habit.LOSS,),
+    requirements=(Requirement.LOSS,),
     has_links=True,
     actions=(Action.SAVE, Action.LOAD),
     stock_hazards=("float16_range",),

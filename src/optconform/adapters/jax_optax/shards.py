@@ -4,54 +4,46 @@ from __future__ import annotations
 
 import pickle
 from pathlib import Path
-from typing import Any, Sequence
+from typing import Any, Sequence, cast
 
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from ...analysis.errors import NotRun, SkipKind, Violation
-from ...analysis.trial import Gradient, Trial
-from .. import base
+from ...errors import NO_HARDWARE, Failure, NotOffered
+from ...trial import Gradient
+from ..base import Sharding, Team
 from ..calls import calling
-from ..shards import Team
-from . import devices
+from . import runtime
 from .adapter import OptaxAdapter
 
 
 class ShardedAdapter(OptaxAdapter):
-    def __init__(self, build: base.Build, trial: Trial, setup: base.Setup) -> None:
-        sharding = setup.sharding
-        assert sharding
+    def create_variables(self) -> None:
+        sharding, trial = cast(Sharding, self.setup.sharding), self.trial
         if not sharding.is_even(trial):
-            raise NotRun(SkipKind.FRAMEWORK, "shard an array unevenly", "JAX")
-        own = jax.devices(devices.named(setup.place).platform)[: sharding.ranks]
+            raise NotOffered("shard an array unevenly", "JAX cannot")
+        own = jax.devices(runtime.named(self.setup.place).platform)[: sharding.ranks]
         mesh = Mesh(np.reshape(own, sharding.mesh), tuple("xy"[: len(sharding.mesh)]))
         self._places = [
             NamedSharding(mesh, _spec(mesh, sharding.axes(i, weight.shape), len(weight.shape)))
             for i, weight in enumerate(trial.weights)
         ]
-        super().__init__(build, trial, setup)
-
-    def _placed(self, weights: list[Any]) -> list[Any]:
-        return list(jax.device_put(weights, self._places))
-
-    def _placed_state(self, state: Any) -> Any:
-        """It lies where `init` has put it."""
-        return state
+        super().create_variables()
 
     def read(self) -> list[np.ndarray]:
         for weight in self._weights:
             whole = np.asarray(weight)
             if any(x.data.tobytes() != whole[x.index].tobytes() for x in weight.addressable_shards):
-                raise Violation("the devices hold different copies of one weight")
+                raise Failure("the devices hold different copies of one weight")
         return super().read()
 
     def restore(self, folder: Path, gradients: Sequence[Gradient]) -> None:
         leaves, tree = jax.tree.flatten(self._state)
         with calling("putting the saved state on the new mesh"):
             saved = pickle.loads((folder / "state").read_bytes())
-            self._state = tree.unflatten(map(_placed_like, saved, leaves))
+            places = (x.sharding if getattr(x, "committed", False) else None for x in leaves)
+            self._state = tree.unflatten(map(jax.device_put, saved, places))
 
 
 def _spec(mesh: Any, axes: Sequence[int | None], rank: int) -> Any:
@@ -59,23 +51,15 @@ def _spec(mesh: Any, axes: Sequence[int | None], rank: int) -> Any:
     return PartitionSpec(*(names or None for names in over))
 
 
-def _placed_like(saved: Any, new: Any) -> Any:
-    return jax.device_put(saved, new.sharding if getattr(new, "committed", False) else None)
-
-
 class JaxTeam(Team):
     adapter = ShardedAdapter
 
     @staticmethod
-    def processes(ranks: int) -> int:
-        return 1
-
-    @staticmethod
     def require_devices(device: str | None, ranks: int) -> None:
-        platform = devices.named(device).platform
+        platform = runtime.named(device).platform
         count = ranks if platform == "cpu" else jax.device_count(platform)
         if count < ranks:
-            raise NotRun(SkipKind.NO_HARDWARE, f"{ranks} ranks need as many cards, of {count}")
+            raise NotOffered(f"{ranks} ranks need as many cards, of {count}", NO_HARDWARE)
 
     @staticmethod
     def environment(device: str | None, ranks: int) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""Play an optax transformation on parameters that are nested and named as Flax's are."""
+"""Run an optax transformation on parameters that are nested and named as Flax's are."""
 
 from __future__ import annotations
 
@@ -8,10 +8,9 @@ from typing import Any
 import jax
 import optax
 
-from ...analysis.model import START
-from ..trainer import sole_optimizer
-from .loop import JaxTrainer
-from .loss import loss_arguments
+from ..trainer import START, sole_optimizer
+from .driver import with_loss
+from .runtime import JaxTrainer
 
 
 class OptaxTrainer(JaxTrainer):
@@ -52,7 +51,7 @@ class OptaxTrainer(JaxTrainer):
             if self.is_scheduled or not takes_more:
                 raise
             # It may require the loss. With a least value of 0, Polyak's step size would never vary.
-            more = loss_arguments(tree, given, least=1.0)
+            more = with_loss(tree, given, least=1.0)
             updates, state = self._optimizer.update(given, state, tree, **more)
         tree = optax.apply_updates(tree, updates)
         return [functools.reduce(dict.__getitem__, n.split("/"), tree) for n in self.names], state

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from typing import Any, Callable
 
-from ...analysis.life import Action
+from ...events import Action
 from ..api import Api, Framework
 from ..capabilities import Capability, Mode, Role
 from ..jax_optax import as_jax_starts, spare_the_gpu

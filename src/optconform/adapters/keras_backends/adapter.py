@@ -5,104 +5,57 @@ from __future__ import annotations
 import contextlib
 import importlib
 import pickle
+import sys
 from pathlib import Path
-from typing import Any, Collection, Sequence
+from typing import Any, Sequence
 
 import keras
 import numpy as np
 
-from ...analysis.trial import UNLISTED, Gradient, Trial, Weight, is_missing
+from ...trial import UNLISTED, Gradient, Weight, is_missing
 from .. import base
 from ..calls import calling
 from ..capabilities import Capability
-from . import JIT, devices
+from . import JIT
+from .driver import KerasRun, tensor
 
-_SCRIPT = """\
-# Run this with {settings}.
-def train(steps):
-    variables = [keras.Variable(np.array(x), dtype="{dtype}") for x in steps[0][0]]
-    optimizer = {optimizer}
-    optimizer.build(variables)
-    for weights, gradients in steps:
-        for variable, x in zip(variables, weights):
-            variable.assign(np.array(x))
-        gradients = [g and keras.ops.convert_to_tensor(np.array(g), "{dtype}") for g in gradients]
-        optimizer.apply(gradients, variables)
-    return [keras.ops.convert_to_numpy(variable).astype(float) for variable in variables]
-"""
-_RUN = {
-    "start": """\
-def __init__(self, make, weights, dtype, through_config=False):
-    self.make, self.dtype, self.through_config = make, dtype, through_config
-    self.variables = [keras.Variable(self.tensor(x), dtype=dtype) for x in weights]
-    self.renew()
+_BACKEND = keras.backend.backend()
 
-def tensor(self, x):
-    return keras.ops.cast(keras.ops.convert_to_tensor(np.asarray(x, "float32")), self.dtype)
 
-def renew(self):
-    self.optimizer = self.make()
-    if self.through_config:
-        self.optimizer = type(self.optimizer).from_config(self.optimizer.get_config())
-    self.optimizer.build(self.variables)
-
-def read(self):
-    return [keras.ops.convert_to_numpy(x).astype(float) for x in self.variables]
-""",
-    "step": """\
-def step(self, seed, gradients):
-    self.optimizer.apply([g if g is None else self.tensor(g) for g in gradients], self.variables)
-""",
-    "save": """\
-def save(self):
-    store = {}
-    self.optimizer.save_own_variables(store)
-    return store
-""",
-    "restore": """\
-def restore(self, weights, store):
-    for variable, x in zip(self.variables, weights):
-        variable.assign(self.tensor(x))
-    self.optimizer.load_own_variables(store)
-""",
-}
+def variable(weight: Weight, start: Any) -> Any:
+    """Make a Keras variable whose path is the weight's name."""
+    *layers, name = weight.name.split("/")
+    with contextlib.ExitStack() as scopes:
+        for layer in layers:
+            scopes.enter_context(keras.name_scope(layer))
+        return keras.Variable(start, dtype=weight.dtype, name=name)
 
 
 class KerasAdapter(base.Adapter):
-    def __init__(self, build: base.Build, trial: Trial, setup: base.Setup) -> None:
-        self._build, self._trial, self._setup = build, trial, setup
-        self._backend = importlib.import_module(keras.backend.backend())
-        self._is_jax = keras.backend.backend() == "jax"
-        self._place = devices.of_backend().named(base.device_name(setup))
-        self._device = devices.spelled(base.device_name(setup))
-        self._open = contextlib.ExitStack()
-        if self._is_jax:
-            from ..jax_optax.compiling import configured
+    driver = KerasRun
+    devices = _BACKEND != "tensorflow" and importlib.import_module(
+        "..jax_optax.runtime" if _BACKEND == "jax" else "..pytorch.devices", __package__
+    )
 
-            self._open.enter_context(configured(trial, self._place))
-        try:
-            with keras.device(self._device):
-                self._variables = list(map(self._variable, trial.weights))
-            self.renew()
-        except BaseException:
-            self.close()
-            raise
-
-    def _variable(self, weight: Weight) -> Any:
-        *layers, name = weight.name.split("/")
-        with contextlib.ExitStack() as scopes:
-            for layer in layers:
-                scopes.enter_context(keras.name_scope(layer))
-            return keras.Variable(
-                _tensor(weight.start, weight.dtype), dtype=weight.dtype, name=name
-            )
+    def create_variables(self) -> None:
+        name = base.device_name(self.setup)
+        self._place = self.devices.named(name)
+        self._device = "{}:{}".format(*base.parts_of_device(name or "cpu"))
+        if _BACKEND == "jax":
+            self.scopes.enter_context(self.devices.configured(self.trial, self._place))
+        with keras.device(self._device):
+            self._variables = [variable(x, tensor(x.start, x.dtype)) for x in self.trial.weights]
 
     def renew(self) -> None:
-        native, setup = base.tabulate_schedules(self._trial, _look_up), self._setup
+        native, setup = base.tabulate_schedules(self.trial, _look_up), self.setup
         is_scheduled = setup.rate is Capability.RATE_AS_SCHEDULE
-        rate = _Schedule(native["learning_rate"]) if is_scheduled else base.first_rate(self._trial)
+        rate = (
+            _Schedule(native["learning_rate"])
+            if is_scheduled
+            else base.first_learning_rate(self.trial)
+        )
         with keras.device(self._device):
-            optimizer = self._build(**{**native, "learning_rate": rate})
+            optimizer = self.build(**{**native, "learning_rate": rate})
             if Capability.CONFIG in setup.through:
                 with calling("`from_config(get_config())`"):
                     optimizer = type(optimizer).from_config((setup.model or optimizer).get_config())
@@ -112,24 +65,24 @@ class KerasAdapter(base.Adapter):
             with calling("`build`"):
                 self._outer.build(self._variables)
         is_compiled = setup.mode.name == JIT.name
-        self._compiled = self._backend.jit(self._outer.stateless_apply) if is_compiled else None
+        self._compiled = (
+            sys.modules["jax"].jit(self._outer.stateless_apply) if is_compiled else None
+        )
 
     def write(self, values: Sequence[np.ndarray]) -> None:
         self._assign(self._variables, values)
 
     def _assign(self, variables: Sequence[Any], values: Sequence[Any]) -> None:
         with keras.device(self._device):
-            for variable, x in zip(variables, values):
-                variable.assign(_tensor(x, variable.dtype))
+            for own, x in zip(variables, values):
+                own.assign(tensor(x, own.dtype))
 
     def step(self, gradients: Sequence[Gradient], update_op: int = 0) -> None:
         # The wrapper expects gradients that are still scaled.
         scale = 1.0 if self._outer is self.optimizer else float(self._outer.scale_loss(1.0))
         listed = [(g, v) for g, v in zip(gradients, self._variables) if g is not UNLISTED]
         with keras.device(self._device):
-            self._given = [
-                None if is_missing(g) else _tensor(scale * g, v.dtype) for g, v in listed
-            ]
+            self._given = [None if is_missing(g) else tensor(scale * g, v.dtype) for g, v in listed]
             if self._compiled:
                 return self._step_without_state(self._compiled)
             with calling("`apply`"):
@@ -139,8 +92,8 @@ class KerasAdapter(base.Adapter):
         state, weights = self._outer.variables, self._variables
         with calling("the compiled `stateless_apply`"):
             ends = apply([v.value for v in state], self._given, [v.value for v in weights])
-        for variable, value in zip([*weights, *state], [*ends[0], *ends[1]]):
-            variable.assign(value)
+        for own, value in zip([*weights, *state], [*ends[0], *ends[1]]):
+            own.assign(value)
 
     def read(self) -> list[np.ndarray]:
         return list(map(_to_float64, self._variables))
@@ -161,11 +114,11 @@ class KerasAdapter(base.Adapter):
     def iterations(self) -> int:
         return int(_to_float64(self.optimizer.iterations))
 
-    def state(self) -> list[np.ndarray]:
-        return list(map(_to_float64, self.optimizer.variables))
-
-    def state_dtypes(self) -> list[str]:
-        return [base.dtype_name(x.dtype, int(np.prod(x.shape))) for x in self.optimizer.variables]
+    def typed_state(self) -> list[tuple[np.ndarray, str]]:
+        return [
+            (_to_float64(x), base.dtype_name(x.dtype, int(np.prod(x.shape))))
+            for x in self.optimizer.variables
+        ]
 
     def set_state(self, position: int, value: np.ndarray) -> None:
         self._assign([self.optimizer.variables[position]], [value])
@@ -185,37 +138,6 @@ class KerasAdapter(base.Adapter):
         places = {variable.path: variable.value.device for variable in held}
         return [f"{name} is on {place}" for name, place in places.items() if place != self._place]
 
-    @classmethod
-    def locate(cls, name: str) -> str:
-        return str(devices.of_backend().description(devices.of_backend().named(name)))
-
-    @classmethod
-    def accelerator(cls) -> str | None:
-        found: str | None = devices.of_backend().accelerator()
-        return found
-
-    @classmethod
-    def script(cls, optimizer: str, dtype: str, setup: base.Setup) -> tuple[list[str], str]:
-        backend = keras.backend.backend()
-        x64 = " and JAX_ENABLE_X64=1" * (backend == "jax" and dtype == "float64")
-        source = _SCRIPT.format(
-            optimizer=optimizer, dtype=dtype, settings=f"KERAS_BACKEND={backend}{x64}"
-        )
-        return ["import numpy as np", "import keras"], source
-
-    @classmethod
-    def runs(cls, methods: Collection[str], setups: Sequence[base.Setup]) -> tuple[list[str], str]:
-        return ["import keras"], base.class_of("KerasRun", _RUN, methods)
-
-    def run_call(self) -> tuple[str, list[str]] | None:
-        through = self._setup.through & {Capability.CONFIG}
-        options = ["through_config=True"] if through else []
-        is_told = base.is_plain(self._setup, through=through, model=self._setup.model)
-        return ("KerasRun", options) if is_told else None
-
-    def close(self) -> None:
-        self._open.close()
-
 
 class _Schedule(keras.optimizers.schedules.LearningRateSchedule):
     def __init__(self, function: Any) -> None:
@@ -230,11 +152,5 @@ def _look_up(table: np.ndarray, step: Any) -> Any:
     return keras.ops.take(keras.ops.convert_to_tensor(table, "float32"), index)
 
 
-def _tensor(values: np.ndarray, dtype: str) -> Any:
-    # Not every backend takes bfloat16 from NumPy.
-    array = np.array(values, "float32" if dtype == "bfloat16" else dtype)
-    return keras.ops.cast(keras.ops.convert_to_tensor(array, array.dtype.name), dtype)
-
-
-def _to_float64(tensor: Any) -> np.ndarray:
-    return np.array(keras.ops.convert_to_numpy(tensor), np.float64)
+def _to_float64(values: Any) -> np.ndarray:
+    return np.array(keras.ops.convert_to_numpy(values), np.float64)

@@ -1,4 +1,4 @@
-"""Play a Keras optimizer on JAX without state, as `fit` does."""
+"""Run a Keras optimizer on JAX without state, as `fit` does."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from typing import Any
 
 import keras
 
-from ..jax_optax.loop import JaxTrainer
+from ..jax_optax.runtime import JaxTrainer
 from .trainer import KerasTrainer
 
 

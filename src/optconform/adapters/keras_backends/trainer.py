@@ -1,4 +1,4 @@
-"""Play a Keras optimizer on a model of Keras's own layers, one step at a time on any backend."""
+"""Run a Keras optimizer on a model of Keras's own layers, one step at a time on any backend."""
 
 from __future__ import annotations
 
@@ -9,11 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from optconform.contract.spelling import MODELS, NAMED
-
-from ...analysis.errors import TargetError
-from ...analysis.model import START
-from ..trainer import Trainer, sole_optimizer
+from ...errors import TargetError
+from ...spelling import MODELS, NAMED
+from ..trainer import START, Trainer, sole_optimizer
 
 
 class KerasTrainer(Trainer):

@@ -7,26 +7,26 @@ import importlib
 import sys
 from typing import Any, Iterator
 
-from ...analysis.life import Action
+from ...events import Action
 from ..api import Api, Framework
-from ..capabilities import Capability, Habit, Mode, Role
+from ..capabilities import Capability, Mode, Requirement, Role
 
 
 @contextlib.contextmanager
 def _borrowed() -> Iterator[None]:
     torch, stepping = sys.modules["torch"], importlib.import_module(".stepping", __name__)
-    with contextlib.ExitStack() as scopes:
-        cards = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
-        scopes.enter_context(torch.random.fork_rng(devices=cards))
-        scopes.enter_context(torch.inference_mode(False))
-        scopes.enter_context(torch.enable_grad())
-        scopes.enter_context(stepping.default_dtype("float32"))
+    cards = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
+    with torch.random.fork_rng(cards), torch.inference_mode(
+        False
+    ), contextlib.ExitStack() as scopes:
         for device in ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]:
             scopes.enter_context(torch.autocast(device, enabled=False))
         if torch.empty(0).device.type != "cpu":
             scopes.enter_context(torch.device("cpu"))
-        scopes.enter_context(_full_precision_products(torch))
-        yield
+        with torch.enable_grad(), stepping.default_dtype("float32"), _full_precision_products(
+            torch
+        ):
+            yield
 
 
 @contextlib.contextmanager
@@ -51,12 +51,7 @@ def _full_precision_products(torch: Any) -> Iterator[None]:
 
 
 def _complete(*given: Any, device: str | None = None) -> Any:
-    return importlib.import_module(".handing", __name__).built(*given, device=device)
-
-
-def _warm_up() -> None:
-    torch = sys.modules["torch"]
-    torch.optim.SGD([torch.zeros(1)], lr=1.0)
+    return importlib.import_module(".tensors", __name__).built(*given, device=device)
 
 
 def _seed(seed: int, device: str | None) -> None:
@@ -88,7 +83,6 @@ API = Api(
         "PyTorch",
         "torch",
         conventions={"output_axis": 0},
-        warm_up=_warm_up,
         borrowed=_borrowed,
         complete=_complete,
         seed=_seed,
@@ -120,7 +114,7 @@ API = Api(
         Capability.EVALUATION,
     },
     unpromised=_UNPROMISED,
-    habits=(Habit.LOSS, Habit.GRAPH, Habit.SPARSE),
+    requirements=(Requirement.LOSS, Requirement.GRAPH, Requirement.SPARSE),
     actions=(
         Action.PARTIAL_STEP,
         Action.SAVE,

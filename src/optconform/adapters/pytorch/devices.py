@@ -10,7 +10,7 @@ from typing import Any, Iterable, Iterator
 
 import torch
 
-from ...analysis.errors import NotRun, SkipKind
+from ...errors import NO_HARDWARE, NotOffered
 from ..base import parts_of_device
 
 # These record a graph, and run it later.
@@ -26,7 +26,7 @@ def named(name: str | None) -> Any:
         (probe + 1).cpu()
     except Exception as error:
         why = str(error).strip().splitlines()[0][:100]
-        raise NotRun(SkipKind.NO_HARDWARE, f"PyTorch sees no device {name} ({why})") from error
+        raise NotOffered(f"PyTorch sees no device {name} ({why})", NO_HARDWARE) from error
     return probe.device
 
 
@@ -87,4 +87,4 @@ def offering(device: Any, what: str) -> Iterator[None]:
     except (RuntimeError, TypeError, AssertionError) as error:
         if device.type == "cpu":
             raise
-        raise NotRun(SkipKind.FRAMEWORK, f"{what} on {device.type}", "PyTorch") from error
+        raise NotOffered(f"{what} on {device.type}", "PyTorch cannot") from error

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import sys
 from pathlib import Path
-from typing import Any, Iterator, Sequence
+from typing import Any, Iterator, Sequence, cast
 
 import numpy as np
 import torch
@@ -16,12 +16,11 @@ from torch.distributed import tensor as dtensor
 from torch.distributed.checkpoint import state_dict
 from torch.distributed.optim import ZeroRedundancyOptimizer
 
-from ...analysis.errors import NotRun, SkipKind
-from ...analysis.shards import Engine
-from ...analysis.trial import Gradient, Trial
+from ...errors import NO_HARDWARE, NotOffered
+from ...trial import Gradient
 from .. import base
+from ..base import Engine, Sharding, Team
 from ..calls import calling
-from ..shards import Team
 from . import devices
 from .adapter import TorchAdapter
 from .tensors import to_float64
@@ -52,16 +51,12 @@ def _unwrapped() -> Iterator[None]:
 
 
 class ShardedAdapter(TorchAdapter):
-    def __init__(self, build: base.Build, trial: Trial, setup: base.Setup) -> None:
-        assert setup.sharding
-        self._sharding = setup.sharding
-        super().__init__(build, trial, setup)
-
     def _device_for(self, setup: base.Setup) -> Any:
         kind = super()._device_for(setup).type
         return torch.device(kind, None if kind == "cpu" else dist.get_rank())
 
     def _make_parameters(self) -> list[Any]:
+        self._sharding = cast(Sharding, self.setup.sharding)
         self._model = _Model(super()._make_parameters())
         weights = self._model.weights
         if self._sharding.engine is Engine.MODEL:
@@ -91,9 +86,8 @@ class ShardedAdapter(TorchAdapter):
         return list(map(self._tensor, values, self._dtypes))
 
     def write(self, values: Sequence[np.ndarray]) -> None:
-        with torch.no_grad():
-            for i, whole in enumerate(self._wholes(values)):
-                self._parameters[i].copy_(self._placed(i, whole))
+        for i, whole in enumerate(self._wholes(values)):
+            self._parameters[i].detach().copy_(self._placed(i, whole))
 
     def _give(self, gradients: Sequence[Gradient]) -> None:
         wholes = self._wholes(gradients)
@@ -105,17 +99,19 @@ class ShardedAdapter(TorchAdapter):
             self._parameters[i].grad = self._placed(i, whole)
 
     def read(self) -> list[np.ndarray]:
-        with torch.no_grad():
-            return [to_float64(getattr(x, "full_tensor", x.detach)()) for x in self._parameters]
+        return [
+            to_float64(getattr(x.detach(), "full_tensor", x.detach)()) for x in self._parameters
+        ]
 
     def _state_dict(self) -> dict[str, Any]:
         """On a new optimizer this takes a step, to make the state, but only without gradients."""
         self._model.zero_grad()
         return {"optimizer": state_dict.get_optimizer_state_dict(self._model, self.optimizer)}
 
+    @calling("`torch.distributed.checkpoint.save`")
+    @_unwrapped()
     def save(self, folder: Path) -> None:
-        with calling("`torch.distributed.checkpoint.save`"), _unwrapped():
-            checkpoint.save(self._state_dict(), checkpoint_id=folder)
+        checkpoint.save(self._state_dict(), checkpoint_id=folder)
 
     def restore(self, folder: Path, gradients: Sequence[Gradient]) -> None:
         weights = self.read()
@@ -131,17 +127,13 @@ class TorchTeam(Team):
     adapter = ShardedAdapter
 
     @staticmethod
-    def processes(ranks: int) -> int:
-        return ranks
-
-    @staticmethod
     def require_devices(device: str | None, ranks: int) -> None:
         kind = devices.named(device).type
         if kind not in dist.Backend.default_device_backend_map:
-            raise NotRun(SkipKind.FRAMEWORK, f"join ranks on {kind}", "PyTorch")
+            raise NotOffered(f"join ranks on {kind}", "PyTorch cannot")
         count = ranks if kind == "cpu" else torch.get_device_module(kind).device_count()
         if count < ranks:
-            raise NotRun(SkipKind.NO_HARDWARE, f"{ranks} ranks need as many cards, of {count}")
+            raise NotOffered(f"{ranks} ranks need as many cards, of {count}", NO_HARDWARE)
 
     @staticmethod
     def environment(device: str | None, ranks: int) -> dict[str, str]:
@@ -155,7 +147,7 @@ class TorchTeam(Team):
         return sys.platform == "linux" and not is_busy
 
     @staticmethod
-    def join(device: str | None, rank: int, size: int, meeting: str) -> None:
+    def join(device: str | None, rank: int, size: int, path: str) -> None:
         # OpenMP's threads are gone after a fork, and would be waited for.
         torch.set_num_threads(1)
         _mesh.cache_clear()
@@ -165,5 +157,5 @@ class TorchTeam(Team):
         if kind != "cpu":
             torch.get_device_module(kind).set_device(rank)
         backend = dist.Backend.default_device_backend_map[kind]
-        store = dist.FileStore(meeting, size)
+        store = dist.FileStore(path, size)
         dist.init_process_group(backend, store=store, rank=rank, world_size=size)

@@ -1,62 +1,66 @@
-"""Tensors in each memory layout, and their way back to NumPy."""
+"""Hand tensors to a constructor in the form that it asks for, and read them back as NumPy."""
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any, Iterable
 
 import numpy as np
 import torch
 
+from ...errors import NotOffered
+from ...spelling import MODELS, NAMED, takes_weights_as
 from .. import base
-from ..capabilities import Layout
+from . import devices
 
-# Fills a larger array around a slice, where it must stay.
-_GUARD = 7.0
+# By the number of axes of their weights. Some functions choose a group by the type of the layer.
+_LAYERS = {
+    1: lambda: torch.nn.LayerNorm(1),
+    3: lambda: torch.nn.Conv1d(1, 1, 1),
+    4: lambda: torch.nn.Conv2d(1, 1, 1),
+}
+
+
+def built(make: Any, parameters: list[Any] | None = None, device: str | None = None) -> Any:
+    """Build an optimizer on the parameters, or else on samples.
+
+    A function that makes its own groups may need a sample for each of them.
+
+    A function that makes its own groups may need a sample for each of them.
+    """
+    if not callable(make):
+        return make
+    if parameters is None:
+        place = devices.named(device)
+        with contextlib.suppress(Exception):
+            return built(make, samples(place, (8, 4)))
+        return built(make, samples(place, (8, 4), (7,)))
+    first = takes_weights_as(getattr(make, "func", make))
+    if first not in (*NAMED, *MODELS):
+        return make(parameters)
+    if not all(map(torch.is_tensor, parameters)):
+        raise NotOffered("groups, as it makes its own")
+    model = torch.nn.Sequential(*map(_layer, parameters))
+    return make(model if first in MODELS else list(model.named_parameters()))
+
+
+def samples(device: Any, *shapes: tuple[int, ...]) -> list[Any]:
+    return [torch.nn.Parameter(torch.ones(shape, device=device)) for shape in shapes]
+
+
+def _layer(parameter: Any) -> Any:
+    layer = _LAYERS.get(parameter.ndim, lambda: torch.nn.Linear(1, 1))()
+    layer.weight, layer.bias = parameter, None
+    return layer
+
+
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
-_FOR_WEIGHTS = {
-    Layout.TRANSPOSED_WEIGHTS: Layout.TRANSPOSED,
-    Layout.TRANSPOSED_GRADIENTS: None,
-    Layout.SLICED_GRADIENTS: None,
-}
-_FOR_GRADIENTS = {
-    Layout.TRANSPOSED_GRADIENTS: Layout.TRANSPOSED,
-    Layout.TRANSPOSED_WEIGHTS: None,
-    Layout.SLICED_WEIGHTS: None,
-}
-
-
-def layouts_for(layout: Layout | None) -> tuple[Layout | None, Layout | None]:
-    """Those of the weights, and of the gradients."""
-    if layout is None:
-        return None, None
-    return _FOR_WEIGHTS.get(layout, layout), _FOR_GRADIENTS.get(layout, layout)
-
-
-def as_weight(tensor: Any, layout: Layout | None) -> Any:
-    return _laid_out(tensor, layouts_for(layout)[0])
-
-
-def as_gradient(tensor: Any, layout: Layout | None) -> Any:
-    return _laid_out(tensor, layouts_for(layout)[1])
-
-
-def _laid_out(tensor: Any, layout: Layout | None) -> Any:
-    if layout is Layout.TRANSPOSED and tensor.ndim > 1:
-        return tensor.transpose(0, -1).contiguous().transpose(0, -1)
-    if layout is Layout.CHANNELS_LAST and tensor.ndim == 4:
-        return tensor.contiguous(memory_format=torch.channels_last)
-    if layout in (Layout.SLICED_WEIGHTS, Layout.SLICED_GRADIENTS):
-        return torch.stack([tensor, torch.full_like(tensor, _GUARD)], dim=-1)[..., 0]
-    if layout is Layout.OFFSET:
-        guard = tensor.new_full((3,), _GUARD)
-        return torch.cat([guard, tensor.reshape(-1), guard])[3:-3].view(tensor.shape)
-    return tensor
 
 
 def has_intact_surroundings(view: Any) -> bool:
     """Whether the larger array that `view` may be a part of is unchanged outside it."""
     whole = view.new_empty(0).set_(view.untyped_storage())
-    guards = int((whole == _GUARD).sum()) - int((view == _GUARD).sum())
+    guards = int((whole == 7).sum()) - int((view == 7).sum())
     return bool(guards == whole.numel() - view.numel())
 
 
@@ -68,7 +72,7 @@ def to_float64(value: Any) -> np.ndarray:
     if not torch.is_tensor(value):
         return np.array(value, np.float64)
     tensor = value.detach().cpu()
-    if dtype_of(value) == base.QUANTISED:
+    if dtype_of(value) == base.QUANTIZED:
         tensor = tensor.dequantize()
     elif type(tensor) is not torch.Tensor:
         # A subclass need not hold its own numbers.

@@ -1,4 +1,4 @@
-"""Play a recipe as a training loop in PyTorch does."""
+"""Run a recipe as a training loop in PyTorch does."""
 
 from __future__ import annotations
 
@@ -10,11 +10,9 @@ import numpy as np
 import torch
 from torch import nn
 
-from optconform.contract.spelling import MODELS, NAMED, required_by
-
-from ...analysis.errors import TargetError
-from ...analysis.model import SIZE, START
-from ..trainer import Trainer
+from ...errors import TargetError
+from ...spelling import MODELS, NAMED, required_by
+from ..trainer import SIZE, START, Trainer
 from . import stepping
 
 

@@ -6,27 +6,20 @@ import importlib
 import re
 import sys
 from dataclasses import replace
-from typing import Any, ContextManager
+from typing import Any
 
-from ...analysis.errors import TargetError
-from ...analysis.life import Action
+from ...errors import TargetError
+from ...events import Action
 from ..api import Api, Framework
 from ..capabilities import Capability, Mode, Role
 
 
-def _prepare() -> None:
-    importlib.import_module(".modes", __name__).prepare()
-
-
-def _borrowed() -> ContextManager[Any]:
+def _borrowed() -> Any:
     if sys.modules["tensorflow"].distribute.has_strategy():
         raise TargetError(
             "no optimizer can be judged within a strategy's scope; call optconform outside it"
         )
-    scope: ContextManager[Any] = importlib.import_module(
-        "tensorflow.python.eager.context"
-    ).eager_mode()
-    return scope
+    return importlib.import_module("tensorflow.python.eager.context").eager_mode()
 
 
 def _seed(seed: int, device: str | None) -> None:
@@ -52,7 +45,7 @@ TENSORFLOW = Framework(
     "tensorflow",
     alias="tf",
     conventions={"output_axis": 1},
-    prepare=_prepare,
+    prepare=lambda: importlib.import_module(".modes", __name__).prepare(),
     borrowed=_borrowed,
     seed=_seed,
     seed_lasts=True,

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import abc
 import contextlib
 from pathlib import Path
-from typing import Any, Callable, Collection, Iterator, Sequence
+from typing import Any, Callable, Iterator, Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -12,12 +13,14 @@ from tensorflow.python.ops import variable_scope
 
 from optconform.reference import SparseGradient
 
-from ...analysis.errors import Violation
-from ...analysis.trial import UNLISTED, Gradient, Trial, Weight, is_missing
-from .. import base, hosting
+from ...errors import Failure
+from ...trial import UNLISTED, Gradient, Weight, is_missing
+from .. import base
+from ..api import IS_GUEST
 from ..calls import calling
-from ..capabilities import Capability, Role
-from . import graphs, modes, replicas, script
+from ..capabilities import Capability, Mode, Role
+from . import graphs, modes
+from .driver import SessionRun, TensorFlowRun
 from .modes import Session, to_float64, to_native, v1
 
 Pairs = Sequence[Any]
@@ -26,53 +29,42 @@ Pairs = Sequence[Any]
 class TensorFlowAdapter(base.Adapter):
     # Since Keras 2.11 an optimizer must meet all its variables first, and returns no op to run.
     builds_first = False
-    variable_class = "tf.Variable"
+    devices = modes
 
-    def __init__(self, build: base.Build, trial: Trial, setup: base.Setup) -> None:
+    def create_variables(self) -> None:
+        setup, weights = self.setup, self.trial.weights
         modes.prepare()
-        if not hosting.is_guest():
+        if not IS_GUEST.get():
             self._forget_names()
-        self._build, self.trial, self.setup = build, trial, setup
         devices = [modes.GPU] if setup.as_for_gpu else modes.device_names(setup.device, setup.place)
-        self._strategy = replicas.strategy() if Capability.MIRRORED in setup.through else None
-        self._devices = [devices[i % len(devices)] for i in range(len(trial.weights))]
-        self._dtypes = [tf.as_dtype(weight.dtype) for weight in trial.weights]
-        self._kept: list[Any] = []
+        self._strategy = modes.strategy() if Capability.MIRRORED in setup.through else None
+        self._devices = [devices[i % len(devices)] for i in range(len(weights))]
         self._use_resource = Capability.REF_VARIABLES not in setup.mode.needs
-        self.executor = modes.EXECUTORS[setup.mode.name](setup.device is None, setup.place)
-        try:
-            with self._scope():
-                self._create_variables()
-            self.renew()
-        except BaseException:
-            self.close()
-            raise
+        executor = modes.EXECUTORS[setup.mode.name](setup.device is None, setup.place)
+        self.executor: Any = self.scopes.enter_context(contextlib.closing(executor))
+        self.variables = list(map(self._placed_variable, weights, self._devices))
 
     def _forget_names(self) -> None:
         """Slots would be numbered on from earlier cases, and each new name costs a new kernel."""
         variable_scope.get_variable_scope_store().variable_scopes_count.clear()
 
-    def _create_variables(self) -> None:
-        self.variables, is_placed = [], self.setup.device or self.setup.as_for_gpu
-        for weight, device in zip(self.trial.weights, self._devices):
-            with tf.device(device) if is_placed else contextlib.nullcontext():
-                self.variables.append(self._variable(weight))
+    def _placed_variable(self, weight: Weight, device: str | None) -> Any:
+        is_placed = self.setup.device or self.setup.as_for_gpu
+        with self._scope(), tf.device(device) if is_placed else contextlib.nullcontext():
+            return self._variable(weight)
 
     def renew(self) -> None:
         self._updates: dict[object, Callable[..., Any]] = {}
-        with self.executor.initializing(), self._scope():
-            self._create_optimizer()
-
-    def _create_optimizer(self) -> None:
         native = base.tabulate_schedules(self.trial, _look_up)
-        native["learning_rate"] = self._rate(native.get("learning_rate"))
-        self.optimizer = self._outer = self.setup.optimizer or self._remade(self._build(**native))
-        if Capability.LOSS_SCALE in self.setup.through:
+        with self.executor.initializing(), self._scope():
+            native["learning_rate"] = self._rate(native.get("learning_rate"))
+            self.optimizer = self.setup.optimizer or self._remade(self.build(**native))
+            is_wrapped = Capability.LOSS_SCALE in self.setup.through
             with calling("wrapping it for loss scaling"):
-                self._outer = self._with_loss_scale()
-        if self.builds_first:
-            with calling("`build`"):
-                self._outer.build(self.variables)
+                self._outer = self._with_loss_scale() if is_wrapped else self.optimizer
+            if self.builds_first:
+                with calling("`build`"):
+                    self._outer.build(self.variables)
 
     def _remade(self, optimizer: Any) -> Any:
         return optimizer
@@ -85,18 +77,15 @@ class TensorFlowAdapter(base.Adapter):
     def _variable(self, weight: Weight) -> Any:
         start = to_native(weight.start, tf.as_dtype(weight.dtype))
         is_unknown = Capability.UNKNOWN_SHAPES in self.setup.through
-        variable = v1.Variable(
+        return v1.Variable(
             v1.placeholder_with_default(start, None) if is_unknown else start,
             name=weight.name,
             use_resource=self._use_resource,
             validate_shape=not is_unknown,
         )
-        if not self._strategy and hasattr(variable, "handle") != self._use_resource:
-            raise AssertionError(f"asked for {self.setup.mode.name}, got {type(variable)}")
-        return variable
 
     def _rate(self, schedule: Any) -> Any:
-        rate, form = base.first_rate(self.trial), self.setup.rate
+        rate, form = base.first_learning_rate(self.trial), self.setup.rate
         if form is Capability.RATE_AS_SCHEDULE:
             return self._schedule(schedule)
         if form in (Capability.RATE_AS_VARIABLE, Capability.RATE_AS_CALLABLE):
@@ -108,17 +97,14 @@ class TensorFlowAdapter(base.Adapter):
             )
         return tf.constant(rate) if form is Capability.RATE_AS_TENSOR else rate
 
-    def _schedule(self, schedule: Any) -> Any:
-        raise NotImplementedError
+    @abc.abstractmethod
+    def _schedule(self, schedule: Any) -> Any: ...
 
-    def _with_loss_scale(self) -> Any:
-        raise NotImplementedError
+    @abc.abstractmethod
+    def _with_loss_scale(self) -> Any: ...
 
     def _apply(self, pairs: Pairs) -> Any:
         return self._outer.apply_gradients(pairs)
-
-    def _minimize(self, loss: Callable[[], Any], variables: Sequence[Any]) -> Any:
-        return self._outer.minimize(loss, var_list=variables)
 
     def _tensor_variable(self, variable: Any) -> Any:
         """The `tf.Variable` behind a variable of this API."""
@@ -148,12 +134,12 @@ class TensorFlowAdapter(base.Adapter):
             for variable in map(self._tensor_variable, self.variables):
                 copies = self._strategy.experimental_local_results(variable)
                 if len({copy.numpy().tobytes() for copy in copies}) > 1:
-                    raise Violation("the replicas hold different weights after a step")
+                    raise Failure("the replicas hold different weights after a step")
         return self._read(self.variables)
 
     def step(self, gradients: Sequence[Gradient], update_op: int = 0) -> None:
         arrays = []
-        for gradient, dtype in zip(gradients, self._dtypes):
+        for gradient, dtype in zip(gradients, (tf.as_dtype(x.dtype) for x in self.trial.weights)):
             if isinstance(gradient, SparseGradient):
                 indices = gradient.indices.astype(self.setup.index)
                 arrays += [to_native(gradient.values, dtype), indices]
@@ -179,7 +165,7 @@ class TensorFlowAdapter(base.Adapter):
             )
         return self._updates[kinds, update_op]
 
-    def _compile(self, update: Callable[..., Any], specs: Sequence[Any]) -> Callable[..., Any]:
+    def _compile(self, update: Callable[..., Any], specs: Sequence[Any]) -> Any:
         if self.builds_first and isinstance(self.executor, Session):
             update = tf.function(modes.as_statement(update))
         return self.executor.compile(update, specs)
@@ -206,9 +192,11 @@ class TensorFlowAdapter(base.Adapter):
 
     def _update(self, pairs: Pairs) -> Any:
         if self._strategy:
-            return replicas.apply_in_shares(self._apply, pairs)
+            return modes.apply_in_shares(self._apply, pairs)
         if Capability.MINIMIZE in self.setup.through:
-            return self._minimize(lambda: _loss_with_gradients(pairs), [v for _, v in pairs])
+            return self._outer.minimize(
+                lambda: _loss_with_gradients(pairs), var_list=[v for _, v in pairs]
+            )
         if self.setup.device is Capability.GPU:
             # As in users' code, so that each op must have a kernel there.
             with tf.device(self._devices[0]):
@@ -230,13 +218,11 @@ class TensorFlowAdapter(base.Adapter):
         counters = [v for v in held if isinstance(v, tf.Variable) and not _shape(v)]
         return listed + [variable for variable in counters if id(variable) not in known]
 
-    def state(self) -> list[np.ndarray]:
-        return self._read(self._state())
-
-    def state_dtypes(self) -> list[str]:
+    def typed_state(self) -> list[tuple[np.ndarray, str]]:
+        state = self._state()
         return [
-            base.dtype_name(x.dtype.base_dtype.name, x.shape.num_elements() or 0)
-            for x in self._state()
+            (x, base.dtype_name(v.dtype.base_dtype.name, x.size))
+            for x, v in zip(self._read(state), state)
         ]
 
     def set_state(self, position: int, value: np.ndarray) -> None:
@@ -281,7 +267,9 @@ class TensorFlowAdapter(base.Adapter):
     def misplaced(self) -> list[str]:
         wanted = {w.shape: device for w, device in zip(self.trial.weights, self._devices)}
         variables = [*map(self._tensor_variable, self.variables), *self._listed()]
-        ran_on = graphs.devices_run_on(self.executor) if isinstance(self.executor, Session) else {}
+        ran_on = {
+            node.name: node.device for graph in self.executor.partitions for node in graph.node
+        }
         complaints = []
         for variable in variables:
             device = wanted.get(_shape(variable))
@@ -290,44 +278,16 @@ class TensorFlowAdapter(base.Adapter):
                 complaints.append(f"{variable.name} is on {actual or 'no device'}, not {device}")
         return complaints
 
-    @classmethod
-    def locate(cls, name: str) -> str:
-        modes.prepare()
-        with tf.device(modes.named(name)):
-            return str(tf.Variable(0.0).device).rpartition("device:")[2]
-
-    @classmethod
-    def accelerator(cls) -> str | None:
-        return "gpu" if tf.config.experimental.list_physical_devices("GPU") else None
-
     def unordered_reads(self) -> list[str]:
-        assert isinstance(self.executor, Session)
         return graphs.unordered_reads(self.executor.updates[-1])
 
     def ops_without_gpu_kernel(self) -> list[str]:
-        assert isinstance(self.executor, Session)
         return graphs.ops_without_gpu_kernel(self.executor.updates[-1])
 
     @classmethod
-    def script(cls, optimizer: str, dtype: str, setup: base.Setup) -> tuple[list[str], str]:
-        return ["import tensorflow as tf"], script.train(optimizer, dtype, setup, cls.builds_first)
-
-    @classmethod
-    def runs(cls, methods: Collection[str], setups: Sequence[base.Setup]) -> tuple[list[str], str]:
-        imports = ["import tempfile"] * ("save" in methods) + ["import tensorflow as tf"]
-        return imports, base.class_of("TensorFlowRun", script.RUN, methods)
-
-    def run_call(self) -> tuple[str, list[str]] | None:
-        setup, roles = self.setup, self.setup.mode.roles
-        through = setup.through & {Capability.CONFIG}
-        if not base.is_plain(setup, through=through, model=setup.model) or Role.DEFERRED in roles:
-            return None
-        options = [self.variable_class, str(self.builds_first), str(Role.TRACED in roles)]
-        named = [f"{name}={x}" for name, x in zip(("variable", "builds", "traced"), options)]
-        return "TensorFlowRun", named + ["through_config=True"] * bool(through)
-
-    def close(self) -> None:
-        self.executor.close()
+    def driver_for(cls, mode: Mode) -> type:
+        # An optimizer that builds first runs in a session only as a function.
+        return SessionRun if Role.DEFERRED in mode.roles and not cls.builds_first else TensorFlowRun
 
 
 def _shape(variable: Any) -> tuple[int, ...]:

@@ -10,7 +10,7 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.python.framework import kernels
 
-from .modes import Session, cannot
+from .modes import cannot
 
 _READS = re.compile(r"ReadVariableOp|ResourceGather")
 _WRITES = re.compile(r"Assign\w*VariableOp|Resource(Scatter|Apply|SparseApply)\w+")
@@ -25,12 +25,9 @@ _PLUMBING = re.compile(
 )
 
 
-def devices_run_on(executor: Session) -> dict[str, str]:
-    return {node.name: node.device for graph in executor.partitions for node in graph.node}
-
-
-def _ancestors(op: Any) -> set[Any]:
-    """`op` and all that must run before it."""
+def ancestors(update: Any) -> set[Any]:
+    """Return the op of an update, and all that must run before it."""
+    op = getattr(update, "op", update)
     found, pending = {op}, [op]
     while pending:
         current = pending.pop()
@@ -41,23 +38,17 @@ def _ancestors(op: Any) -> set[Any]:
     return found
 
 
-def _as_op(update: Any) -> Any:
-    return update if isinstance(update, tf.Operation) else update.op
-
-
 def unordered_reads(update: Any) -> list[str]:
     """Variables with a read, whose value is used, neither before nor after a write."""
-    ops = _ancestors(_as_op(update))
+    ops = ancestors(update)
     used = {tensor.op for op in ops if op.type not in _IGNORES_VALUES for tensor in op.inputs}
     reads, writes = collections.defaultdict(set), collections.defaultdict(set)
     for op in ops:
         for tensor in op.inputs:
             variable = _source(tensor.op)
             if variable.type == "VarHandleOp":
-                is_read, is_write = (
-                    _READS.fullmatch(op.type) and op in used,
-                    _WRITES.fullmatch(op.type),
-                )
+                is_read = _READS.fullmatch(op.type) and op in used
+                is_write = _WRITES.fullmatch(op.type)
             elif variable.type in _REF_VARIABLES and op.type not in {*_ALIASES, *_IGNORES_VALUES}:
                 # Reading a ref variable copies nothing, so its value is taken when it is used.
                 is_write = _REF_WRITES.fullmatch(op.type) if tensor.op is variable else None
@@ -66,7 +57,7 @@ def unordered_reads(update: Any) -> list[str]:
                 continue
             reads[variable].update([op] if is_read else [])
             writes[variable].update([op] if is_write else [])
-    before = functools.lru_cache(maxsize=None)(_ancestors)
+    before = functools.lru_cache(maxsize=None)(ancestors)
     return sorted(
         variable.name
         for variable in writes
@@ -87,9 +78,8 @@ def _source(op: Any) -> Any:
 def ops_without_gpu_kernel(update: Any) -> list[str]:
     if not tf.test.is_built_with_cuda():
         raise cannot("this build registers no GPU kernels")
-    op = _as_op(update)
-    nodes = [ancestor.node_def for ancestor in _ancestors(op)]
-    for function in op.graph.as_graph_def().library.function:
+    nodes = [ancestor.node_def for ancestor in ancestors(update)]
+    for function in update.graph.as_graph_def().library.function:
         nodes += function.node_def
     return sorted({_describe(node) for node in nodes if not _has_gpu_kernel(node)})
 

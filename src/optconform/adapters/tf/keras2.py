@@ -8,12 +8,12 @@ from typing import Any
 
 import tensorflow as tf
 
-from optconform.contract.spelling import Spelling, parameters_of
 from optconform.reference.fields import hyperparameters_of
 
-from ...analysis.errors import NotRun, SkipKind
+from ...errors import NotOffered, PortError
+from ...spelling import Spelling, parameters_of
 from ..base import Adapter
-from ..calls import CONSTRUCTING, PortError, calling
+from ..calls import CONSTRUCTING, calling
 from ..capabilities import Capability
 from .adapter import TensorFlowAdapter
 from .modes import Session, cannot
@@ -49,11 +49,11 @@ class KerasAdapter(TensorFlowAdapter):
                 name for name, value in vars(self.trial.settings).items() if callable(value)
             ]
             if functions:
-                raise NotRun(SkipKind.NOT_OFFERED, f"{functions[0]} in a config") from refusal
+                raise NotOffered(f"{functions[0]} in a config") from refusal
             raise
 
     def _schedule(self, schedule: Any) -> Any:
-        schedules = _base_module(self._build(learning_rate=1.0)).learning_rate_schedule
+        schedules = _base_module(self.build(learning_rate=1.0)).learning_rate_schedule
         methods = {"__call__": lambda _, step: schedule(step), "get_config": lambda _: {}}
         return type("Schedule", (schedules.LearningRateSchedule,), methods)()
 
@@ -81,9 +81,9 @@ class KerasAdapter(TensorFlowAdapter):
         with calling(f"setting `{attribute}`"):
             setattr(self.optimizer, attribute, value)
 
-    def copy_weights_from(self, other: Adapter) -> None:
-        with calling("`set_weights(get_weights())`"):
-            self.optimizer.set_weights(other.optimizer.get_weights())
+    @calling("`set_weights(get_weights())`")
+    def load_from(self, other: Adapter) -> None:
+        self.optimizer.set_weights(other.optimizer.get_weights())
 
     def iterations(self) -> int:
         with calling("reading `iterations`"):

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
 from typing import Any
 
 import keras
 import tensorflow as tf
 from keras.src.utils import naming
 
-from ...analysis.trial import Weight
+from ...trial import Weight
+from ..keras_backends import adapter as any_backend
 from .adapter import Pairs
 from .keras2 import KerasAdapter
 from .modes import to_native
@@ -17,18 +17,12 @@ from .modes import to_native
 
 class Keras3Adapter(KerasAdapter):
     builds_first = True
-    variable_class = "tf.keras.Variable"
 
     def _forget_names(self) -> None:
         naming.reset_uids()
 
     def _variable(self, weight: Weight) -> Any:
-        *layers, name = weight.name.split("/")
-        with contextlib.ExitStack() as scopes:
-            for layer in layers:
-                scopes.enter_context(keras.name_scope(layer))
-            start = to_native(weight.start, tf.as_dtype(weight.dtype))
-            return keras.Variable(start, dtype=weight.dtype, name=name)
+        return any_backend.variable(weight, to_native(weight.start, tf.as_dtype(weight.dtype)))
 
     def _tensor_variable(self, variable: Any) -> Any:
         # Keras 3.3's own variables are no instances of `keras.Variable`.

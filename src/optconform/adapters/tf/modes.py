@@ -6,13 +6,13 @@ import contextlib
 import functools
 import inspect
 import re
-from typing import Any, Callable, ContextManager, Iterator, Sequence
+from typing import Any, Callable, ContextManager, Iterator, Sequence, cast
 
 import numpy as np
 import tensorflow as tf
 
-from ...analysis.errors import NotRun, SkipKind
-from .. import hosting
+from ...errors import NO_HARDWARE, NotOffered
+from ..api import IS_GUEST
 from ..base import parts_of_device
 from ..calls import calling
 from ..capabilities import Capability
@@ -25,7 +25,7 @@ _IN_THIS_THREAD = v1.RunOptions(inter_op_thread_pool=-1)
 
 
 def prepare() -> None:
-    if not hosting.is_guest():
+    if not IS_GUEST.get():
         _configure()
 
 
@@ -43,16 +43,25 @@ def _configure() -> None:
             config.set_memory_growth(gpu, True)
 
 
-def cannot(why: str) -> NotRun:
-    return NotRun(SkipKind.FRAMEWORK, why, TENSORFLOW.name)
+def cannot(why: str) -> NotOffered:
+    return NotOffered(why, f"{TENSORFLOW.name} cannot")
 
 
 def named(name: str) -> str:
+    prepare()
     kind, index = parts_of_device(name)
     wanted = f"/device:{kind.upper()}:{index}"
     if not any(x.name.endswith(wanted) for x in tf.config.experimental.list_logical_devices()):
-        raise NotRun(SkipKind.NO_HARDWARE, f"TensorFlow sees no device {name}")
+        raise NotOffered(f"TensorFlow sees no device {name}", NO_HARDWARE)
     return wanted
+
+
+def description(device: str) -> str:
+    return device.rpartition("device:")[2]
+
+
+def accelerator() -> str | None:
+    return "gpu" if tf.config.experimental.list_physical_devices("GPU") else None
 
 
 def device_names(device: Capability | None, place: str | None = None) -> list[str | None]:
@@ -61,10 +70,10 @@ def device_names(device: Capability | None, place: str | None = None) -> list[st
         return [named(place)]
     if device is None:
         # Left to itself, TensorFlow would take a GPU, and verdicts would depend on the machine.
-        return ["/device:CPU:0" if tf.config.experimental.list_physical_devices("GPU") else None]
+        return [accelerator() and "/device:CPU:0"]
     if device is Capability.GPU:
         if not tf.config.experimental.list_logical_devices("GPU"):
-            raise NotRun(SkipKind.NO_HARDWARE, "TensorFlow sees no GPU")
+            raise NotOffered("TensorFlow sees no GPU", NO_HARDWARE)
         return [GPU]
     if len(tf.config.experimental.list_logical_devices("CPU")) < 2:
         raise cannot("add a second CPU device once it has started; `optconform check` adds one")
@@ -83,6 +92,10 @@ def to_float64(values: Any) -> np.ndarray:
 
 
 class Eager:
+    # A `Session` has work to do in these scopes, and notes the graphs that it has run.
+    initializing = running = contextlib.nullcontext
+    partitions = ()
+
     def __init__(self, soft_placement: bool, place: str | None = None) -> None:
         self._device = device_names(None, place)[0] if soft_placement or place else None
         self._soft_placement = tf.config.get_soft_device_placement()
@@ -90,18 +103,10 @@ class Eager:
             tf.config.set_soft_device_placement(False)
 
     def scope(self) -> ContextManager[Any]:
-        scope: ContextManager[Any] = (
-            tf.device(self._device) if self._device else contextlib.nullcontext()
+        return cast(
+            ContextManager[Any],
+            tf.device(self._device) if self._device else contextlib.nullcontext(),
         )
-        return scope
-
-    def initializing(self) -> ContextManager[Any]:
-        """A scope after which the variables that were made in it hold their first values."""
-        return contextlib.nullcontext()
-
-    def running(self) -> ContextManager[Any]:
-        """A scope for calls that run their own ops, as those of `tf.train.Checkpoint` do."""
-        return contextlib.nullcontext()
 
     def compile(self, update: Callable[..., Any], specs: Sequence[Any]) -> Callable[..., Any]:
         """Make `update`, a function of tensors, callable on arrays."""
@@ -125,19 +130,16 @@ class Eager:
 
 
 class Function(Eager):
-    def compile(self, update: Callable[..., Any], specs: Sequence[Any]) -> Callable[..., Any]:
-        function = self._function(as_statement(update), input_signature=specs)
-        return super().compile(function, specs)
+    _switches: tuple[str, ...] = ()
 
-    _function = staticmethod(tf.function)
+    def compile(self, update: Callable[..., Any], specs: Sequence[Any]) -> Callable[..., Any]:
+        function = tf.function(as_statement(update), specs, **dict.fromkeys(self._switches, True))
+        return super().compile(function, specs)
 
 
 class Xla(Function):
-    @staticmethod
-    def _function(function: Callable[..., Any], **options: Any) -> Any:
-        current = "jit_compile" in inspect.signature(tf.function).parameters
-        options["jit_compile" if current else "experimental_compile"] = True
-        return tf.function(function, **options)
+    # Older versions call the switch `experimental_compile`.
+    _switches = tuple(x for x in inspect.signature(tf.function).parameters if "_compile" in x)[:1]
 
 
 class Session:
@@ -161,6 +163,7 @@ class Session:
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
+        """Serve calls that run their own ops, as those of `tf.train.Checkpoint` do."""
         with self.graph.as_default(), self.session.as_default():
             yield
 
@@ -251,3 +254,29 @@ EXECUTORS: dict[str, type[Eager] | type[Session]] = {
     REF.name: Session,
     CLUSTERED.name: Clustered,
 }
+
+
+@functools.lru_cache(maxsize=None)
+def strategy() -> Any:
+    # The collective ops of two strategies in one process collide, and one may be the caller's.
+    sums = tf.distribute.ReductionToOneDevice()
+    return tf.distribute.MirroredStrategy(device_names(Capability.SECOND_CPU)[::-1], sums)
+
+
+def apply_in_shares(apply: Callable[[Any], Any], pairs: Sequence[Any]) -> None:
+    """Split each gradient between two replicas, so that only their sum is right, and apply them."""
+
+    def on_replica() -> None:
+        replica = tf.distribute.get_replica_context().replica_id_in_sync_group
+        apply([(_share(gradient, replica), variable) for gradient, variable in pairs])
+
+    (getattr(strategy(), "run", None) or strategy().experimental_run_v2)(on_replica)
+
+
+def _share(gradient: Any, replica: Any) -> Any:
+    """Every other row or element: the shares add up with no rounding."""
+    if isinstance(gradient, tf.IndexedSlices):
+        values, indices = gradient.values[replica::2], gradient.indices[replica::2]
+        return tf.IndexedSlices(values, indices, gradient.dense_shape)
+    is_mine = tf.equal(tf.range(tf.size(gradient)) % 2, replica)
+    return gradient * tf.reshape(tf.cast(is_mine, gradient.dtype), gradient.shape)

@@ -1,4 +1,4 @@
-"""Play a Keras optimizer in a `tf.function`, as `fit` does."""
+"""Run a Keras optimizer in a `tf.function`, as `fit` does."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ...analysis.model import SIZE, SLICES
 from ..keras_backends.trainer import KerasTrainer
+from ..trainer import SIZE, SLICES
 
 
 class Keras3Trainer(KerasTrainer):

@@ -7,7 +7,7 @@ from typing import Any, Sequence
 
 import tensorflow as tf
 
-from ...analysis.trial import Gradient
+from ...trial import Gradient
 from ..calls import calling
 from ..capabilities import Capability
 from .adapter import Pairs, TensorFlowAdapter
@@ -15,19 +15,21 @@ from .modes import Session, v1
 
 
 class V1Adapter(TensorFlowAdapter):
-    def _create_variables(self) -> None:
+    _global_step: Any = None
+
+    def create_variables(self) -> None:
+        super().create_variables()
         # Schedules in this API are functions of the global step. Otherwise users may pass none.
-        scheduled = any(map(callable, vars(self.trial.settings).values()))
-        self._global_step = None
-        if scheduled or Capability.ITERATIONS in self.setup.through:
-            self._global_step = v1.Variable(
-                0,
-                trainable=False,
-                dtype=tf.int64,
-                name="global_step",
-                use_resource=self._use_resource,
-            )
-        super()._create_variables()
+        is_scheduled = any(map(callable, vars(self.trial.settings).values()))
+        if is_scheduled or Capability.ITERATIONS in self.setup.through:
+            with self._scope():
+                self._global_step = v1.Variable(
+                    0,
+                    trainable=False,
+                    dtype=tf.int64,
+                    name="global_step",
+                    use_resource=self._use_resource,
+                )
 
     def _schedule(self, schedule: Any) -> Any:
         """As from `tf.train.exponential_decay`: a tensor in a graph, a callable elsewhere."""
@@ -45,7 +47,6 @@ class V1Adapter(TensorFlowAdapter):
         return int(self._read([self._global_step])[0])
 
     def foreign_state(self) -> list[str]:
-        assert isinstance(self.executor, Session)
         return [v.name for v in self._listed() if v.graph is not self.executor.graph]
 
     def _checkpoint(self) -> Any:

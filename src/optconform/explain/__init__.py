@@ -1,0 +1,283 @@
+"""Explain failures. This may run the optimizer again, and never changes an outcome.
+
+Each failure is traced to the plainest case that shows it, so that one cause is one finding. A
+case's special feature is blamed only if the plainer cases without it pass.
+"""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import replace
+from typing import NamedTuple, Sequence
+
+from optconform.reference.fields import with_values
+
+from ..adapters.base import Setup, first_learning_rate
+from ..adapters.capabilities import Capability, Layout
+from ..errors import Failure, PortError, RankHung, failure_of
+from ..events import STEP
+from ..numerics.sameness import Mismatch, RunsDiffer
+from ..port.fitting import variants_for
+from ..port.port import Port
+from ..results import Problem
+from ..runner.case import Case, attempt
+from ..runner.declaration import Check, all_checks
+from ..runner.plan import Plan, plans_of
+from ..trial import Path, Trial
+from .script import script_for
+from .shrinking import shrunk
+
+# Every check builds on these, and each of them on those before it.
+_FOUNDATIONS = (
+    "dense_updates",
+    "equal_seeds",
+    "sparse_updates",
+    "repeated_indices",
+    "free_running_weights",
+    "slots",
+)
+# A plainer failure whose error is less than this share of another's does not account for that.
+_LEAST_SHARE = 0.001
+
+
+class _Root(NamedTuple):
+    """What is kept of a fault, to compare later ones with."""
+
+    problem: Problem
+    symptom: str
+    # Whether vectors, matrices or both differ from the other optimizer's.
+    kinds: frozenset[bool]
+
+
+class Explainer:
+    """Explains failures. It remembers each case that it has seen, so that it runs none twice."""
+
+    def __init__(self, with_script: bool = False) -> None:
+        self._with_script = with_script
+        self._faults: dict[tuple[Port, str], _Root | None] = {}
+
+    def explain(self, plan: Plan, ending: Exception | None) -> Problem | None:
+        """Return what the report says of a case's ending, if that is a failure."""
+        self._faults[plan.port, plan.name] = None
+        if not isinstance(ending, Failure):
+            return None
+        problem = self._explained(plan, ending)
+        if not ending.remedy:
+            self._faults[plan.port, plan.name] = _Root(
+                problem, _symptom(ending), frozenset(map(_is_matrix, _parts(ending)))
+            )
+        return problem
+
+    def _explained(self, plan: Plan, failure: Failure) -> Problem:
+        if isinstance(failure, RankHung):
+            # Each further try could cost a whole timeout.
+            return _described(plan, failure)
+        # Weights that the plain update already gets wrong must not hide a fault in the others.
+        parts = ((part, _described(plan, part)) for part in _parts(failure))
+        traced = [
+            (part, problem, self._root(plan, part, problem, plan.depends_on))
+            for part, problem in parts
+        ]
+        failure, problem, root = min(traced, key=lambda each: each[2] is not None)
+        if not (root or failure.remedy):
+            if _fails_without_staging(plan, failure):
+                problem = replace(problem, headline="plain steps on these inputs go wrong")
+            elif failure.scenario:
+                failure, words = shrunk(plan, failure)
+                problem = _described(plan, failure)
+                problem = replace(
+                    problem,
+                    trigger=problem.trigger
+                    or ", ".join(x.action.value for x in failure.scenario[1] if x != STEP),
+                )
+                root = self._root(plan, failure, problem, words)
+            else:
+                problem = _with_its_features(plan, failure, problem)
+        if root:
+            headline = problem.headline if failure.remedy else root.headline
+            trigger = root.trigger or root.headline
+            return replace(
+                problem,
+                headline=headline,
+                trigger=trigger,
+                causes=root.causes,
+                script=root.script,
+                is_follower=True,
+            )
+        return (
+            replace(problem, script=script_for(plan, failure, problem))
+            if self._with_script and not failure.remedy
+            else problem
+        )
+
+    def _root(
+        self, plan: Plan, failure: Failure, problem: Problem, declared: Sequence[str]
+    ) -> Problem | None:
+        """Return the problem of the plainest case that fails in the same way, if one does."""
+        foundations = list(itertools.takewhile(plan.check.name.__ne__, _FOUNDATIONS))
+        names = [
+            name
+            for name in (*foundations, *declared)
+            if name in all_checks() and name != plan.check.name
+        ]
+        plainer = [x for name in names for x in _nearest_cases(all_checks()[name], plan, failure)]
+        for other in (
+            *plainer,
+            *(() if failure.remedy or failure.scenario else _with_one_feature_less(plan)),
+        ):
+            if (other.port, other.name) not in self._faults:
+                self.explain(other, attempt(other)[0])
+            root = self._faults[other.port, other.name]
+            if root and _accounts_for(
+                root,
+                failure,
+                problem,
+                is_foundation=other.check.name not in (*declared, plan.check.name),
+            ):
+                return root.problem
+        return None
+
+
+def _described(plan: Plan, failure: Failure) -> Problem:
+    port, headline = plan.port, plan.check.headline
+    if port.rule_name and not failure.remedy:
+        return Problem.of(failure, headline, variants_for(port).causes_of)
+    return Problem.of(
+        failure, headline.replace("the rule", getattr(port.against, "label", "the rule"))
+    )
+
+
+def _parts(failure: Failure) -> list[Failure]:
+    """Return a failure for each kind of weight that differs from the other optimizer's."""
+    others = (
+        failure.others
+        if isinstance(failure, RunsDiffer) and failure.is_formula and not failure.scenario
+        else ()
+    )
+    return [failure, *[x for x in others if _is_matrix(x) != _is_matrix(failure)][:1]]
+
+
+def _is_matrix(failure: Failure) -> bool:
+    return (
+        isinstance(failure, RunsDiffer)
+        and len(failure.recording.trial.weights[failure.variable].shape) > 1
+    )
+
+
+def _symptom(failure: Failure) -> str:
+    """Name the way in which a case fails: where it raises, or what its steps differ from."""
+    if isinstance(failure, PortError):
+        return failure.origin
+    if isinstance(failure, (Mismatch, RunsDiffer)):
+        return "formula" if isinstance(failure, Mismatch) or failure.is_formula else "law"
+    return "other"
+
+
+def _accounts_for(root: _Root, failure: Failure, problem: Problem, is_foundation: bool) -> bool:
+    """Whether a plainer fault can be the cause of this failure.
+
+    One of the foundations must have the very same symptom, since everything is compared with those.
+    """
+    symptom, causes = _symptom(failure), root.problem.causes
+    if isinstance(failure, PortError) or root.problem.traceback is not None:
+        return root.symptom == symptom or (
+            not is_foundation
+            and isinstance(failure, PortError) == (root.problem.traceback is not None)
+        )
+    if is_foundation and (
+        root.symptom != symptom or symptom == "other" or _is_matrix(failure) not in root.kinds
+    ):
+        return False
+    has_other_cause = (
+        problem.deviation and causes and problem.causes and set(causes).isdisjoint(problem.causes)
+    )
+    return not has_other_cause and root.problem.size >= _LEAST_SHARE * problem.size
+
+
+def _nearest_cases(check: Check, plan: Plan, failure: Failure) -> list[Plan]:
+    """Return a plainer check's cases in this one's mode and dtype, or else in the usual ones."""
+    port, paths = plan.port.having(()), list(Path)
+    dtype = (
+        failure.recording.trial.weights[failure.variable].dtype
+        if isinstance(failure, (Mismatch, RunsDiffer))
+        else plan.dtype
+    )
+    cases = [
+        x for x in plans_of(check, port, plan.seed) if paths.index(x.path) <= paths.index(plan.path)
+    ]
+    cases = [x for x in cases if x.mode is plan.mode] or [
+        x for x in cases if x.mode is port.api.usual_mode
+    ]
+    cases = [x for x in cases if x.dtype == dtype] or [x for x in cases if x.dtype == "float32"]
+    return [x for x in cases if set(x.port.options) <= set(plan.port.options)]
+
+
+def _with_one_feature_less(plan: Plan) -> list[Plan]:
+    """Return the cases that differ from a combination in that one of its factors is as usual."""
+    port = plan.port
+    without = (
+        [x for x in port.options if x is not y]
+        for y in port.options
+        if y.name not in plan.check.keeps
+    )
+    simpler = [
+        replace(
+            plan,
+            extras={name: None if isinstance(x, Layout) else x for name, x in plan.extras.items()},
+        ),
+        replace(plan, setting=None),
+        *(replace(plan, port=port.having(options)) for options in without),
+        replace(plan, dtype="float32"),
+        replace(plan, mode=port.api.usual_mode),
+    ]
+    is_possible = (x for x in simpler if not x.setting or hasattr(x.port.settings, x.setting.field))
+    return [x for x in is_possible if plan.check.combinations and x.axes != plan.axes]
+
+
+def _with_its_features(plan: Plan, failure: Failure, problem: Problem) -> Problem:
+    """Name the settings, options and layout without which a case passes."""
+    layouts = [x for x in plan.extras.values() if isinstance(x, Layout)]
+    features = [*filter(None, [plan.setting]), *plan.port.options]
+    if not (plan.check.combinations and (features or layouts)):
+        is_named = plan.setting and isinstance(failure, RunsDiffer)
+        headline = f"with {plan.setting}: {problem.headline}" if is_named else problem.headline
+        return replace(problem, headline=headline, trigger=problem.trigger or problem.headline)
+    words = [f"with {' and '.join(map(str, [*features, *layouts]))}"]
+    words += [f"in {plan.dtype}"] if plan.dtype != "float32" else []
+    words += [f"in the mode {plan.mode.name}"] if plan.mode is not plan.port.api.usual_mode else []
+    # An optimizer that is wrong in one layout is wrong in most, for one reason.
+    trigger = " ".join([*map(str, features), *("a layout" for _ in layouts)])
+    return replace(
+        problem,
+        headline=f"{', '.join(words)}: {problem.headline}",
+        trigger=problem.trigger or trigger,
+    )
+
+
+def _fails_without_staging(plan: Plan, failure: Failure) -> bool:
+    """Whether the same inputs go wrong at constant settings too, with nothing around the steps."""
+    if not (isinstance(failure, (Mismatch, RunsDiffer)) and _symptom(failure) == "formula"):
+        return False
+    trial, setup = failure.recording.trial, failure.recording.source.setup
+    plain = Setup(
+        setup.mode,
+        place=setup.place,
+        requirement=setup.requirement,
+        through=setup.through & {Capability.MUTABLE_GRADIENTS},
+    )
+    # Repeating a long trial costs more than a headline is worth.
+    if (
+        (setup == plain and not trial.settings.lr_multiplier)
+        or trial.earlier_steps
+        or len(trial.steps) > 50
+        or "gaps" in trial.shows
+    ):
+        return False
+    settings = with_values(
+        trial.settings, learning_rate=first_learning_rate(trial), lr_multiplier=None
+    )
+    with Case(plan) as case:
+        again = failure_of(
+            lambda: case.assert_follows_reference(Trial(settings, trial.weights, trial.steps))
+        )
+    return again is not None and _symptom(again) == "formula" and not again.remedy

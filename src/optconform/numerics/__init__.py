@@ -1,0 +1,1 @@
+"""Compare recordings with a formula or with each other. This is NumPy alone, and runs nothing."""

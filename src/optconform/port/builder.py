@@ -1,0 +1,193 @@
+"""Construct an optimizer, with more arguments than its `build` passes if need be."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+import re
+import sys
+from dataclasses import dataclass
+from typing import Any, Iterator, Mapping
+from unittest import mock
+
+from optconform.reference.settings import Settings
+
+from ..adapters import APIS
+from ..adapters.api import Api
+from ..adapters.calls import CONSTRUCTING, FRAMEWORKS, calling
+from ..errors import PortError, TargetError
+from ..spelling import parameters_of
+from . import Implementation
+from .constructor import Constructor
+
+# What the method that takes a step is called, in one API or another.
+_STEP_METHODS = (
+    "step",
+    "apply_gradients",
+    "apply",
+    "get_updates",
+    "minimize",
+    "update_one",
+    "update",
+)
+ADVICE = (
+    "Pass what it lacks with --arg NAME=VALUE, or check a function of `params` or `model` that "
+    "sets it up"
+)
+
+
+def advice_on(error: PortError, device: str | None, otherwise: str = ADVICE) -> str:
+    """Return a hint for an optimizer that cannot start. Its words may suggest `--device`."""
+    text = str(error).lower()
+    named = re.search(r"(?<![a-z])(mps|xpu|tpu|hpu|npu)(?![a-z])", text)
+    # A bare `assert` says nothing of what it wants.
+    may_want_one = named or re.search(
+        r"cuda|gpu|nvidia|rocm|triton|accelerator|driver|cpu|^assertionerror$", text
+    )
+    hint = f"If it needs an accelerator, pass --device {named[0] if named else 'cuda'}"
+    return hint if may_want_one and not device else otherwise
+
+
+@dataclass(frozen=True)
+class Call:
+    """How a class or function was called."""
+
+    factory: Any
+    positional: tuple[Any, ...]
+    keywords: Mapping[str, Any]
+
+
+class Builder:
+    """Builds one optimizer at once, to learn its API, its class and what `build` reads of `h`."""
+
+    def __init__(
+        self, implementation: Implementation, h: Settings, name: str, device: str | None
+    ) -> None:
+        self._build, self._device = implementation.build, device
+        self.constructor = self._build if isinstance(self._build, Constructor) else None
+        self.reads: set[str] = set()
+        try:
+            with calling(CONSTRUCTING):
+                optimizer = self._example(_watched(h, self.reads))
+        except PortError as raised:
+            is_bare = self.constructor and not isinstance(raised.__cause__, ImportError)
+            why = raised.in_full(advice_on(raised, device, ADVICE if is_bare else ""))
+            raise TargetError(f"{name} cannot be constructed: {why}", why) from raised
+        self._class: Any = type(optimizer)
+        self.api = require_api(optimizer, name)
+        # A function, or a mere tuple of functions, has no constructor to speak of.
+        self._is_opaque = isinstance(optimizer, tuple) or inspect.isfunction(optimizer)
+        self._factory = self.constructor.factory if self.constructor else self._class
+        own = {} if self._is_opaque else parameters_of(self._class)
+        names = own if self._factory is self._class else parameters_of(self._factory)
+        self.parameters = {**own, **names}
+        call = self.call(h)
+        # The arguments that `build` passes, by name.
+        self.given = {**dict(zip(names, call.positional)), **call.keywords} if call else {}
+        self.api = self.api.as_built_with(self.given)
+
+    def _example(self, h: Settings) -> Any:
+        """Build one optimizer on sample weights."""
+        _prepare_frameworks()
+        try:
+            built = self._build(h)
+        except Exception:
+            # Some ports can be constructed only in a graph.
+            with contextlib.ExitStack() as scopes:
+                for framework in _prepare_frameworks():
+                    scopes.enter_context(framework.graph_scope())
+                built = self._build(h)
+        for framework in _prepare_frameworks():
+            if not api_of(built):
+                built = framework.complete(built, device=self._device)
+        return built
+
+    def build(self, h: Settings, arguments: Mapping[str, Any], *parameters: Any) -> Any:
+        """Build an optimizer. `arguments` reach the constructor as if its user had passed them."""
+        build, indirect = self._build, dict(arguments)
+        if isinstance(build, Constructor) and arguments:
+            own = [name for name in build.parameters if name in arguments]
+            build = functools.partial(build, **{name: indirect.pop(name) for name in own})
+        passing = _intercepted(self._class, indirect) if indirect else contextlib.nullcontext()
+        with passing, calling(CONSTRUCTING):
+            built = build(h)
+            return self.api.framework.complete(built, *parameters) if parameters else built
+
+    def call(self, h: Settings) -> Call | None:
+        """Return the call that `build` makes, if it can be seen."""
+        if isinstance(self._build, Constructor):
+            # An empty list stands for the weights.
+            return Call(
+                self._factory, ([],) * self._build.takes_parameters, self._build.arguments(h)
+            )
+        if self._is_opaque or not inspect.isfunction(self._class.__init__):
+            return None
+        with _intercepted(self._class, {}) as calls:
+            self._example(h)
+        return calls[0] if calls else None
+
+
+def api_of(optimizer: Any) -> Api | None:
+    """Return the API of an optimizer or of its class, if it has an adapter."""
+    return next((api for api in APIS if api.recognises(optimizer)), None)
+
+
+def takes_steps(cls: type) -> bool:
+    return any(callable(getattr(cls, method, None)) for method in _STEP_METHODS)
+
+
+def require_api(optimizer: Any, name: str) -> Api:
+    api = api_of(optimizer)
+    if api:
+        return api
+    cls = optimizer if isinstance(optimizer, type) else type(optimizer)
+    *others, last = dict.fromkeys(api.framework.name for api in APIS if isinstance(api.base, str))
+    known = f"{', '.join(others)} or {last}"
+    named = any(re.search("optimi[sz]er", base.__name__, re.IGNORECASE) for base in cls.__mro__)
+    if named or takes_steps(cls):
+        raise TargetError(
+            f"{name} is an optimizer of an API that has no adapter here: {cls.__name__} derives "
+            f"from no optimizer class of {known}. Wrap it in a class with a method "
+            "step(weights, gradients) on NumPy arrays, or check it through `optconform vectors`."
+        )
+    raise TargetError(f"{name} is no optimizer of {known}: it makes a {cls.__name__}")
+
+
+def _prepare_frameworks() -> list[Any]:
+    """Prepare and return the frameworks in use. `build` may be the first to import one."""
+    in_use = [framework for framework in FRAMEWORKS if framework.module in sys.modules]
+    for framework in in_use:
+        framework.prepare()
+    return in_use
+
+
+@contextlib.contextmanager
+def _intercepted(cls: Any, more: Mapping[str, Any]) -> Iterator[list[Call]]:
+    """Note each call of `cls`, and add arguments to it."""
+    calls, construct = [], cls.__init__
+    names = list(inspect.signature(construct).parameters)[1:]
+
+    @functools.wraps(construct)
+    def intercept(self: Any, *positional: Any, **keywords: Any) -> None:
+        calls.append(Call(cls, positional, keywords))
+        given = dict(zip(names, positional))
+        positional = (*(more.get(name, x) for name, x in given.items()), *positional[len(given) :])
+        construct(self, *positional, **{**keywords, **{n: more[n] for n in more if n not in given}})
+
+    with mock.patch.object(cls, "__init__", intercept):
+        yield calls
+
+
+def _watched(settings: Settings, reads: set[str]) -> Settings:
+    """Return a copy of `settings` that notes which of its attributes are read."""
+
+    def note(self: Settings, name: str) -> Any:
+        reads.add(name)
+        return object.__getattribute__(self, name)
+
+    twin: Settings = object.__new__(
+        type(type(settings).__name__, (type(settings),), {"__getattribute__": note})
+    )
+    vars(twin).update(vars(settings))
+    return twin

@@ -1,0 +1,225 @@
+"""From the targets and options on a command line to the probed ports that they name."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, Mapping, Sequence
+
+from optconform.reference import Rule
+
+from ..adapters.calls import one_line, quietly
+from ..errors import CANNOT_BE_BUILT, CANNOT_RUN, NOT_JUDGED, NoRule, NotJudged, TargetError
+from ..results import LeftOut
+from ..spelling import (
+    COMPUTING,
+    defaults_in,
+    is_learning_rate,
+    normalized,
+    parameters_of,
+    required_by,
+    respelled,
+    suggestion,
+)
+from . import Implementation
+from .constructor import Constructor, UnmatchedArguments, steady_arguments
+from .port import Port
+from .probing import probed
+from .recognition import BareClass, lacking, recognise, require_modelled
+from .registry import RULES, find_rule, find_target, is_pattern, label_of, members_of, with_colon
+from .selection import Selection, assignments, every_variant_of
+
+
+def load(
+    targets: Sequence[Any], selection: Selection, known: Sequence[LeftOut] = ()
+) -> tuple[list[Port], list[LeftOut] | None]:
+    """Return the ports, and what was left out if a target names a whole library.
+
+    A target is a string, or what one can stand for. Members that are `known` are not tried again.
+    """
+    ports, left_out, targets = [], list(known), list(map(with_colon, targets))
+    settled = [each.target for each in known]
+    for target in [x for i, x in enumerate(targets) if x not in targets[:i] and x not in settled]:
+        if is_pattern(target):
+            members = [
+                load_member(x, selection)
+                for x in members_for(target, selection)
+                if x not in settled
+            ]
+            ports += [port for found in members if isinstance(found, list) for port in found]
+            left_out += [found for found in members if isinstance(found, LeftOut)]
+        else:
+            ports += _load(target, selection)
+    return named_apart(ports), left_out if known or any(map(is_pattern, targets)) else None
+
+
+def named_apart(ports: Sequence[Port]) -> list[Port]:
+    """Return the ports with a plus sign added to each name that is already taken."""
+    found: dict[str, Port] = {}
+    for port in ports:
+        while port.name in found:
+            port = replace(port, label=f"{port.label}+")
+        found[port.name] = port
+    return list(found.values())
+
+
+def load_ports(targets: Sequence[Any], selection: Selection) -> list[Port]:
+    return load(targets, selection)[0]
+
+
+def load_member(target: str, selection: Selection) -> list[Port] | LeftOut:
+    """Load one class of a library.
+
+    A rule picks classes out, and other options go where they fit.
+    """
+    try:
+        found = find_target(target)
+        taken = parameters_of(found) if callable(found) else ()
+        arguments = {n: x for n, x in assignments(selection.arguments).items() if n in taken}
+        return _load(target, replace(selection, arguments=arguments), is_member=True)
+    except TargetError as error:
+        # An option must not hide a class, and with it that class's faults.
+        may_be_hidden = error.result in (CANNOT_BE_BUILT, CANNOT_RUN) and (
+            selection.arguments or selection.variants
+        )
+        is_hidden = may_be_hidden and isinstance(
+            load_member(target, replace(selection, arguments=(), variants=())), list
+        )
+        return LeftOut(target, NOT_JUDGED if is_hidden else error.result, error.reason)
+    except Exception as error:
+        return LeftOut(target, CANNOT_BE_BUILT, f"the suite could not drive it: {one_line(error)}")
+
+
+def members_for(pattern: str, selection: Selection) -> list[str]:
+    """Return the targets that a pattern names. A bad option is an error of the whole run."""
+    rule = _rule_in(selection)
+    rules = [rule] if rule else list(RULES.values())
+    known = {name for rule in rules for name in every_variant_of(rule)}
+    for name in sorted(set(assignments(selection.variants)) - known):
+        raise TargetError(f"no rule has a variant {name!r}{suggestion(name, known)}")
+    return members_of(pattern, assignments(selection.arguments))
+
+
+def _rule_in(selection: Selection) -> type[Rule] | None:
+    return find_rule(selection.rule) if selection.rule and not selection.wants_no_rule else None
+
+
+@quietly()
+def _load(target: Any, selection: Selection, is_member: bool = False) -> list[Port]:
+    found = find_target(target) if isinstance(target, str) else target
+    listed = list(found) if isinstance(found, (list, tuple)) else [found]
+    if listed and all(isinstance(item, Implementation) for item in listed):
+        ports = _declared(listed, target, selection, is_member)
+    else:
+        ports = [_bare(BareClass(target, found, selection), is_member)]
+    return [
+        replace(
+            probed(port),
+            is_member=is_member,
+            against=None if selection.against is None else _twin_of(port, selection.against),
+        )
+        for port in ports
+    ]
+
+
+def _declared(
+    listed: Sequence[Implementation], target: Any, selection: Selection, is_member: bool
+) -> list[Port]:
+    """Make ports of the `Implementation`s that have the selected rule."""
+    rule, label = _rule_in(selection), label_of(target)
+    if selection.arguments:
+        raise TargetError(f"--arg is for a bare class, and {label} builds its own optimizer")
+    if selection.wants_no_rule and any(item.rule for item in listed):
+        raise TargetError(f"{label} claims a rule; name its class to check it without one")
+    ports = [
+        (selection.suiting(item.rule) if is_member else selection).port(item, target)
+        for item in listed
+        if not rule or getattr(item.rule, "__name__", None) == rule.__name__
+    ]
+    if rule and not ports:
+        offered = ", ".join(dict.fromkeys(x.rule.__name__.lower() for x in listed if x.rule))
+        raise TargetError(f"{label} has no {rule.__name__.lower()}; it has {offered}")
+    return ports
+
+
+def _bare(bare: BareClass, is_member: bool) -> Port:
+    """Make a port of a bare class. Where no formula can be judged, the laws still are."""
+    selection = bare.selection
+    if selection.wants_no_rule:
+        return bare.without_rule()
+    try:
+        rule, fixed = _rule_of(bare, _rule_in(selection), is_member)
+        port = bare.port_under(selection.suiting(rule) if is_member else selection, rule, fixed)
+        require_modelled(bare, port)
+        return port
+    except (NoRule, NotJudged) as error:
+        is_picked_out = selection.rule and isinstance(error, NoRule)
+        if selection.needs_rule or is_picked_out:
+            raise
+        return replace(bare.without_rule(), formula=LeftOut.of(bare.label, error))
+
+
+def _rule_of(
+    bare: BareClass, rule: type[Rule] | None, is_member: bool
+) -> tuple[type[Rule], Mapping[str, Any]]:
+    """Return a class's rule and its fixed arguments. A library's member must follow a given rule.
+
+    That takes long, so for a member the answer is kept in the selection, for other processes.
+    """
+    rules = [rule] if rule else list(RULES.values())
+    known = bare.selection.recognised if is_member else {}
+    key = repr((bare.label, bare.given, assignments(bare.selection.variants)))
+    if key not in known:
+        try:
+            is_given = rule and not is_member
+            port: Any = (
+                bare.tried_as(rules[0], switches=True) if is_given else _recognised(bare, rules)
+            )
+            known[key] = rules.index(port.implementation.rule), port.builder.constructor.fixed
+        except TargetError as error:
+            known[key] = error
+    if isinstance(known[key], TargetError):
+        raise known[key]
+    return rules[known[key][0]], known[key][1]
+
+
+def _recognised(bare: BareClass, rules: Sequence[type[Rule]]) -> Port:
+    """Recognise a class. Where only an argument keeps it from fitting a rule, that one is named."""
+    try:
+        return recognise(bare, rules)
+    except NoRule as no_rule:
+        needed = {n: x for n, x in bare.given.items() if n in required_by(bare.factory)}
+        if len(needed) == len(bare.given):
+            raise
+        plain = BareClass(bare.target, bare.factory, replace(bare.selection, arguments=needed))
+        try:
+            rule: Any = recognise(plain, rules).implementation.rule
+            port = bare.tried_as(rule, switches=True)
+        except TargetError:
+            raise no_rule from None
+        require_modelled(bare, port)
+        raise
+
+
+def _twin_of(port: Port, target: Any) -> Port:
+    """Load the plain optimizer of `--against`. It gets the port's settings, under its own names."""
+    target, ours = with_colon(target), port.builder.constructor
+    if not ours:
+        raise TargetError(f"--against is for a class or a function, and {port.label} is neither")
+    factory = find_target(target) if isinstance(target, str) else target
+    label = BareClass(target, factory, Selection()).label
+    defaults = defaults_in(parameters_of(factory))
+    shared = {
+        n: x for n, x in ours.fixed.items() if n in defaults and normalized(n) not in COMPUTING
+    }
+    given = steady_arguments(factory, {**respelled(ours.fixed, ours.factory, factory), **shared})
+    rates = {name: x for name, x in defaults.items() if is_learning_rate(name)}
+    if "learning_rate" in port.not_offered:
+        # Then each runs at a learning rate of its own choice.
+        given.update({name: x for name, x in rates.items() if isinstance(x, (int, float))})
+    elif not rates:
+        raise TargetError(f"{port.label} takes a learning rate, so {label} must take one too")
+    try:
+        theirs = Implementation(None, Constructor(factory, ours.rule, given))
+    except UnmatchedArguments as error:
+        raise lacking(label, error) from None
+    return probed(Selection().port(theirs, target, is_bare=True))

@@ -1,0 +1,183 @@
+"""Run one planned case to its ending. This needs no pytest session."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import pathlib
+import tempfile
+from dataclasses import replace
+from typing import Any, Callable, Mapping, cast
+
+import numpy as np
+
+from ..adapters.base import Setup
+from ..adapters.calls import quietly
+from ..adapters.capabilities import Layout
+from ..errors import Failure, Inconclusive, PortError, assert_all
+from ..events import Event
+from ..hyperparameters import Setting, representable_in
+from ..numerics.sameness import require_moves
+from ..port.fitting import inputs_for
+from ..port.port import Training
+from ..port.probing import refusal, takes_dtype
+from ..trial import Recording, Trial
+from .oracles import Baseline, ByRule, oracles_for, plain_run
+from .plan import Plan
+
+
+class Case(contextlib.ExitStack):
+    """What a check is handed: inputs, a way to start the optimizer, and the oracles.
+
+    Leaving it as a context closes the optimizers that it has started.
+    """
+
+    def __init__(self, plan: Plan) -> None:
+        super().__init__()
+        self.plan, self.port, self.setting = plan, plan.port, cast(Setting, plan.setting)
+        self.path, self.dtype, self.mode = plan.path, plan.dtype, plan.mode
+        # A layout or an event should change no step, so cases that differ in those share inputs.
+        extras = {n: x for n, x in plan.extras.items() if not isinstance(x, (Layout, Event))}
+        self.seed = (
+            f"{plan.seed} {plan.check.name} {' '.join(replace(plan, extras=extras).own_axes)}"
+        )
+        changes = {
+            **self.settings_for(plan.dtype),
+            **({plan.setting.field: plan.setting.value} if plan.setting else {}),
+        }
+        # The optimizer must take each weight that the one that it is compared with takes.
+        self.inputs = inputs_for(
+            plan.against or plan.port, plan.dtype, plan.path, self.seed, **changes
+        )
+        self.oracles = oracles_for(plan.port, plan.mode, plan.check.basis)
+        # For what only a formula can tell, in a check whose basis is a rule.
+        self.rule = ByRule(plan.port, plan.mode)
+        self._journal: list[Any] = []
+
+    def settings_for(self, dtype: str) -> dict[str, Any]:
+        """Return values for the defaults that a dtype cannot hold, under `--against`.
+
+        The hazard checks try those defaults, as they do under a rule.
+        """
+        port = self.port
+        return representable_in(dtype, port.settings, port.not_shared) if self.plan.against else {}
+
+    def steps(self, count: int) -> int:
+        """Return this many steps, plus those that the optimizer waits before it moves."""
+        return count + self.port.settings.quiet_steps
+
+    def steps_for_dtype(self, count: int) -> int:
+        """Return at least this many steps.
+
+        In bfloat16, RAdam's early bounds are too loose for a short run.
+        """
+        return max(count, 4 * self.port.settings.quiet_steps) if self.dtype == "bfloat16" else count
+
+    @property
+    def few_steps(self) -> int:
+        """The fewest steps in which each slot is used again, to see where a step lands."""
+        return self.steps_for_dtype(self.steps(3))
+
+    def start(self, trial: Trial, **options: Any) -> Training:
+        """Build a new optimizer and variables. The `options` are those of `Setup`."""
+        training = Training(self.port, trial, Setup(self.mode, **options), self._journal)
+        return self.enter_context(contextlib.closing(training))
+
+    def new_folder(self) -> pathlib.Path:
+        """Return an empty folder for a checkpoint."""
+        return pathlib.Path(self.enter_context(tempfile.TemporaryDirectory()))
+
+    def assert_matches(self, *recordings: Recording, baseline: Baseline = plain_run) -> None:
+        """Assert that each recording satisfies every oracle that can judge it."""
+        assert_all(
+            functools.partial(oracle.assert_matches, x, baseline)
+            for x in recordings
+            for oracle in self.oracles
+        )
+
+    def assert_follows_reference(self, trial: Trial, **options: Any) -> Training:
+        """Run a whole trial, and assert that its steps are right."""
+        training = self.start(trial, **options)
+        self.assert_matches(training.finish())
+        return training
+
+
+@quietly()
+def attempt(plan: Plan) -> tuple[Exception | None, Mapping[str, float]]:
+    """Run a case. Return what ended it, or None for a pass, and the figures that it measured."""
+    try:
+        return (plan.obstacle, {}) if plan.obstacle else (None, _run(plan) or {})
+    except Exception as ending:
+        return ending, getattr(ending, "figures", None) or {}
+
+
+def _run(plan: Plan) -> Any:
+    """Call the check.
+
+    Its declaration, and a refusal on the first step, say what a failure means.
+    """
+    check = plan.check
+    with Case(plan) as case:
+        try:
+            return check.function(case, **plan.extras)
+        except Failure as failure:
+            remedy = check.hazard
+            if isinstance(failure, PortError) and not failure.remedy:
+                remedy = remedy or check.hazard_if_raises
+                refused = failure.training and refusal(
+                    plan.conditions,
+                    failure.training,
+                    _may_refuse_inputs(case, failure.training.trial),
+                )
+                if refused:
+                    raise refused from failure
+            if remedy and not failure.remedy:
+                failure.labelled(check.headline, remedy)
+            raise
+
+
+def _may_refuse_inputs(case: Case, trial: Trial) -> bool:
+    """Whether the first step may refuse the dtype and the settings, as when no oracle expects them.
+
+    No API promises bfloat16. Not running in it at all is a hazard, which one check reports.
+    """
+    if case.dtype == "bfloat16" and not takes_dtype(case.port.having(()), case.dtype):
+        return not (
+            case.plan.check.hazard_if_raises and any(x.expects(trial) for x in case.oracles)
+        )
+    return not any(oracle.expects(trial) for oracle in case.oracles)
+
+
+class LawViolated(Failure):
+    """A law that is no comparison of steps is broken.
+
+    `claim` is what should hold, as Python on the `recordings`' last weights `a` and `b`, for a
+    script.
+    """
+
+    def __init__(self, complaint: str, claim: str, *recordings: Recording) -> None:
+        super().__init__(complaint)
+        self.claim, self.recordings = claim, recordings
+
+
+def assert_finite(recording: Recording, when: str) -> None:
+    """Assert that every weight stays finite."""
+    step = recording.finite_steps
+    for weight, x in zip(recording.trial.weights, [*recording.after, []][step]):
+        if not np.isfinite(x).all():
+            complaint = f"after step {step + 1}, {weight.name} holds {x[~np.isfinite(x)][0]}"
+            violated = LawViolated(complaint, "all(np.isfinite(x).all() for x in a)", recording)
+            raise violated.labelled(f"{when}, a weight does not stay finite")
+
+
+def require_sound(recording: Recording) -> Recording:
+    """Return a plain run that others can be compared with: it moves, and stays finite."""
+    if recording.finite_steps < len(recording.after):
+        raise Inconclusive("the plain run is not finite")
+    require_moves(recording)
+    return recording
+
+
+def run_with(change: Callable[[Trial], Trial] = lambda trial: trial, **options: Any) -> Baseline:
+    """Return a baseline that runs on changed inputs, or with these options of `Setup`."""
+    return lambda port, mode, trial: port.record(change(trial), replace(Setup(mode), **options))

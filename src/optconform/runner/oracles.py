@@ -1,0 +1,361 @@
+"""What judges a recording: a rule, the optimizer's own plain run, or another optimizer."""
+
+from __future__ import annotations
+
+import abc
+import contextlib
+import functools
+import itertools
+from dataclasses import dataclass, replace
+from typing import Any, Callable, Iterable, Iterator, Mapping, Sequence
+
+import numpy as np
+
+from optconform.reference import Rule
+from optconform.reference.fields import hyperparameters_of
+from optconform.reference.precision import Precision
+
+from ..adapters.base import Setup
+from ..adapters.capabilities import Capability, Mode, Role
+from ..errors import QUANTIZED_STATE, Ending, Failure, Inconclusive
+from ..events import Group
+from ..inputs import cached
+from ..numerics.expected import PrecisionOf
+from ..numerics.noise import Recorder, constant_rounding, rounding_noise, typical_noise
+from ..numerics.sameness import (
+    NOISES,
+    ROUNDED_BETA,
+    STRIDES,
+    TOO_LOOSE,
+    Mismatch,
+    RunsDiffer,
+    agrees,
+    are_identical,
+    assert_identical,
+    assert_within_bound,
+    assert_within_noise,
+    root_mean_square,
+    share_apart,
+)
+from ..numerics.variants import candidates
+from ..port.conditions import Conditions
+from ..port.fitting import inputs_for, is_quantized, precision_for, quantized_shape, variants_for
+from ..port.port import Port
+from ..port.probing import random_noise
+from ..trial import Path, Recording, Trial, is_16_bit, kind_of
+from .declaration import Basis
+
+# Makes the run that a recording is compared with, of this optimizer or of another, in this mode.
+Baseline = Callable[[Port, Mode, Trial], Recording]
+KEEP_IN_FLOAT32 = "keep the state and arithmetic of 16-bit variables in float32"
+NARROW_FLOAT64 = (
+    "float64 weights get float32 accuracy",
+    "keep hyperparameters and compute each step's scalars and elements in float64",
+)
+
+
+def plain_run(port: Port, mode: Mode, trial: Trial) -> Recording:
+    """Record a trial with nothing around its steps, and with each row of a gradient named once.
+
+    It is in groups, or on a schedule, only where the trial's settings call for that.
+    """
+    groups = [Group((i,), settings) for own in trial.changes[:1] for i, settings in enumerate(own)]
+    rate = port.api.changing_rate if callable(trial.settings.learning_rate) else None
+    return port.record(trial.summed(), Setup(mode, groups=groups or (), rate=rate))
+
+
+@dataclass(frozen=True)
+class Oracle(abc.ABC):
+    """Judges the recordings of one optimizer in one mode."""
+
+    port: Port
+    mode: Mode
+
+    @abc.abstractmethod
+    def assert_matches(self, recording: Recording, baseline: Baseline = plain_run) -> None:
+        """Raise a `Failure` if the steps are wrong, and `Inconclusive` if that could not show.
+
+        An oracle that compares two runs makes the second one with `baseline`.
+        """
+
+    def expects(self, trial: Trial) -> bool:
+        """Whether the optimizer must take this trial's dtype and settings."""
+        return False
+
+
+@dataclass(frozen=True)
+class ByRule(Oracle):
+    """Compares each step with the rule's, within the bound of a precision that is `allowed`."""
+
+    allowed: PrecisionOf = Precision.conforming
+    # Variants to try in place of those that were fitted. Any one of these choices may match.
+    choices: Sequence[Mapping[str, Any]] = ()
+
+    def expects(self, trial: Trial) -> bool:
+        return True
+
+    def rule_for(self, trial: Trial) -> Rule:
+        return variants_for(self.port).rule_for(trial)
+
+    def choices_of(self, kind: str) -> list[dict[str, Any]]:
+        """Return every choice of the variants of one kind.
+
+        No plain step shows the kind "changes".
+        """
+        variants = variants_for(self.port)
+        return candidates(variants.rule, kind, variants.pinned)
+
+    def assert_matches(self, recording: Recording, baseline: Baseline = plain_run) -> None:
+        errors: list[Ending] = []
+        for trial in (recording.trial, *recording.trial.alternatives):
+            for choice in self.choices or (self.choices_of("changes") if trial.changes else [{}]):
+                try:
+                    return self._assert_within(
+                        replace(recording, trial=trial), replace(self.rule_for(trial), **choice)
+                    )
+                except (Mismatch, Inconclusive) as error:
+                    errors.append(error)
+        hazards = [error for error in errors if isinstance(error, Failure) and error.remedy]
+        raise (hazards or errors)[0]
+
+    def _assert_within(self, recording: Recording, rule: Rule) -> None:
+        precision = precision_for(self.port, self.allowed)
+        try:
+            assert_within_bound(recording, rule, precision)
+        except Mismatch as mismatch:
+            self._exempt_quantized_state(mismatch)
+            if mismatch.at.dtype != "float64" or self.allowed != Precision.conforming:
+                raise
+            # Raise a fault's own mismatch, beyond float32's rounding, which would hide its cause.
+            with contextlib.suppress(Inconclusive):
+                assert_within_bound(recording, rule, precision_for(self.port, Precision.narrowed))
+            fits = filter(None, map(variants_for(self.port).fit, recording.trial.shows))
+            raise (
+                mismatch.labelled(*NARROW_FLOAT64) if all(x.exact for x in fits) else mismatch
+            ) from None
+
+    def _exempt_quantized_state(self, mismatch: Mismatch) -> None:
+        """Judge only the other weights, if this one has quantized state and so no bound."""
+        port, recording = self.port.having(()), mismatch.recording
+        shapes = [weight.shape for weight in recording.source.trial.weights]
+        # Variants that were fitted to quantized steps can judge no weight.
+        is_unfitted = variants_for(port).are_only_nearest and is_quantized(port, self.mode, (8, 4))
+        if not (is_unfitted or is_quantized(port, self.mode, shapes[mismatch.variable])):
+            return
+        if mismatch.step == 1 and not is_unfitted:
+            # Most optimizers quantize only after a step, so that their first one is still exact.
+            shape = quantized_shape(port, self.mode) or shapes[mismatch.variable]
+            first = self.port.record(
+                inputs_for(self.port, mismatch.at.dtype).trial([shape], 1), Setup(self.mode)
+            )
+            if agrees(first, self.rule_for(first.trial), mismatch.precision):
+                return
+        others = [
+            i for i, x in enumerate(shapes) if not (is_unfitted or is_quantized(port, self.mode, x))
+        ]
+        assert_within_bound(recording, mismatch.rule, mismatch.precision, others)
+        raise Inconclusive("no bound holds on these weights", QUANTIZED_STATE)
+
+
+@dataclass(frozen=True)
+class ByOwnRun(Oracle):
+    """Compares the steps with those of the same optimizer, run in another way.
+
+    If it `is_exact`, both runs do the same arithmetic, and must be equal bit for bit. That needs an
+    optimizer that repeats itself, as one on an accelerator or with its own entropy may not.
+    Otherwise they may differ by its noise, which is larger if one run `reorders` its sums.
+    """
+
+    is_exact: bool = False
+    reorders: bool = False
+    # The variables to compare, if not all.
+    variables: Sequence[int] = ()
+
+    def assert_matches(self, recording: Recording, baseline: Baseline = plain_run) -> None:
+        port, trial = self.port, recording.trial
+        record = functools.partial(baseline, port, self.mode)
+        twin, variables = record(trial), self.variables or range(len(trial.weights))
+        # A traced function has its own stream of random numbers, which no seed rewinds.
+        can_rewind = Role.UNTRACED in self.mode.roles or not port.profile.is_random
+        again = (
+            are_identical(twin, record(trial)) for _ in range(4 if port.hardware.device else 1)
+        )
+        if self.is_exact and (are_identical(recording, twin) or (can_rewind and all(again))):
+            return assert_identical(recording, twin, variables)
+        recorders: list[Recorder] = [record]
+        setup = recording.source and recording.source.setup
+        # A compiled or fused step has noise that the plain one lacks, as from float32 scalars.
+        if setup and (
+            setup.place
+            or setup.mode is not port.api.usual_mode
+            or Capability.COMPILE in setup.through
+        ):
+            recorders.append(lambda x: port.record(x, setup))
+        noise = _noise(
+            recorders, trial, self.reorders or bool(port.hardware.device), random_noise(port, trial)
+        )
+        return assert_within_noise(recording, twin, variables, noise)
+
+
+@dataclass(frozen=True)
+class ByOther(Oracle):
+    """Compares the steps with those of the plain optimizer that `--against` names."""
+
+    other: Port
+
+    def expects(self, trial: Trial) -> bool:
+        with contextlib.suppress(Inconclusive):
+            self._require_offered(trial)
+            self._record(plain_run, replace(trial, steps=trial.steps[:1]))
+            return True
+        return False
+
+    def assert_matches(self, recording: Recording, baseline: Baseline = plain_run) -> None:
+        def theirs(trial: Trial) -> Recording:
+            # Two optimizers need not round alike in 16 bits, so the plain one runs in 32.
+            weights = [
+                replace(w, dtype="float32") if is_16_bit(w.dtype) else w for w in trial.weights
+            ]
+            return self._record(baseline, replace(trial, weights=weights))
+
+        trial, ours = recording.trial, functools.partial(baseline, self.port, self.mode)
+        self._require_offered(trial)
+        twin = theirs(trial)
+        more = itertools.chain(self._typical_noise(twin), random_noise(self.other, twin.trial))
+        try:
+            noise = _noise([theirs, ours], trial, bool(self.port.hardware.device), more)
+            assert_within_noise(recording, twin, range(len(trial.weights)), noise)
+        except RunsDiffer as first:
+            differences, narrow = [first, *first.others], None
+            for each in differences:
+                each.twin_name, each.is_formula = self.other.label, True
+            if any(is_16_bit(weight.dtype) for weight in trial.weights):
+                with contextlib.suppress(Inconclusive):
+                    narrow = self._record(baseline, trial)
+            own = [x for x in differences if not (narrow and _is_lost_alike(x, narrow))]
+            if not own:
+                raise first.labelled(
+                    f"it loses accuracy in 16 bits, as {self.other.label} does", KEEP_IN_FLOAT32
+                ) from None
+            own[0].others = own[1:]
+            raise own[0] from None
+
+    def _record(self, baseline: Baseline, trial: Trial) -> Recording:
+        other, mode = self.other, self.other.api.usual_mode
+        try:
+            if _is_transposed(self.port, other):
+                return baseline(other, mode, trial.transposed()).transposed()
+            return baseline(other, mode, trial)
+        except Ending as error:
+            raise Inconclusive(f"{other.label} cannot run this ({error})") from error
+
+    def _require_offered(self, trial: Trial) -> None:
+        """Raise `Inconclusive` if the other optimizer lacks something that the trial needs."""
+        other, usual, settings = self.other, self.port.settings, trial.settings
+        features = {
+            Capability.SPARSE: "sparse" in trial.shows,
+            Capability.MISSING_GRADIENTS: "gaps" in trial.shows,
+            Capability.GROUPS: any(len(set(map(repr, step))) > 1 for step in trial.changes),
+            Capability.MULTIPLIERS: settings.lr_multiplier,
+            other.api.changing_rate: callable(settings.learning_rate),
+        }
+        needed = tuple(feature for feature, is_used in features.items() if is_used)
+        changed = [
+            x for x in hyperparameters_of(usual) if getattr(settings, x) != getattr(usual, x)
+        ]
+        obstacle = Conditions(
+            other, Path.DENSE, "float32", other.api.usual_mode, needed, (*changed,)
+        ).obstacle
+        lacking = (
+            obstacle.why
+            if obstacle
+            else ", ".join(str(x) for x in needed if x not in other.api.has)
+        )
+        if lacking:
+            raise Inconclusive(f"{other.label} does not offer {lacking}")
+
+    def _typical_noise(self, twin: Recording) -> Iterator[list[np.ndarray]]:
+        """Yield the noise of the noisier optimizer on ordinary weights, scaled to these steps."""
+        shares = (
+            _typical_shares(self.port, self.mode),
+            _typical_shares(self.other, self.other.api.usual_mode),
+        )
+        sample = []
+        for i, weight in enumerate(twin.trial.weights):
+            moves = twin.moves(i).reshape(len(twin.after), -1)
+            share = max(each.get(kind_of(weight.shape), 0) for each in shares)
+            sample.append(np.broadcast_to(share * root_mean_square(moves)[:, None], moves.shape))
+        yield sample
+
+
+@cached
+def _typical_shares(port: Port, mode: Mode) -> dict[str, float]:
+    shapes, shares = [(8, 4), (16,), (6, 4, 3, 3)], {}
+    with contextlib.suppress(Ending):
+        trial = inputs_for(port, seed="noise").trial(shapes, 4 + port.settings.quiet_steps)
+        shares = typical_noise(functools.partial(plain_run, port, mode), trial)
+    # Keras and TensorFlow round a constant to float32 in float64 too, so no run can measure that.
+    least = ROUNDED_BETA / NOISES if "float64_accuracy" in port.api.stock_hazards else 0
+    return {kind: max(shares.get(kind, 0), least) for kind in map(kind_of, shapes)}
+
+
+@cached
+def _is_transposed(port: Port, other: Port) -> bool:
+    """Whether two optimizers of different frameworks agree better on transposed weights."""
+    if {each.api.framework.conventions.get("output_axis") for each in (port, other)} != {0, 1}:
+        return False
+    trial = inputs_for(port, seed="control").trial(steps=8)
+    ours = port.try_record(trial)
+    straight, turned = map(other.try_record, (trial, trial.transposed()))
+    if not (ours and straight and turned):
+        return False
+    gaps = [share_apart(ours.moves(0), x.moves(0)) for x in (straight, turned.transposed())]
+    return gaps[1] < gaps[0] / 2
+
+
+def _is_lost_alike(difference: RunsDiffer, narrow: Recording) -> bool:
+    """Whether the other optimizer, run in 16 bits itself, departs from float32 as ours does."""
+    runs = difference.recording, narrow, difference.twin
+    mine, theirs, right = (run.moves(difference.variable) for run in runs)
+    is_finite = np.isfinite(theirs)
+    # Where both break down, that is what they have lost, and the rest need only be near.
+    lost = np.linalg.norm((theirs - right if is_finite.all() else theirs / NOISES)[is_finite])
+    is_near = np.linalg.norm(mine[is_finite] - theirs[is_finite]) <= TOO_LOOSE * lost
+    return bool(is_near and np.array_equal(np.isfinite(mine), is_finite))
+
+
+def _noise(
+    recorders: Sequence[Recorder],
+    trial: Trial,
+    reorders: bool,
+    more: Iterable[Sequence[np.ndarray]],
+) -> Iterator[Sequence[np.ndarray]]:
+    """Yield samples of the rounding noise of each side, and then `more`.
+
+    A side that cannot take the changed inputs adds no allowance.
+    """
+    is_narrow = any(is_16_bit(weight.dtype) for weight in trial.weights)
+    for stride, record in itertools.product(
+        STRIDES[3:] if is_narrow else STRIDES[: 2 + reorders], recorders
+    ):
+        with contextlib.suppress(Ending):
+            yield rounding_noise(record, trial, stride)
+    # The same code would round its constants alike.
+    for record in recorders if len(recorders) > 1 else ():
+        with contextlib.suppress(Ending):
+            wide = replace(trial.in_dtype("float64"), default_dtype="float64")
+            yield list(constant_rounding(record(trial), record(wide)))
+    with contextlib.suppress(Ending):
+        yield from more
+
+
+def oracles_for(port: Port, mode: Mode, basis: Basis, is_exact: bool = False) -> list[Oracle]:
+    """Choose the oracles of a check. A law that `is_exact` is so even if its basis is not."""
+    if port.rule_name and basis is not Basis.OWN_RUN:
+        return [
+            ByRule(port, mode),
+            *([ByOwnRun(port, mode, is_exact=True)] if basis is Basis.EXACT_LAW else []),
+        ]
+    if port.against and not basis.is_law:
+        return [ByOther(port, mode, port.against)]
+    return [ByOwnRun(port, mode, is_exact or basis is Basis.EXACT_LAW)]

@@ -1,0 +1,251 @@
+"""From the results of single cases to findings, and to the verdict on each optimizer."""
+
+from __future__ import annotations
+
+import collections
+import enum
+import itertools
+from dataclasses import dataclass, field
+from typing import Any, Iterable, Sequence
+
+from .errors import (
+    FAULT,
+    NO_EFFECT,
+    NOT_JUDGED,
+    QUANTIZED_STATE,
+    Inconclusive,
+)
+from .results import CaseResult, LeftOut, Outcome, Problem
+
+# A case is evidence for the verdict itself, or for an option that the user gave.
+ESSENTIAL, AGAINST, ARGUMENTS, RANKS = "essential", "--against", "--arg", "--ranks"
+
+
+class Verdict(enum.Enum):
+    """Worst first."""
+
+    FAILS = "does not conform"
+    NOT_JUDGED = "not judged"
+    # It keeps the laws, and was compared with no formula.
+    CONSISTENT = "consistent"
+    KNOWN = "conforms except for known failures"
+    CONFORMS = "conforms"
+
+    @property
+    def exit_code(self) -> int:
+        return {Verdict.FAILS: 1, Verdict.NOT_JUDGED: 2}.get(self, 0)
+
+
+def missing_evidence(results: Sequence[CaseResult]) -> str | None:
+    """Say what an optimizer without a fault still lacks for a verdict, if anything.
+
+    The absence of failures is not enough. The plain float32 updates and resumes must have been
+    judged in each mode that it offers, and each option of the user's must have a case that passed
+    with it. Only the selected cases count, except for `--ranks`, which asks for its own.
+    """
+    # Under quantized state the formula is judged by a check of its own.
+    has_formula = any(x.check == "packed_formula" and x.outcome is Outcome.PASSED for x in results)
+    judged = [x for x in results if not x.skip or (has_formula and x.skip.label == QUANTIZED_STATE)]
+    for result in (x for x in results if ESSENTIAL in x.evidence_for):
+        if isinstance(result.skip, Inconclusive) and result not in judged:
+            return f"{result.name} is needed for a verdict, and was not judged ({result.reason})"
+    for option in (AGAINST, ARGUMENTS, RANKS):
+        own = [result for result in results if option in result.evidence_for]
+        is_asked = own or (option == RANKS and results[0].port.ranks)
+        if is_asked and not any(option in x.evidence_for for x in judged):
+            why = own[0].reason if own else "none was selected, or there are none for its API"
+            return f"no case ran that {option} asks for ({why})"
+    return None if any(x.outcome is Outcome.PASSED for x in results) else "no case passed"
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One root cause.
+
+    Attributes:
+        level: "fault", "hazard", "known" for a declared failure, or "error" for one of the suite.
+        cause: The known mistake that explains it, if one does.
+        cases: The names of the cases that show it.
+    """
+
+    port: str
+    level: str
+    check: str
+    headline: str
+    detail: str
+    cause: str | None
+    cases: Sequence[str]
+    # The case that speaks for all of them.
+    lead: CaseResult = field(repr=False, compare=False)
+    problem: Problem = field(repr=False, compare=False)
+    # It is a hazard that the framework's own optimizers have too.
+    is_as_stock: bool = field(repr=False, compare=False)
+
+
+def findings_in(results: Sequence[CaseResult]) -> list[Finding]:
+    """Group the cases that went wrong by their root cause. The worst and plainest come first.
+
+    Cases share a finding if one known mistake explains them, or else if they have one trigger. The
+    known failures go by their declared reason.
+    """
+    problems = [(result, result.problem) for result in results if result.problem]
+    problems.sort(key=lambda x: (list(Outcome).index(x[0].outcome), x[1].is_follower))
+    by_lead: dict[int, list[tuple[CaseResult, Problem]]] = collections.defaultdict(list)
+    for i, each in enumerate(problems):
+        by_lead[next((k for k in by_lead if _share_a_cause(*problems[k], *each)), i)].append(each)
+    # An error of less than 1% of a step can wait for the others.
+    groups = sorted(
+        by_lead.values(), key=lambda x: (list(Outcome).index(x[0][0].outcome), x[0][1].size < 0.01)
+    )
+    return list(map(_finding, groups))
+
+
+def _share_a_cause(first: CaseResult, root: Problem, other: CaseResult, problem: Problem) -> bool:
+    if first.outcome is not other.outcome and not problem.is_follower:
+        return False
+    if first.reason and other.reason:
+        return first.reason == other.reason
+    if root.deviation and problem.deviation and root.causes and problem.causes and not root.remedy:
+        return not set(root.causes).isdisjoint(problem.causes)
+    return (root.trigger or root.headline) == (problem.trigger or problem.headline)
+
+
+def _finding(group: Sequence[tuple[CaseResult, Problem]]) -> Finding:
+    """The first case speaks for all, and the cause is that of its own which explains the most."""
+    lead, problem = group[0]
+    explained = collections.Counter(cause for _, other in group for cause in other.causes)
+    return Finding(
+        lead.port.name,
+        lead.outcome.level,
+        lead.check,
+        problem.headline,
+        problem.detail,
+        max(problem.causes, key=explained.__getitem__, default=None),
+        [result.name for result, _ in group],
+        lead,
+        problem,
+        any(result.is_as_stock for result, _ in group),
+    )
+
+
+class PortVerdict:
+    """The verdict on one optimizer, and all that a report says beside it."""
+
+    def __init__(self, cases: Sequence[CaseResult], strict: bool, finished: bool) -> None:
+        self.cases, self.port, self.findings = cases, cases[0].port, findings_in(cases)
+        self.counts = counts = {
+            outcome: sum(x.outcome is outcome for x in cases) for outcome in Outcome
+        }
+        # How many cases were skipped for each reason, the most first.
+        self.skipped = dict(collections.Counter(str(x.skip) for x in cases if x.skip).most_common())
+        self.inconclusive = sum(isinstance(case.skip, Inconclusive) for case in cases)
+        # Where several modes have measured a figure, that of the first.
+        self.figures = {name: x for case in reversed(cases) for name, x in case.figures.items()}
+        # The arguments that changed no step at another value.
+        self.idle_arguments = list(
+            {x.skip.why: 0 for x in cases if x.skip and x.skip.label == NO_EFFECT}
+        )
+        self.missing = None if counts[Outcome.FAILED] else missing_evidence(cases)
+        if counts[Outcome.FAILED] or (strict and counts[Outcome.HAZARD]):
+            self.verdict = Verdict.FAILS
+        elif counts[Outcome.ERROR] or self.missing or self.port.lacks_formula or not finished:
+            self.verdict = Verdict.NOT_JUDGED
+        elif not (self.port.rule or self.port.against):
+            self.verdict = Verdict.CONSISTENT
+        else:
+            self.verdict = Verdict.KNOWN if counts[Outcome.KNOWN_FAILURE] else Verdict.CONFORMS
+
+    @property
+    def affects_exit_code(self) -> bool:
+        """A library's class without a rule fails nothing if all of its cases were skipped."""
+        is_bystander = self.port.is_member and not (self.port.rule or self.port.against)
+        return not is_bystander or self.port.lacks_formula or not all(x.skip for x in self.cases)
+
+    @property
+    def variants(self) -> dict[str, Any]:
+        """Those that were identified. A fit to quantized steps that is not exact means nothing."""
+        is_guess = any(case.ran_packed and case.variants_are_nearest for case in self.cases)
+        found = {name: x for case in self.cases for name, x in case.variants.items()}
+        return {
+            name: found[name] for name in self.port.variant_names if name in found and not is_guess
+        }
+
+    @property
+    def declinable(self) -> Sequence[str]:
+        """The fewest words of a failed plain update that leave no failure if they are declined."""
+        failed = [case for case in self.cases if case.outcome is Outcome.FAILED]
+        passed = [case for case in self.cases if case.outcome is Outcome.PASSED]
+        words = dict.fromkeys(word for case in failed if case.is_basic for word in case.axes)
+
+        def left(cases: Sequence[CaseResult], declined: Sequence[str]) -> int:
+            return sum(set(declined).isdisjoint(case.axes) for case in cases)
+
+        for count in (1, 2, 3):
+            ways = [way for way in itertools.combinations(words, count) if not left(failed, way)]
+            best = max(ways, key=lambda way: left(passed, way), default=None)
+            # Declining most of what works would be no help.
+            if best and 2 * left(passed, best) > len(passed):
+                return best
+        return ()
+
+
+@dataclass(frozen=True)
+class Extent:
+    """How much of the suite a run was asked for, and whether it got through that."""
+
+    all_cases: int
+    finished: bool = True
+    # The options of pytest that chose among the cases.
+    chosen_by: Sequence[str] = ()
+    # None unless a target names a whole library.
+    left_out: Sequence[LeftOut] | None = None
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    """The verdict on a whole run."""
+
+    ports: Sequence[PortVerdict]
+    seed: int
+    strict: bool
+    extent: Extent
+
+    @classmethod
+    def of(cls, results: Iterable[CaseResult], seed: int, strict: bool, extent: Extent) -> Verdicts:
+        """Gather results, in a way that does not depend on the order in which cases finished."""
+        by_port = collections.defaultdict(list)
+        for result in sorted(results, key=lambda result: result.order):
+            by_port[result.port.name].append(result)
+        ports = [PortVerdict(own, strict, extent.finished) for own in by_port.values()]
+        return cls(ports, seed, strict, extent)
+
+    @property
+    def verdict(self) -> Verdict:
+        verdicts = [port.verdict for port in self.ports if port.affects_exit_code]
+        weighty = {FAULT: Verdict.FAILS, NOT_JUDGED: Verdict.NOT_JUDGED}
+        verdicts += [weighty[x.result] for x in self.extent.left_out or () if x.result in weighty]
+        return min(verdicts, key=list(Verdict).index, default=Verdict.NOT_JUDGED)
+
+    @property
+    def cases(self) -> int:
+        return sum(len(port.cases) for port in self.ports)
+
+    @property
+    def is_of_a_library(self) -> bool:
+        return self.extent.left_out is not None
+
+    @property
+    def skipped(self) -> dict[str, int]:
+        """How many cases were skipped for each reason, the most first."""
+        counters = (collections.Counter(port.skipped) for port in self.ports)
+        return dict(sum(counters, collections.Counter()).most_common())
+
+    @property
+    def script(self) -> str | None:
+        """The script of the first finding that has one."""
+        scripts = (finding.problem.script for port in self.ports for finding in port.findings)
+        return next(filter(None, scripts), None)
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return {name: v for port in self.ports for name, v in port.port.versions.items()}
