@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import collections
 import functools
+import gc
 import os
 import platform
 import re
-import time
+import timeit
 from dataclasses import replace
 from typing import Any, Callable, Iterator, Sequence
 
@@ -41,10 +42,7 @@ def interleaved(steps: Sequence[Callable[[], Any]], rounds: int) -> np.ndarray:
 
 
 def _seconds(step: Callable[[], Any], repeats: int) -> float:
-    started = time.perf_counter()
-    for _ in range(repeats):
-        step()
-    return (time.perf_counter() - started) / repeats
+    return timeit.timeit(step, setup=gc.enable, number=repeats) / repeats
 
 
 def at_defaults(port: Port) -> MakeOptimizer:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 from typing import Any
 
 import numpy as np
@@ -27,16 +28,13 @@ def render(found: Comparison | RecipeComparison) -> str:
 def _rates(found: RecipeComparison) -> Figure:
     """One row for each set of weights that share their rates."""
     rates = found.rates
-    alike: list[list[int]] = []
+    alike: dict[int, list[int]] = collections.defaultdict(list)
     curves = [np.array([rates[side][x.kind] for side in _COLOURS]) for x in found.weights]
     for i, pair in enumerate(curves):
-        same = [x for x in alike if np.allclose(curves[x[0]], pair, 0, 1e-3 * abs(pair).max())]
-        if same:
-            same[0].append(i)
-        else:
-            alike.append([i])
+        same = (k for k in alike if np.allclose(curves[k], pair, 0, 1e-3 * abs(pair).max()))
+        alike[next(same, i)].append(i)
     figure = Figure(figsize=(10, 2.6 * len(alike)), tight_layout=True)
-    for weights, row in zip(alike, figure.subplots(len(alike), 2, squeeze=False)):
+    for weights, row in zip(alike.values(), figure.subplots(len(alike), 2, squeeze=False)):
         for axes, scale in zip(row, ("linear", "log")):
             for (side, colour), curve, line in zip(_COLOURS.items(), curves[weights[0]], "-:"):
                 axes.plot(rates["steps"], curve, line, color=colour, lw=2, label=side.upper())

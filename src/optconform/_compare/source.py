@@ -10,7 +10,7 @@ from typing import Any, Callable, Iterator, Mapping, cast
 from ..adapters import APIS
 from ..adapters.api import Api
 from ..adapters.calls import CONSTRUCTING, calling
-from ..adapters.trainer import Recipe, Trainer
+from ..adapters.trainer import Recipe, Trainer, listed
 from ..errors import PortError, TargetError
 from ..port.builder import api_of
 from ..port.registry import find_target, label_of, with_colon
@@ -81,7 +81,7 @@ class Source:
         errors: dict[str, PortError] = {}
         for name, sample in self._samples():
             try:
-                return cast(Api, _known(self._recipe(sample).optimizers[0]))
+                return cast(Api, _known(listed(self._recipe(sample).optimizer)[0]))
             except PortError as raised:
                 errors.setdefault(name, raised)
             except TargetError as error:
@@ -124,11 +124,11 @@ def _as_recipe(made: Any) -> Recipe:
     if isinstance(made, Recipe):
         recipe = made
     elif type(made) in (tuple, list):
-        listed = [each for part in made for each in Recipe(part).optimizers]
-        recipe = Recipe([x for x in listed if _known(x)], [x for x in listed if not _known(x)])
+        parts = [each for part in made for each in listed(part)]
+        recipe = Recipe([x for x in parts if _known(x)], [x for x in parts if not _known(x)])
     else:
         recipe = Recipe(made)
-    if not recipe.optimizers or not all(map(_known, recipe.optimizers)):
+    if not listed(recipe.optimizer) or not all(map(_known, listed(recipe.optimizer))):
         raise TargetError(
             f"expected an optimizer, (optimizer, scheduler) or a Recipe, and not {made!r:.60}"
         )

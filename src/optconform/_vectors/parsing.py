@@ -5,6 +5,7 @@ Numbers that were printed with too few digits are told from wrong ones.
 
 from __future__ import annotations
 
+import collections
 import json
 import math
 import re
@@ -70,12 +71,10 @@ def _json_word(spelling: str) -> str:
 
 
 def _without_twins(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found = {}
-    for key, value in pairs:
-        if key in found:
+    for key, count in collections.Counter(key for key, _ in pairs).items():
+        if count > 1:
             raise KeyError(key)
-        found[key] = value
-    return found
+    return dict(pairs)
 
 
 class Node:

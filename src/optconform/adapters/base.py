@@ -181,8 +181,7 @@ class Tabulated:
     """
 
     def __init__(self, schedule: Any, steps: int, look_up: Callable[[Any, Any], Any]) -> None:
-        self._schedule = schedule
-        self._look_up = look_up
+        self._schedule, self._look_up = schedule, look_up
         # One entry to spare, so that a port that is a step ahead shows as such.
         self._table = np.array([schedule(step) for step in range(steps + 1)], dtype=np.float64)
 
@@ -195,7 +194,9 @@ class Tabulated:
         return getattr(self._schedule, name)
 
 
-def tabulate_schedules(trial: Trial, look_up: Callable[[Any, Any], Any]) -> dict[str, Any]:
+def tabulate_schedules(
+    trial: Trial, look_up: Callable[[Any, Any], Any] = lambda table, step: float(table[int(step)])
+) -> dict[str, Any]:
     """The trial's scheduled hyperparameters, by name."""
     return {
         name: Tabulated(value, len(trial.steps), look_up)

@@ -30,14 +30,6 @@ class Recipe:
     scheduler: Any = None
     before_step: Callable[..., Any] | None = None
 
-    @property
-    def optimizers(self) -> list[Any]:
-        return listed(self.optimizer)
-
-    @property
-    def schedulers(self) -> list[Any]:
-        return listed(self.scheduler)
-
 
 def listed(given: Any) -> list[Any]:
     """Return one thing, or a list or tuple of them, as a list.
@@ -166,6 +158,6 @@ class Trainer(abc.ABC):
 
 def sole_optimizer(recipe: Recipe, what: str) -> Any:
     """For a framework whose optimizers hold their own schedule and clipping."""
-    if len(recipe.optimizers) > 1 or recipe.schedulers or recipe.before_step:
+    if len(listed(recipe.optimizer)) > 1 or listed(recipe.scheduler) or recipe.before_step:
         raise TargetError(f"return {what} alone, with the schedule and the clipping inside it")
-    return recipe.optimizers[0]
+    return listed(recipe.optimizer)[0]

@@ -59,12 +59,13 @@ class Controller:
     def _note_crash(self, report: Any) -> None:
         result, started = self._running[report.nodeid]
         timeout = self._option.impl_timeout
-        if timeout and time.monotonic() - started > 0.95 * timeout:
-            crash = Failure(f"the case was stopped after {timeout:g} s").labelled("the port hung")
-        else:
-            crash = Failure("its process died, as on a segfault or an abort").labelled(
-                "the port crashed"
-            )
+        has_hung = timeout and time.monotonic() - started > 0.95 * timeout
+        detail = (
+            f"it was stopped after {timeout:g} s"
+            if has_hung
+            else "its process died, as on a segfault or an abort"
+        )
+        crash = Failure(detail).labelled("the port hung" if has_hung else "the port crashed")
         result = self._results[report.nodeid] = result.ended(crash)
         report.optconform = outputs.packed(result)
         self._crashes.append(result)

@@ -107,10 +107,12 @@ class Constructor:
     @property
     def own_values(self) -> dict[str, Any]:
         """The hyperparameters with which its user runs it: as given, or else at its defaults."""
-        found, parameters = {}, self.parameters
-        for name, holder in self.match.items():
-            found.update(_numbers(holder, self.fixed.get(name, parameters[name].default)))
-        return found
+        values = {**defaults_in(self.parameters), **self.fixed}
+        return {
+            n: x
+            for name, held in self.match.items()
+            for n, x in _numbers(held, values[name]).items()
+        }
 
     @property
     def given(self) -> dict[str, Any]:

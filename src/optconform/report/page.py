@@ -63,14 +63,10 @@ def filled(module: str, **values: Any) -> str:
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
-        finalize=_printable_lines,
+        finalize=lambda x: "\n".join(map(printable, x.split("\n"))) if type(x) is str else x,
     )
     template = environment.from_string(Path(module).with_suffix(".html").read_text("utf-8"))
     return template.render(**values)
-
-
-def _printable_lines(value: Any) -> Any:
-    return "\n".join(map(printable, value.split("\n"))) if type(value) is str else value
 
 
 def _grid(cases: list[CaseResult]) -> dict[str, Any]:

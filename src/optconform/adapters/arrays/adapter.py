@@ -22,7 +22,7 @@ class ArrayAdapter(base.Adapter):
         self.write([weight.start for weight in self.trial.weights])
 
     def renew(self) -> None:
-        schedules = base.tabulate_schedules(self.trial, lambda table, t: float(table[int(t)]))
+        schedules = base.tabulate_schedules(self.trial)
         self.optimizer = self.build(**schedules)
 
     def _typed(self, values: Sequence[Any]) -> list[np.ndarray]:

@@ -10,13 +10,12 @@ from typing import Any, Sequence
 
 import jax
 import numpy as np
-import optax
 
 from ...trial import Gradient
 from .. import base
 from ..calls import calling
 from . import JIT, runtime
-from .driver import OptaxRun, with_loss
+from .driver import OptaxRun, update, with_loss
 
 _FEW_SHAPES = 4
 
@@ -46,7 +45,7 @@ class OptaxAdapter(base.Adapter):
             state = self._first_state()
         # Sharded state lies where `init` has put it.
         self._state = state if self._places else jax.device_put(state, self._device)
-        apply = functools.partial(self._apply, self.optimizer)
+        apply = functools.partial(update, self.optimizer, self.setup.requirement and with_loss)
         self._update = runtime.jit(apply, self._device) if self._is_compiled else apply
 
     def _first_state(self) -> Any:
@@ -66,11 +65,6 @@ class OptaxAdapter(base.Adapter):
         dtypes = (jax.numpy.dtype(weight.dtype) for weight in self.trial.weights)
         typed = [np.asarray(x).astype(dtype) for x, dtype in zip(values, dtypes)]
         return list(jax.device_put(typed, self._places or self._device))
-
-    def _apply(self, optimizer: Any, gradients: Any, state: Any, weights: Any) -> tuple[Any, Any]:
-        more = with_loss(weights, gradients) if self.setup.requirement else {}
-        updates, state = optimizer.update(gradients, state, weights, **more)
-        return optax.apply_updates(weights, updates), state
 
     def write(self, values: Sequence[np.ndarray]) -> None:
         self._weights = self._arrays(values)

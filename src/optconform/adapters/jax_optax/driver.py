@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import jax
@@ -20,11 +21,18 @@ def with_loss(weights: Any, gradients: Any, least: float = 0.0) -> dict[str, Any
     return {"value": loss(weights), "grad": gradients, "value_fn": loss, "obj_fn": loss}
 
 
+def update(optimizer: Any, extras: Any, gradients: Any, state: Any, weights: Any) -> Any:
+    more = extras(weights, gradients) if extras else {}
+    updates, state = optimizer.update(gradients, state, weights, **more)
+    return optax.apply_updates(weights, updates), state
+
+
 class OptaxRun:
     def __init__(self, make: Any, weights: Any, dtype: str, mode: str, through: Any = None) -> None:
         jax.config.update("jax_enable_x64", dtype == "float64")
-        self.optimizer, self.dtype, self.through = make(), dtype, through
-        self.apply = jax.jit(self.update) if mode == "jit" else self.update
+        self.optimizer, self.dtype = make(), dtype
+        apply = functools.partial(update, self.optimizer, through)
+        self.apply = jax.jit(apply) if mode == "jit" else apply
         self.write(weights)
         self.state = self.optimizer.init(self.weights)
 
@@ -33,11 +41,6 @@ class OptaxRun:
 
     def read(self) -> Any:
         return [np.asarray(x, float) for x in self.weights]
-
-    def update(self, gradients: Any, state: Any, weights: Any) -> Any:
-        more = self.through(weights, gradients) if self.through else {}
-        updates, state = self.optimizer.update(gradients, state, weights, **more)
-        return optax.apply_updates(weights, updates), state
 
     def step(self, number: int, gradients: Any) -> None:
         gradients = [jax.numpy.asarray(g, self.dtype) for g in gradients]

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import sys
-from typing import Any, Callable
+from typing import Any
 
 from ...events import Action
 from ..api import Api, Framework
@@ -30,14 +31,17 @@ JIT = Mode(
 )
 
 
-def _on(backend: str) -> Callable[[Any], bool]:
-    def recognises(optimizer: Any) -> bool:
-        cls = optimizer if isinstance(optimizer, type) else type(optimizer)
-        bases = [base for base in cls.__mro__ if base.__module__.startswith("keras.")]
-        is_keras_3 = any(base.__name__ == "BaseOptimizer" for base in bases)
-        return is_keras_3 and sys.modules["keras"].backend.backend() == backend
+def schedule_of(schedules: Any, function: Any) -> Any:
+    """Wrap a function of the step as a schedule of the copy of Keras that has this module."""
+    methods = {"__call__": lambda _, step: function(step), "get_config": lambda _: {}}
+    return type("Schedule", (schedules.LearningRateSchedule,), methods)()
 
-    return recognises
+
+def _is_on(backend: str, optimizer: Any) -> bool:
+    """Whether this is an optimizer of Keras 3, or its class, and Keras has this backend."""
+    cls = optimizer if isinstance(optimizer, type) else type(optimizer)
+    names = [base.__name__ for base in cls.__mro__ if base.__module__.startswith("keras.")]
+    return "BaseOptimizer" in names and sys.modules["keras"].backend.backend() == backend
 
 
 def _api(name: str, backend: str, trainer: str, *modes: Mode) -> Api:
@@ -45,7 +49,7 @@ def _api(name: str, backend: str, trainer: str, *modes: Mode) -> Api:
         f"Keras 3 on {name}",
         KERAS,
         ".keras_backends.adapter:KerasAdapter",
-        _on(backend),
+        functools.partial(_is_on, backend),
         ("keras", backend),
         modes,
         has=frozenset(

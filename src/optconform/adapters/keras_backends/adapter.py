@@ -16,7 +16,7 @@ from ...trial import UNLISTED, Gradient, Weight, is_missing
 from .. import base
 from ..calls import calling
 from ..capabilities import Capability
-from . import JIT
+from . import JIT, schedule_of
 from .driver import KerasRun, tensor
 
 _BACKEND = keras.backend.backend()
@@ -50,7 +50,7 @@ class KerasAdapter(base.Adapter):
         native, setup = base.tabulate_schedules(self.trial, _look_up), self.setup
         is_scheduled = setup.rate is Capability.RATE_AS_SCHEDULE
         rate = (
-            _Schedule(native["learning_rate"])
+            schedule_of(keras.optimizers.schedules, native["learning_rate"])
             if is_scheduled
             else base.first_learning_rate(self.trial)
         )
@@ -137,14 +137,6 @@ class KerasAdapter(base.Adapter):
         held = [*self._variables, *(v for v in self.optimizer.variables if v.shape)]
         places = {variable.path: variable.value.device for variable in held}
         return [f"{name} is on {place}" for name, place in places.items() if place != self._place]
-
-
-class _Schedule(keras.optimizers.schedules.LearningRateSchedule):
-    def __init__(self, function: Any) -> None:
-        self._function = function
-
-    def __call__(self, step: Any) -> Any:
-        return self._function(step)
 
 
 def _look_up(table: np.ndarray, step: Any) -> Any:

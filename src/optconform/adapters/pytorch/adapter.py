@@ -13,6 +13,7 @@ from typing import Any, Mapping, Sequence
 
 import numpy as np
 import torch
+from torch.utils._pytree import tree_map_only
 
 from optconform.reference import SparseGradient
 from optconform.reference.fields import own_options_of, with_values
@@ -86,7 +87,7 @@ class TorchAdapter(base.Adapter):
             stepping.compile_step(self.optimizer)
 
     def _built(self, parameters: list[Any]) -> Any:
-        native = base.tabulate_schedules(self.trial, lambda table, step: float(table[int(step)]))
+        native = base.tabulate_schedules(self.trial)
         form = torch.tensor if self.setup.rate is Capability.RATE_AS_TENSOR else float
         native["learning_rate"] = form(base.first_learning_rate(self.trial))
         with stepping.default_dtype(self.trial.default_dtype):
@@ -249,8 +250,9 @@ class TorchAdapter(base.Adapter):
     @calling("`torch.save(state_dict())`")
     def save(self, folder: Path) -> None:
         state = self.optimizer.state_dict()
-        can_save = devices.can_save(self._device)
-        torch.save(state if can_save else devices.on_the_cpu(state), folder / "state")
+        if not devices.can_save(self._device):
+            state = tree_map_only(torch.Tensor, torch.Tensor.cpu, state)
+        torch.save(state, folder / "state")
 
     def restore(self, folder: Path, gradients: Sequence[Gradient]) -> None:
         with calling("`load_state_dict`"):

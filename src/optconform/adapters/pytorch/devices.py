@@ -39,14 +39,6 @@ def can_save(device: Any) -> bool:
     return True
 
 
-def on_the_cpu(state: Any) -> Any:
-    if isinstance(state, dict):
-        return {key: on_the_cpu(value) for key, value in state.items()}
-    if type(state) in (list, tuple):
-        return type(state)(map(on_the_cpu, state))
-    return state.cpu() if torch.is_tensor(state) else state
-
-
 @functools.lru_cache(maxsize=None)
 def can_unscale(device: Any) -> bool:
     """On some devices, PyTorch's scaler silently leaves the gradients as they are."""

@@ -12,7 +12,7 @@ from torch import nn
 
 from ...errors import TargetError
 from ...spelling import MODELS, NAMED, required_by
-from ..trainer import SIZE, START, Trainer
+from ..trainer import SIZE, START, Trainer, listed
 from . import stepping
 
 
@@ -46,7 +46,11 @@ class TorchTrainer(Trainer):
     def restart(self) -> None:
         self._weights = []
         recipe = self.make(self.sample)
-        self._optimizers, self._schedulers, self._done = recipe.optimizers, recipe.schedulers, 0
+        self._optimizers, self._schedulers, self._done = (
+            listed(recipe.optimizer),
+            listed(recipe.scheduler),
+            0,
+        )
         held = [x for each in self._optimizers for g in each.param_groups for x in g["params"]]
         if not set(map(id, held)) & set(map(id, self._weights)):
             raise TargetError(

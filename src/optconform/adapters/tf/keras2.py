@@ -15,6 +15,7 @@ from ...spelling import Spelling, parameters_of
 from ..base import Adapter
 from ..calls import CONSTRUCTING, calling
 from ..capabilities import Capability
+from ..keras_backends import schedule_of
 from .adapter import TensorFlowAdapter
 from .modes import Session, cannot
 
@@ -53,9 +54,9 @@ class KerasAdapter(TensorFlowAdapter):
             raise
 
     def _schedule(self, schedule: Any) -> Any:
-        schedules = _base_module(self.build(learning_rate=1.0)).learning_rate_schedule
-        methods = {"__call__": lambda _, step: schedule(step), "get_config": lambda _: {}}
-        return type("Schedule", (schedules.LearningRateSchedule,), methods)()
+        return schedule_of(
+            _base_module(self.build(learning_rate=1.0)).learning_rate_schedule, schedule
+        )
 
     def set_rate(self, rate: float) -> None:
         if self.setup.rate is not Capability.RATE_ASSIGNED:
