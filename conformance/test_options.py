@@ -56,8 +56,10 @@ def assert_gradients_unchanged(training: Training) -> None:
 
 
 def _assert_right_without_side_effects(case: Case, layout: Layout | None = None) -> None:
+    # With the same weights whether a layout is given or not, the report can tell if it is to blame.
+    has_layouts = "layout" in case.plan.extras and Capability.LAYOUTS in case.port.api.has
     trial = case.inputs.trial(
-        SHAPES if layout else SHAPES[1:3] + SHAPES[-1:], case.steps_for_dtype(14)
+        SHAPES if has_layouts else SHAPES[1:3] + SHAPES[-1:], case.steps_for_dtype(14)
     )
     if case.port.api.knows(case.mode, [Capability.MISSING_GRADIENTS]):
         bystander = len(trial.weights) - 1

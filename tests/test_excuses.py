@@ -9,6 +9,7 @@ from optconform.errors import Failure, Inconclusive, NotOffered
 from optconform.explain import Explainer
 from optconform.results import Outcome, outcome_of
 from tests.ports.lawful import Squash
+from tests.ports.torch_frame import Torch
 from tests.verdicts import cases_in, checks_in, named
 
 RESUME = "checkpoint_resume dense"
@@ -170,3 +171,38 @@ def test_an_argument_that_the_config_drops_is_one_finding():
     for rule in ("sgd", "none"):
         (fault,) = faults(optconform.check(Forgetful, rule))
         assert fault.check == "config_round_trip"
+
+
+def test_a_wrong_option_is_one_finding_under_its_own_name():
+    class DecaysTwice(Torch):
+        def settings(self, group):
+            return {**group, "weight_decay": group["weight_decay"] * 1.1 ** group["betas"][0]}
+
+    assert optconform.check(Torch, "adam", select="weight_decay float32-loop").conforms
+    (fault,) = faults(optconform.check(DecaysTwice, "adam", select="weight_decay float32-loop"))
+    assert (fault.check, fault.headline) == ("each_option", "with weight_decay: a step goes wrong")
+    assert {"event_sequences", "multipliers_with_decay"} <= set(checks_in(fault))
+
+
+def test_a_load_that_widens_a_float32_scalar_is_a_hazard_beside_another():
+    class SumsItsWeights(torch.optim.SGD):
+        """Its float32 scalar costs float64 weights their accuracy, until a load widens it."""
+
+        def __init__(self, params, lr=0.01):
+            super().__init__(params, lr)
+
+        @torch.no_grad()
+        def step(self):
+            for group in self.param_groups:
+                for p in (p for p in group["params"] if p.grad is not None):
+                    total = self.state[p].setdefault("total", torch.zeros(1)).add_(0.1)
+                    p.sub_(
+                        group["lr"]
+                        * p.grad
+                        * (total / 3 * (3 / total)).sqrt()
+                        * (total + 0.7 - 0.7)
+                        / total
+                    )
+
+    report = optconform.check(SumsItsWeights, "sgd", select="resume_in_other_dtypes float64")
+    assert [finding.level for finding in report.findings] == ["hazard"]

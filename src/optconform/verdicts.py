@@ -107,7 +107,10 @@ def _share_a_cause(first: CaseResult, root: Problem, other: CaseResult, problem:
         return first.reason == other.reason
     if root.deviation and problem.deviation and root.causes and problem.causes and not root.remedy:
         return not set(root.causes).isdisjoint(problem.causes)
-    return (root.trigger or root.headline) == (problem.trigger or problem.headline)
+    return (root.trigger or root.headline) == (problem.trigger or problem.headline) or (
+        # One error may be raised in two places, such as a loop and its fast path.
+        bool(root.traceback) and (root.headline, root.detail) == (problem.headline, problem.detail)
+    )
 
 
 def _finding(group: Sequence[tuple[CaseResult, Problem]]) -> Finding:

@@ -15,7 +15,6 @@ from optconform.reference.fields import with_values
 from ..adapters.base import Setup, first_learning_rate
 from ..adapters.capabilities import Capability, Layout
 from ..errors import Failure, PortError, RankHung, failure_of
-from ..events import STEP
 from ..numerics.sameness import Mismatch, RunsDiffer
 from ..port.fitting import variants_for
 from ..port.port import Port
@@ -35,6 +34,7 @@ _FOUNDATIONS = (
     "repeated_indices",
     "free_running_weights",
     "slots",
+    "each_option",
 )
 # A plainer failure whose error is less than this share of another's does not account for that.
 _LEAST_SHARE = 0.001
@@ -83,13 +83,9 @@ class Explainer:
             if _fails_without_staging(plan, failure):
                 problem = replace(problem, headline="plain steps on these inputs go wrong")
             elif failure.scenario:
-                failure, words = shrunk(plan, failure)
+                failure, trigger, words = shrunk(plan, failure)
                 problem = _described(plan, failure)
-                problem = replace(
-                    problem,
-                    trigger=problem.trigger
-                    or ", ".join(x.action.value for x in failure.scenario[1] if x != STEP),
-                )
+                problem = replace(problem, trigger=problem.trigger or trigger)
                 root = self._root(plan, failure, problem, words)
             else:
                 problem = _with_its_features(plan, failure, problem)
@@ -205,10 +201,11 @@ def _nearest_cases(check: Check, plan: Plan, failure: Failure) -> list[Plan]:
     cases = [
         x for x in plans_of(check, port, plan.seed) if paths.index(x.path) <= paths.index(plan.path)
     ]
+    nearest = ("float32", "float16") if dtype == "bfloat16" else ("float32",)
     cases = [x for x in cases if x.mode is plan.mode] or [
         x for x in cases if x.mode is port.api.usual_mode
     ]
-    cases = [x for x in cases if x.dtype == dtype] or [x for x in cases if x.dtype == "float32"]
+    cases = [x for x in cases if x.dtype == dtype] or [x for x in cases if x.dtype in nearest]
     return [x for x in cases if set(x.port.options) <= set(plan.port.options)]
 
 

@@ -28,8 +28,11 @@ from ..runner.plan import Plan
 from ..runner.scenarios import Player, assert_scenario
 
 
-def shrunk(plan: Plan, failure: Failure) -> tuple[Failure, list[str]]:
-    """Return the failure of the shortest scenario that fails alike, and its dependencies."""
+def shrunk(plan: Plan, failure: Failure) -> tuple[Failure, str, list[str]]:
+    """Find the shortest scenario that fails alike.
+
+    Returns its failure, its `Problem.trigger`, and the plainer checks that it depends on.
+    """
     birth, scenario = failure.scenario
     tried, simpler = {scenario}, _simpler(scenario)
     while True:
@@ -47,8 +50,15 @@ def shrunk(plan: Plan, failure: Failure) -> tuple[Failure, list[str]]:
         *["checkpoint_resume"] * bool(actions & {*COPIES}),
         # A weight that lags behind a change has its own settings at each count, as in a group.
         *["multipliers"] * (actions >= {Action.PARTIAL_STEP, Action.SET}),
+        *["each_hyperparameter"] * bool(actions & {Action.SET, Action.ADD_GROUP}),
     ]
-    return failure.labelled(f"{_in_words(scenario)}: {_what_went_wrong(plan, failure)}"), words
+    mistake = _mistake_behind(plan, failure)
+    trigger = mistake or ", ".join(x.action.value for x in scenario if x != STEP)
+    return (
+        failure.labelled(f"{_in_words(scenario)}: {mistake or _symptom(failure)}"),
+        trigger,
+        words,
+    )
 
 
 def _simpler(events: Scenario) -> Iterator[Scenario]:
@@ -71,30 +81,37 @@ def _in_words(scenario: Scenario) -> str:
     return f"after {', '.join(parts)}"
 
 
-def _what_went_wrong(plan: Plan, failure: Failure) -> str:
+def _symptom(failure: Failure) -> str:
+    if isinstance(failure, RunsDiffer):
+        return (
+            "the steps depart from "
+            f"{failure.twin_name if failure.is_formula else 'the unbroken run'}"
+        )
+    return (
+        "the steps depart from the rule"
+        if isinstance(failure, Mismatch)
+        else failure.headline or str(failure)
+    )
+
+
+def _mistake_behind(plan: Plan, failure: Failure) -> str | None:
     """Name the wrong effect of one event that explains the steps, if there is one."""
-    if not isinstance(failure, (Mismatch, RunsDiffer)):
-        return failure.headline or str(failure)
-    if isinstance(failure, RunsDiffer) and failure.is_formula:
-        return f"the steps are not those of {failure.twin_name}"
-    birth, scenario = failure.scenario
     # No known mistake is so small that it stays within a rule's bound.
-    is_tiny = plan.port.rule_name and isinstance(failure, RunsDiffer)
+    kind = Mismatch if plan.port.rule_name else RunsDiffer
+    if not isinstance(failure, kind) or getattr(failure, "is_formula", False):
+        return None
+    birth, scenario = failure.scenario
     # Under a rule, a mistaken life has no exact twin, since its weights start elsewhere.
     with Case(replace(plan, check=replace(plan.check, basis=Basis.LAW))) as case:
         player = Player(case, birth).run(scenario)
-        for sentence, life in () if is_tiny else _mistaken_lives(birth, scenario):
+        for sentence, life in _mistaken_lives(birth, scenario):
             if life.steps and not plan.port.rule_name:
-                life = replace(
-                    life,
-                    inputs=life.inputs.starting_at(player.recording.before[life.steps[0].number]),
-                )
+                start = player.recording.before[life.steps[0].number]
+                life = replace(life, inputs=life.inputs.starting_at(start))
             with contextlib.suppress(Ending):
                 player.assert_matches(life)
                 return sentence
-    return (
-        f"the steps depart from the {'unbroken run' if isinstance(failure, RunsDiffer) else 'rule'}"
-    )
+    return None
 
 
 def _mistaken_lives(birth: Life, scenario: Scenario) -> Iterator[tuple[str, Life]]:

@@ -45,7 +45,8 @@ def assert_survives(
         may_cast = Capability.LIVE_STATE in plan.port.api.has and any(
             x.action in LOADS for x in scenario
         )
-        if may_cast and not failure_of(lambda: run(keeps_scalars=True)):
+        again = failure_of(lambda: run(keeps_scalars=True)) if may_cast else difference
+        if not again or again.remedy:
             remedy = "keep them as Python numbers, or put them back after the load"
             difference.labelled("a load casts the state's single numbers", remedy)
         raise
