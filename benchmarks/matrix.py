@@ -45,9 +45,11 @@ def results(report: dict[str, Any]) -> dict[str, str]:
                 port["verdict"],
                 " ".join(f"{name}={value}" for name, value in port["variants"].items()),
                 " ".join(
-                    f"{outcome}={count}" for outcome, count in port["counts"].items() if count
+                    f"{outcome}={count}"
+                    for outcome, count in sorted(port["counts"].items())
+                    if count
                 ),
-                f"hazards: {' '.join(hazards(port)) or 'none'}",
+                f"hazards: {' '.join(sorted(hazards(port))) or 'none'}",
             ]
         )
         for port in report["ports"]

@@ -38,10 +38,10 @@ def test_slots(case: Case) -> None:
             failure.remedy,
         )
         raise
-    slots = [x for own in training.adapter.slots(case.port.implementation.slots) for x in own]
-    for slot in slots:
-        require(slot.listed, f"slot {slot.name} is not among the optimizer's variables")
-    require(len({slot.identity for slot in slots}) == len(slots), "a slot is shared")
+    slots = training.adapter.slots(case.port.implementation.slots)
+    for name, _, is_listed in slots:
+        require(is_listed, f"slot {name} is not among the optimizer's variables")
+    require(len({identity for _, identity, _ in slots}) == len(slots), "a slot is shared")
 
 
 @check(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from typing import Any, Callable, Iterable, Mapping, Sequence
 
 # What a report says of an optimizer on which no case ran.
@@ -119,8 +120,8 @@ class PortError(Failure):
         super().__init__(message)
         self.doing, self.kind, self.headline = doing, kind, f"{doing} raised {kind}"
         self.traceback = "".join(frames).rstrip()
-        # The line that raised it, or else the call. Errors with one origin have one cause.
-        self.origin = frames[-1].partition("\n")[0] if frames else doing
+        # The line that raised it, or how a framework's message starts. It only groups findings.
+        self.origin = frames[-1].partition("\n")[0] if frames else re.sub(r"\d", "", message)[:50]
 
     def in_full(self, advice: str = "") -> str:
         """Return the message, with any advice after it, and the optimizer's own frames."""

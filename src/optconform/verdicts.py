@@ -107,9 +107,10 @@ def _share_a_cause(first: CaseResult, root: Problem, other: CaseResult, problem:
         return first.reason == other.reason
     if root.deviation and problem.deviation and root.causes and problem.causes and not root.remedy:
         return not set(root.causes).isdisjoint(problem.causes)
-    return (root.trigger or root.headline) == (problem.trigger or problem.headline) or (
-        # One error may be raised in two places, such as a loop and its fast path.
-        bool(root.traceback) and (root.headline, root.detail) == (problem.headline, problem.detail)
+    # A hazard has one remedy however it shows, and one error may be raised in several places.
+    is_repeated = root.remedy or (root.traceback and root.detail == problem.detail)
+    return (root.trigger or root.headline) == (problem.trigger or problem.headline) or bool(
+        is_repeated and root.headline == problem.headline
     )
 
 

@@ -89,7 +89,7 @@ def compare(options: argparse.Namespace) -> int:
         comparison = process.call(compared, *given, progress=progress)
     print(comparison)
     if json:
-        files.write_json(json, comparison.to_dict())
+        files.write_whole(json, files.json_text(comparison.to_dict()))
     if page:
         files.write_whole(html, page.render(comparison))
     return {True: 0, False: 1, None: 2}[comparison.same]
@@ -108,7 +108,7 @@ def bench(options: argparse.Namespace) -> int:
         result = process.call(_measure, options.targets, selection, workloads, options.rounds)
     print(_table(result, workloads), "\n".join(map(printable, _notes(result))), sep="\n\n")
     if options.impl_json:
-        files.write_json(options.impl_json, result)
+        files.write_whole(options.impl_json, files.json_text(result))
     timed = [any("ratio" in t for t in port["workloads"].values()) for port in result["ports"]]
     return 0 if all(timed) else 2
 
@@ -180,5 +180,5 @@ def verify(options: argparse.Namespace) -> int:
     report = verifying.verify(recorded, assignments(options.impl_variant), command)
     print(terminal.render(report, None, sys.stdout.isatty(), in_full=True))
     if options.impl_json:
-        files.write_json(options.impl_json, document.render(report))
+        files.write_whole(options.impl_json, files.json_text(document.render(report)))
     return report.verdict.exit_code

@@ -71,8 +71,8 @@ class Source:
 
     def find_api(self) -> Api:
         """Find its API, by offering it each framework's model and seeing what it returns."""
-        lacking = [] if self._is_object else required_by(self.found)
-        lacking = [name for name in lacking if name not in self.arguments]
+        required = () if self._is_object else required_by(self.found)
+        lacking = [name for name in required if name not in self.arguments]
         if lacking:
             raise TargetError(
                 f"{self.name} requires {' and '.join(lacking)}. Pass --arg NAME=VALUE, or name an "

@@ -67,13 +67,6 @@ class Setup:
     keeps_scalars: bool = False
 
 
-@dataclass(frozen=True)
-class Slot:
-    name: str
-    identity: object
-    listed: bool
-
-
 class Adapter(abc.ABC):
     """Drives one optimizer with its variables, and makes each call into it within `calling`.
 
@@ -161,8 +154,8 @@ class Adapter(abc.ABC):
     def driver_for(cls, mode: Mode) -> Any:
         return cls.driver
 
-    def slots(self, reader: SlotReader | None) -> list[list[Slot]]:
-        """Return each variable's slots, where they can be read by name."""
+    def slots(self, reader: SlotReader | None) -> list[tuple[str, int, bool]]:
+        """Return each slot that can be read by name, with its `id` and whether it is listed."""
         return []
 
     def settable(self) -> list[str]:

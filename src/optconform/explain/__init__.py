@@ -110,10 +110,11 @@ class Explainer:
         self, plan: Plan, failure: Failure, problem: Problem, declared: Sequence[str]
     ) -> Problem | None:
         """Return the problem of the plainest case that fails in the same way, if one does."""
-        foundations = list(itertools.takewhile(plan.check.name.__ne__, _FOUNDATIONS))
+        foundations = itertools.takewhile(plan.check.name.__ne__, _FOUNDATIONS)
+        by_shape = [] if _rank_of(failure) in (1, 2) else ["sizes_and_ranks"]
         names = [
             name
-            for name in (*foundations, *declared)
+            for name in (*foundations, *by_shape, *declared)
             if name in all_checks() and name != plan.check.name
         ]
         plainer = [x for name in names for x in _nearest_cases(all_checks()[name], plan, failure)]
@@ -153,11 +154,15 @@ def _parts(failure: Failure) -> list[Failure]:
     return [failure, *[x for x in others if _is_matrix(x) != _is_matrix(failure)][:1]]
 
 
+def _rank_of(failure: Failure) -> int:
+    """Return the number of axes of the weight whose steps are wrong, or 1 if there is none."""
+    if not isinstance(failure, (Mismatch, RunsDiffer)):
+        return 1
+    return len(failure.recording.trial.weights[failure.variable].shape)
+
+
 def _is_matrix(failure: Failure) -> bool:
-    return (
-        isinstance(failure, RunsDiffer)
-        and len(failure.recording.trial.weights[failure.variable].shape) > 1
-    )
+    return isinstance(failure, RunsDiffer) and _rank_of(failure) > 1
 
 
 def _symptom(failure: Failure) -> str:

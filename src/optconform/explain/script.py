@@ -166,7 +166,7 @@ class _Writer:
         self._imports, self._weights = ["import numpy as np"], self._calls[0][0].trial.weights
         # The lists of arrays that the script spells out, each with its number.
         self._tables: dict[str, dict[str, int]] = {"GRADIENTS": {}, "STARTS": {}}
-        steps = [arguments for _, name, arguments in self._calls if name == "step"]
+        steps = self._steps = [arguments for _, name, arguments in self._calls if name == "step"]
         by_number = {number: gradients for number, gradients, _ in steps}
         count = len(by_number) * sum(weight.start.size for weight in self._weights)
         # Drawn inputs serve a claim that holds for any, if each run gets the same ordinary ones.
@@ -220,10 +220,11 @@ class _Writer:
 
     def _inputs(self) -> str:
         if self._is_drawn:
-            steps = [arguments for _, name, arguments in self._calls if name == "step"]
             shapes = [weight.shape for weight in self._weights]
-            size = np.median(np.abs(steps[0][1][0]))
-            return _DRAWING.format(shapes=shapes, size=size, steps=max(x[0] for x in steps) + 1)
+            size = np.median(np.abs(self._steps[0][1][0]))
+            return _DRAWING.format(
+                shapes=shapes, size=size, steps=max(x[0] for x in self._steps) + 1
+            )
         tables = (
             f"{name} = [\n" + "".join(f"    {x},\n" for x in rows) + "]"
             for name, rows in self._tables.items()

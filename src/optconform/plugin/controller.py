@@ -94,10 +94,10 @@ class Controller:
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any, error: object) -> None:
         output = getattr(node, "workeroutput", {})
-        if "optconform_error" in output:
-            raise pytest.UsageError(output["optconform_error"])
-        if "optconform_left_out" in output:
-            self._left_out = outputs.unpacked(output["optconform_left_out"])
+        if "optconform" in output:
+            bad_target, self._left_out = outputs.unpacked(output["optconform"])
+            if bad_target:
+                raise pytest.UsageError(bad_target)
         if error and self._option.impl and not self._running:
             self.died_while_loading = True
             raise pytest.UsageError("the port crashed or hung before its first case")

@@ -55,7 +55,7 @@ def prepare(option: Any, targets: Sequence[str], junit: str | None) -> None:
 def write(option: Any, report: Verdicts) -> list[str]:
     """Write the reports and the script. Returns notes for the terminal."""
     if option.impl_json:
-        files.write_json(option.impl_json, document.render(report))
+        files.write_whole(option.impl_json, files.json_text(document.render(report)))
     if option.impl_html:
         files.write_whole(option.impl_html, files.page_module(_PAGE).render(report))
     if option.impl_script:

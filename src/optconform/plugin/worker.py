@@ -81,12 +81,9 @@ class Worker:
         # A framework is millions of objects, which every full collection would walk again.
         gc.freeze()
         if hasattr(config, "workeroutput"):
-            config.workeroutput["optconform_left_out"] = outputs.packed(self.left_out)
-        if self._error and not hasattr(config, "workeroutput"):
+            config.workeroutput["optconform"] = outputs.packed((self._error, self.left_out))
+        elif self._error:
             raise pytest.UsageError(self._error)
-        if self._error:
-            config.workeroutput["optconform_error"] = self._error  # type: ignore[attr-defined]
-            items.clear()
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool | None:

@@ -63,6 +63,7 @@ def named_apart(ports: Sequence[Port]) -> list[Port]:
 
 
 def load_ports(targets: Sequence[Any], selection: Selection) -> list[Port]:
+    """Return the ports alone."""
     return load(targets, selection)[0]
 
 

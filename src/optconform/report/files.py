@@ -95,10 +95,6 @@ def json_text(document: Any) -> str:
     return json.dumps(document, indent=1, allow_nan=False) + "\n"
 
 
-def write_json(name: str, document: Any) -> None:
-    write_whole(name, json_text(document))
-
-
 def _is_stream(path: Path) -> bool:
     """Such as /dev/stdout, which must be written to and never replaced."""
     return path.exists() and not path.is_file()

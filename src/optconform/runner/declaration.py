@@ -22,7 +22,6 @@ MAIN_MODES = (Role.DISTINCT, Role.TRACED)
 # A report leads with the earliest failure, so the plainest checks come first.
 _LEADING_TOPICS = ["test_dense", "test_laws", "test_sparse", "test_values"]
 _CLOSING_TOPICS = ["test_life", "test_options"]
-CheckFunction = Callable[..., Any]
 
 
 class Basis(enum.Enum):
@@ -78,7 +77,7 @@ class Check:
         evidence_for: What needs it to pass: see `verdicts.missing_evidence`.
     """
 
-    function: CheckFunction
+    function: Callable[..., Any]
     headline: str
     paths: Sequence[Path] = (Path.DENSE, Path.SPARSE)
     dtypes: Sequence[str] = ("float32",)
@@ -107,11 +106,11 @@ class Check:
         return rank, topic, self.function.__code__.co_firstlineno
 
 
-def check(headline: str, **options: Any) -> Callable[[CheckFunction], CheckFunction]:
+def check(headline: str, **options: Any) -> Callable[..., Callable[..., Any]]:
     """Make a function a check. The options are the attributes of `Check`, and its extra axes."""
     known = {name: options.pop(name) for name in Check.__annotations__ if name in options}
 
-    def declare(function: CheckFunction) -> CheckFunction:
+    def declare(function: Callable[..., Any]) -> Callable[..., Any]:
         vars(function)["optconform_check"] = Check(function, headline, extras=options, **known)
         return function
 

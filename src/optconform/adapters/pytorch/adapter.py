@@ -45,7 +45,9 @@ class TorchAdapter(base.Adapter):
         self._parameters = self._make_parameters()
         # For all of its life, as setting this takes longer than some steps.
         self.scopes.enter_context(stepping.uncompiled())
-        self._steps, self._is_small = 0, stepping.is_small_trial(trial)
+        self._steps = 0
+        # Longer lists and larger weights keep all threads, so that their borders are tried.
+        self._is_small = len(trial.weights) <= 8 and sum(x.start.size for x in trial.weights) <= 512
 
     def _device_for(self, setup: base.Setup) -> Any:
         if setup.device is Capability.GPU and not torch.cuda.is_available():

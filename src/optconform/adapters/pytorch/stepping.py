@@ -9,7 +9,6 @@ from typing import Any, ContextManager, Iterator, Sequence
 import torch
 
 from ...errors import NotOffered, PortError, require
-from ...trial import Trial
 from ..api import IS_GUEST
 from ..calls import calling
 from ..capabilities import Requirement
@@ -91,11 +90,6 @@ def compiling(moves: int) -> ContextManager[Any]:
 def _stance(name: str) -> ContextManager[Any]:
     set_stance = getattr(getattr(torch, "compiler", None), "set_stance", None)
     return set_stance(name) if set_stance else contextlib.nullcontext()
-
-
-def is_small_trial(trial: Trial) -> bool:
-    """Longer lists and larger weights keep the port's threads, so that their borders are tried."""
-    return len(trial.weights) <= 8 and sum(weight.start.size for weight in trial.weights) <= 512
 
 
 @contextlib.contextmanager

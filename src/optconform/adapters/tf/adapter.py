@@ -228,17 +228,14 @@ class TensorFlowAdapter(base.Adapter):
     def set_state(self, position: int, value: np.ndarray) -> None:
         self._assign([self._state()[position]], [value])
 
-    def slots(self, reader: base.SlotReader | None) -> list[list[base.Slot]]:
+    def slots(self, reader: base.SlotReader | None) -> list[tuple[str, int, bool]]:
         if reader is None and not hasattr(self.optimizer, "get_slot_names"):
             return []
         listed = {id(variable) for variable in self._listed()}
-        found = []
-        for variable in self.variables:
-            with self.executor.scope(), calling("reading its slots"):
-                named = (reader or _slots_by_name)(self.optimizer, variable)
-            slots = {name: self._tensor_variable(s) for name, s in named.items() if s is not None}
-            found.append([base.Slot(name, id(s), id(s) in listed) for name, s in slots.items()])
-        return found
+        with self.executor.scope(), calling("reading its slots"):
+            named = [(reader or _slots_by_name)(self.optimizer, x).items() for x in self.variables]
+        slots = ((n, self._tensor_variable(x)) for own in named for n, x in own if x is not None)
+        return [(name, id(slot), id(slot) in listed) for name, slot in slots]
 
     def _checkpoint(self) -> Any:
         variables = {f"weight_{i}": self._tensor_variable(v) for i, v in enumerate(self.variables)}
