@@ -1,6 +1,7 @@
 """No failure is excused, a verdict needs evidence, and one cause is one finding."""
 
 import keras
+import numpy as np
 import pytest
 import torch
 
@@ -206,3 +207,32 @@ def test_a_load_that_widens_a_float32_scalar_is_a_hazard_beside_another():
 
     report = optconform.check(SumsItsWeights, "sgd", select="resume_in_other_dtypes float64")
     assert [finding.level for finding in report.findings] == ["hazard"]
+
+
+def test_a_setting_that_the_first_step_refuses_is_refused_in_an_added_group_too():
+    class OneRate(Squash):
+        def step(self, closure=None):
+            if len({group["lr"] for group in self.param_groups}) > 1:
+                raise RuntimeError("all groups must have the same learning rate")
+            super().step(closure)
+
+    class FirstGroupsOnly(Squash):
+        def settings(self, group):
+            known = vars(self).setdefault("known", list(self.param_groups))
+            return known[[x is group for x in self.param_groups].index(True)]
+
+    select = "event_pairs add_group loop"
+    (reason,) = optconform.check(OneRate, "none", select=select).skipped
+    assert reason.startswith("not offered: these settings (RuntimeError: all groups")
+    assert faults(optconform.check(FirstGroupsOnly, "none", select=select))
+
+
+@pytest.mark.slow
+def test_an_optimizer_that_does_not_repeat_itself_is_one_finding():
+    class Unseeded(Squash):
+        def direction(self, p, g, state, h):
+            noise = np.random.default_rng().normal(size=p.shape)
+            return super().direction(p, g, state, h) + torch.tensor(noise, dtype=p.dtype) / 100
+
+    (fault,) = faults(optconform.check(Unseeded, against=Squash))
+    assert fault.check == "equal_seeds"

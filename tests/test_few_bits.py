@@ -114,3 +114,14 @@ def test_compare_reaches_the_packed_path():
     found = optconform.compare(few_bits.Torch, few_bits.Packed)
     apart = [each.kind for each in found.weights if each.equal_settings > 0.01]
     assert apart == ["large matrix"]
+
+
+def test_float32_accuracy_beside_quantized_state_is_no_fault_in_float64():
+    class Narrow(few_bits.Packed):
+        def update(self, p, *others):
+            super().update(p, *others)
+            p.copy_(p.float())
+
+    found = outcomes(port_of(Narrow), "sizes_in_other_dtypes", "vector_blocks")
+    assert found <= {"passed", "hazard"}
+    assert "hazard" in found

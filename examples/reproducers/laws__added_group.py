@@ -1,6 +1,6 @@
 """After `add_param_group`, the next step raises.
 
-Found by: event_pairs
+Found by: added_group
 In: pytorch_optimizer.AdaBound, timm.Adahessian
 """
 

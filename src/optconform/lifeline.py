@@ -17,12 +17,11 @@ def guarded(leader: int) -> Iterator[None]:
     if os.name != "posix":
         yield
         return
-    quiet = subprocess.DEVNULL
     with subprocess.Popen(
         ["/bin/sh", "-c", _GUARD, str(leader)],
         stdin=subprocess.PIPE,
-        stdout=quiet,
-        stderr=quiet,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
         start_new_session=True,
     ):
         yield

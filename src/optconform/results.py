@@ -75,11 +75,6 @@ class PortSummary:
     profile: Sequence[str] = ()
 
     @property
-    def label(self) -> str:
-        """The name without the rule."""
-        return self.name.rpartition("/")[0] or self.name
-
-    @property
     def lacks_formula(self) -> bool:
         """Whether its user expects a verdict on the formula, and it was held to none."""
         return bool(self.formula and (not self.is_member or self.formula.result == NOT_JUDGED))

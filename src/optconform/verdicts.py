@@ -92,7 +92,8 @@ def findings_in(results: Sequence[CaseResult]) -> list[Finding]:
     problems.sort(key=lambda x: (list(Outcome).index(x[0].outcome), x[1].is_follower))
     by_lead: dict[int, list[tuple[CaseResult, Problem]]] = collections.defaultdict(list)
     for i, each in enumerate(problems):
-        by_lead[next((k for k in by_lead if _share_a_cause(*problems[k], *each)), i)].append(each)
+        leads = (k for k, xs in by_lead.items() if any(_share_a_cause(*x, *each) for x in xs))
+        by_lead[next(leads, i)].append(each)
     # An error of less than 1% of a step can wait for the others.
     groups = sorted(
         by_lead.values(), key=lambda x: (list(Outcome).index(x[0][0].outcome), x[0][1].size < 0.01)
@@ -107,11 +108,17 @@ def _share_a_cause(first: CaseResult, root: Problem, other: CaseResult, problem:
         return first.reason == other.reason
     if root.deviation and problem.deviation and root.causes and problem.causes and not root.remedy:
         return not set(root.causes).isdisjoint(problem.causes)
-    # A hazard has one remedy however it shows, and one error may be raised in several places.
-    is_repeated = root.remedy or (root.traceback and root.detail == problem.detail)
-    return (root.trigger or root.headline) == (problem.trigger or problem.headline) or bool(
-        is_repeated and root.headline == problem.headline
+    # A hazard has one remedy however it shows, and one error may read differently in each mode.
+    is_one_error = None not in (root.traceback, problem.traceback) and (
+        root.detail == problem.detail
+        or (
+            (first.check, first.path, first.dtype) == (other.check, other.path, other.dtype)
+            and first.mode != other.mode
+        )
     )
+    if is_one_error or (root.remedy and root.headline == problem.headline):
+        return True
+    return (root.trigger or root.headline) == (problem.trigger or problem.headline)
 
 
 def _finding(group: Sequence[tuple[CaseResult, Problem]]) -> Finding:

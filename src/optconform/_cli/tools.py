@@ -83,7 +83,7 @@ def compare(options: argparse.Namespace) -> int:
     blank = files.json_text({"format": Comparison.FORMAT, "version": 1, "same": None})
     outputs = [files.Output(json, blank), files.Output(html, files.BLANK_PAGE)]
     files.reserve(outputs, [options.a, options.b])
-    page = html and files.page_module("optconform._compare.page")
+    page = html and files.page_module("_compare")
     given = options.a, options.b, assignments(options.arg), options.steps
     with Process(options.impl_timeout) as process, progress_bar("Comparing") as progress:
         comparison = process.call(compared, *given, progress=progress)

@@ -28,8 +28,8 @@ from .shrinking import shrunk
 
 # Every check builds on these, and each of them on those before it.
 _FOUNDATIONS = (
-    "dense_updates",
     "equal_seeds",
+    "dense_updates",
     "sparse_updates",
     "repeated_indices",
     "free_running_weights",
@@ -43,6 +43,7 @@ _LEAST_SHARE = 0.001
 class _Root(NamedTuple):
     """What is kept of a fault, to compare later ones with."""
 
+    check: str
     problem: Problem
     symptom: str
     # Whether vectors, matrices or both differ from the other optimizer's.
@@ -64,7 +65,10 @@ class Explainer:
         problem = self._explained(plan, ending)
         if not ending.remedy:
             self._faults[plan.port, plan.name] = _Root(
-                problem, _symptom(ending), frozenset(map(_is_matrix, _parts(ending)))
+                plan.check.name,
+                problem,
+                _symptom(ending),
+                frozenset(map(_is_matrix, _parts(ending))),
             )
         return problem
 
@@ -125,12 +129,7 @@ class Explainer:
             if (other.port, other.name) not in self._faults:
                 self.explain(other, attempt(other)[0])
             root = self._faults[other.port, other.name]
-            if root and _accounts_for(
-                root,
-                failure,
-                problem,
-                is_foundation=other.check.name not in (*declared, plan.check.name),
-            ):
+            if root and _accounts_for(root, failure, problem, [*declared, plan.check.name]):
                 return root.problem
         return None
 
@@ -174,25 +173,33 @@ def _symptom(failure: Failure) -> str:
     return "other"
 
 
-def _accounts_for(root: _Root, failure: Failure, problem: Problem, is_foundation: bool) -> bool:
+def _accounts_for(root: _Root, failure: Failure, problem: Problem, near: Sequence[str]) -> bool:
     """Whether a plainer fault can be the cause of this failure.
 
-    One of the foundations must have the very same symptom, since everything is compared with those.
+    Unless its check is one of the `near` ones, it must have the very same symptom.
     """
-    symptom, causes = _symptom(failure), root.problem.causes
+    symptom, is_foundation = _symptom(failure), root.check not in near
     if isinstance(failure, PortError) or root.problem.traceback is not None:
-        return root.symptom == symptom or (
-            not is_foundation
-            and isinstance(failure, PortError) == (root.problem.traceback is not None)
+        return (
+            root.symptom == symptom
+            or root.problem.headline == problem.headline
+            or (
+                not is_foundation
+                and isinstance(failure, PortError) == (root.problem.traceback is not None)
+            )
         )
-    if is_foundation and (
-        root.symptom != symptom or symptom == "other" or _is_matrix(failure) not in root.kinds
+    # An optimizer that does not repeat itself can fail any comparison.
+    if (
+        is_foundation
+        and root.check != "equal_seeds"
+        and (root.symptom != symptom or symptom == "other" or _is_matrix(failure) not in root.kinds)
     ):
         return False
-    has_other_cause = (
-        problem.deviation and causes and problem.causes and set(causes).isdisjoint(problem.causes)
+    theirs, ours = set(root.problem.causes), set(problem.causes if problem.deviation else ())
+    return (
+        not (theirs and ours and theirs.isdisjoint(ours))
+        and root.problem.size >= _LEAST_SHARE * problem.size
     )
-    return not has_other_cause and root.problem.size >= _LEAST_SHARE * problem.size
 
 
 def _nearest_cases(check: Check, plan: Plan, failure: Failure) -> list[Plan]:

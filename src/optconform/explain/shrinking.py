@@ -47,10 +47,11 @@ def shrunk(plan: Plan, failure: Failure) -> tuple[Failure, str, list[str]]:
     words = [
         *(word for event in scenario for word in DEPENDENCIES.get(event.action, ())),
         # State that a save leaves out is often left out of a copy too.
-        *["checkpoint_resume"] * bool(actions & {*COPIES}),
+        *["checkpoint_resume", "resume_at_each_step"] * bool(actions & {*COPIES, *LOADS}),
         # A weight that lags behind a change has its own settings at each count, as in a group.
         *["multipliers"] * (actions >= {Action.PARTIAL_STEP, Action.SET}),
-        *["each_hyperparameter"] * bool(actions & {Action.SET, Action.ADD_GROUP}),
+        *["each_hyperparameter", "setting_in_a_group"]
+        * bool(actions & {Action.SET, Action.ADD_GROUP}),
     ]
     mistake = _mistake_behind(plan, failure)
     trigger = mistake or ", ".join(x.action.value for x in scenario if x != STEP)

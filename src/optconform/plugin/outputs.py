@@ -27,7 +27,6 @@ def unpacked(text: str) -> Any:
     return pickle.loads(base64.b64decode(text))
 
 
-_PAGE = "optconform.report.page"
 _BLANK_JUNIT = (
     '<testsuites><testsuite name="optconform" tests="1" errors="1"><testcase name="verdict">'
     '<error message="not judged"/></testcase></testsuite></testsuites>'
@@ -49,7 +48,7 @@ def prepare(option: Any, targets: Sequence[str], junit: str | None) -> None:
     ]
     files.reserve(outputs, [*targets, option.impl_rule, option.impl_against])
     if option.impl_html:
-        files.page_module(_PAGE)
+        files.page_module("report")
 
 
 def write(option: Any, report: Verdicts) -> list[str]:
@@ -57,7 +56,7 @@ def write(option: Any, report: Verdicts) -> list[str]:
     if option.impl_json:
         files.write_whole(option.impl_json, files.json_text(document.render(report)))
     if option.impl_html:
-        files.write_whole(option.impl_html, files.page_module(_PAGE).render(report))
+        files.write_whole(option.impl_html, files.page_module("report").render(report))
     if option.impl_script:
         if report.script is None:
             return ["No script was written: no fault here fits in a short one."]

@@ -301,8 +301,9 @@ def _another(value: Any, annotation: Any) -> Any:
     if isinstance(value, bool):
         return not value
     if isinstance(value, int) and (value or annotation in (int, "int")):
-        # A warm-up or a period then ends within the run.
-        return 3 if value > 3 else value + 1
+        # A warm-up or a period then ends within the run. A small number may be the least that
+        # works.
+        return 3 if value > 5 else value + 1
     if not value:
         return 0.125
     if 0 < value < 1e-4:

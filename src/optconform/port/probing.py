@@ -160,7 +160,8 @@ def refusal(conditions: Conditions, training: Training, may_refuse_inputs: bool)
     """
     port, trial, setup = training.port, training.trial, training.setup
     asked = {need for need in conditions.needs if need in port.api.unpromised} - {Capability.DENSE}
-    groups = () if port.profile.fails_on_groups else setup.groups
+    added = (x[0] for run, name, x in training.journal if run is training and name == "add_group")
+    groups = () if port.profile.fails_on_groups else (*setup.groups, *added)
     # Groups and changing learning rates are promised, so an optimizer must take those as given.
     settings = (
         with_values(trial.settings, lr_multiplier=None)

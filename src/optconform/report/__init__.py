@@ -98,7 +98,7 @@ class Row(NamedTuple):
 def classes_in(report: Verdicts) -> list[Row]:
     rows = [
         Row(
-            x.port.label,
+            x.port.name.partition("/")[0],
             FAULT if x.verdict is Verdict.FAILS else x.verdict.value,
             x.port.rule or "",
             _details(x),

@@ -84,9 +84,10 @@ def write_whole(name: str, text: str) -> None:
             draft.unlink()
 
 
-def page_module(name: str) -> Any:
+def page_module(package: str) -> Any:
+    """Import the module that renders a package's HTML page."""
     try:
-        return importlib.import_module(name)
+        return importlib.import_module(f"optconform.{package}.page")
     except ImportError as error:
         raise TargetError("an HTML report needs: pip install jinja2 matplotlib") from error
 

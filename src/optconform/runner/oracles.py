@@ -119,42 +119,55 @@ class ByRule(Oracle):
         raise (hazards or errors)[0]
 
     def _assert_within(self, recording: Recording, rule: Rule) -> None:
-        precision = precision_for(self.port, self.allowed)
+        """Assert right steps. No bound holds on a weight whose state is quantized."""
         try:
-            assert_within_bound(recording, rule, precision)
+            self._assert_accurate(recording, rule)
         except Mismatch as mismatch:
-            self._exempt_quantized_state(mismatch)
+            others = None if mismatch.remedy else self._unquantized_beside(mismatch)
+            if others is None:
+                raise
+            self._assert_accurate(recording, rule, others)
+            raise Inconclusive("no bound holds on these weights", QUANTIZED_STATE) from None
+
+    def _assert_accurate(
+        self, recording: Recording, rule: Rule, only: Sequence[int] | None = None
+    ) -> None:
+        """Assert steps within the bound. float64 ones that are only as good as float32 are a
+        hazard.
+        """
+        try:
+            assert_within_bound(recording, rule, precision_for(self.port, self.allowed), only)
+        except Mismatch as mismatch:
             if mismatch.at.dtype != "float64" or self.allowed != Precision.conforming:
                 raise
             # Raise a fault's own mismatch, beyond float32's rounding, which would hide its cause.
             with contextlib.suppress(Inconclusive):
-                assert_within_bound(recording, rule, precision_for(self.port, Precision.narrowed))
+                assert_within_bound(
+                    recording, rule, precision_for(self.port, Precision.narrowed), only
+                )
             fits = filter(None, map(variants_for(self.port).fit, recording.trial.shows))
             raise (
                 mismatch.labelled(*NARROW_FLOAT64) if all(x.exact for x in fits) else mismatch
             ) from None
 
-    def _exempt_quantized_state(self, mismatch: Mismatch) -> None:
-        """Judge only the other weights, if this one has quantized state and so no bound."""
-        port, recording = self.port.having(()), mismatch.recording
-        shapes = [weight.shape for weight in recording.source.trial.weights]
+    def _unquantized_beside(self, mismatch: Mismatch) -> list[int] | None:
+        """Return the weights that can still be judged, if quantized state explains a mismatch."""
+        port = self.port.having(())
+        shapes = [weight.shape for weight in mismatch.recording.source.trial.weights]
         # Variants that were fitted to quantized steps can judge no weight.
-        is_unfitted = variants_for(port).are_only_nearest and is_quantized(port, self.mode, (8, 4))
-        if not (is_unfitted or is_quantized(port, self.mode, shapes[mismatch.variable])):
-            return
-        if mismatch.step == 1 and not is_unfitted:
+        if variants_for(port).are_only_nearest and is_quantized(port, self.mode, (8, 4)):
+            return []
+        if not is_quantized(port, self.mode, shapes[mismatch.variable]):
+            return None
+        if mismatch.step == 1:
             # Most optimizers quantize only after a step, so that their first one is still exact.
             shape = quantized_shape(port, self.mode) or shapes[mismatch.variable]
-            first = self.port.record(
-                inputs_for(self.port, mismatch.at.dtype).trial([shape], 1), Setup(self.mode)
-            )
-            if agrees(first, self.rule_for(first.trial), mismatch.precision):
-                return
-        others = [
-            i for i, x in enumerate(shapes) if not (is_unfitted or is_quantized(port, self.mode, x))
-        ]
-        assert_within_bound(recording, mismatch.rule, mismatch.precision, others)
-        raise Inconclusive("no bound holds on these weights", QUANTIZED_STATE)
+            trial = inputs_for(self.port, mismatch.at.dtype).trial([shape], 1)
+            if agrees(
+                self.port.record(trial, Setup(self.mode)), self.rule_for(trial), mismatch.precision
+            ):
+                return None
+        return [i for i, shape in enumerate(shapes) if not is_quantized(port, self.mode, shape)]
 
 
 @dataclass(frozen=True)

@@ -50,10 +50,6 @@ def _full_precision_products(torch: Any) -> Iterator[None]:
         yield
 
 
-def _complete(*given: Any, device: str | None = None) -> Any:
-    return importlib.import_module(".tensors", __name__).built(*given, device=device)
-
-
 def _seed(seed: int, device: str | None) -> None:
     # Seeding every device takes longer than a step.
     torch = sys.modules["torch"]
@@ -84,7 +80,9 @@ API = Api(
         "torch",
         conventions={"output_axis": 0},
         borrowed=_borrowed,
-        complete=_complete,
+        complete=lambda *x, **named: importlib.import_module(".tensors", __name__).built(
+            *x, **named
+        ),
         seed=_seed,
         internals=r"[/\\]torch[/\\](_dynamo|_compile|utils|optim[/\\]optimizer)\b",
     ),
