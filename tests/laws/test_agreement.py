@@ -14,10 +14,7 @@ from tests.verdicts import assert_earned, named
 
 STOCK = [(framework, name) for framework, part in FRAMEWORKS.items() for name in part.STOCK]
 # Stock optimizers with a fault that the laws find, and that a rule or a twin misses.
-MISSED = {
-    "optax-adadelta": "a rule is never tried at a default learning rate of None",
-    "keras-Muon": "the laws get only the kinds of weight that the twin takes",
-}
+MISSED = {"optax-adadelta": "a rule is never tried at a default learning rate of None"}
 
 
 def real_faults_in(report, framework, name, verdict):
