@@ -123,7 +123,7 @@ class Explainer:
         ]
         plainer = [x for name in names for x in _nearest_cases(all_checks()[name], plan, failure)]
         for other in (
-            *plainer,
+            *(x for x in plainer if plan.check.name not in x.depends_on),
             *(() if failure.remedy or failure.scenario else _with_one_feature_less(plan)),
         ):
             if (other.port, other.name) not in self._faults:
