@@ -179,7 +179,8 @@ def refusal(conditions: Conditions, training: Training, may_refuse_inputs: bool)
         *sorted(map(str, asked)),
         *[setup.mode.name] * port.is_fast_path(setup.mode),
         *[conditions.dtype] * (is_narrow or conditions.dtype in port.api.unpromised_dtypes),
-        *["these settings"] * bool(may_refuse_inputs and has_own_values),
+        *[", ".join(sorted(changed)) or "these settings"]
+        * bool(may_refuse_inputs and has_own_values),
     ]
     if not (optional or has_own_values):
         return None
