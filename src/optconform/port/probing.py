@@ -174,11 +174,11 @@ def refusal(conditions: Conditions, training: Training, may_refuse_inputs: bool)
         or port.options
         or any(x.settings for x in groups)
     )
-    is_narrow = may_refuse_inputs and conditions.dtype != "float32"
+    may_refuse_dtype = may_refuse_inputs and conditions.dtype != "float32"
     optional = [
         *sorted(map(str, asked)),
         *[setup.mode.name] * port.is_fast_path(setup.mode),
-        *[conditions.dtype] * (is_narrow or conditions.dtype in port.api.unpromised_dtypes),
+        *[conditions.dtype] * (may_refuse_dtype or conditions.dtype in port.api.unpromised_dtypes),
         *[", ".join(sorted(changed)) or "these settings"]
         * bool(may_refuse_inputs and has_own_values),
     ]

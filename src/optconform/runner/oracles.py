@@ -132,9 +132,7 @@ class ByRule(Oracle):
     def _assert_accurate(
         self, recording: Recording, rule: Rule, only: Sequence[int] | None = None
     ) -> None:
-        """Assert steps within the bound. float64 ones that are only as good as float32 are a
-        hazard.
-        """
+        """Assert steps within the bound. float32 accuracy in float64 is only a hazard."""
         try:
             assert_within_bound(recording, rule, precision_for(self.port, self.allowed), only)
         except Mismatch as mismatch:
