@@ -19,10 +19,10 @@ _BLOCK = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL
 _RUNS_FOR = {
     Basis.EXACT_LAW: "any port",
     Basis.LAW: "any port",
+    Basis.STRONGEST: "any port",
     Basis.FORMULA: "a rule or `--against`",
     Basis.RULE: "a rule",
     Basis.OTHER_PORT: "`--against`",
-    Basis.LAW_WITHOUT_RULE: "no rule",
 }
 
 

@@ -2,7 +2,17 @@
 
 from __future__ import annotations
 
-from optconform.harness import ESSENTIAL, EVERY_MODE, FLOATS, TWO_SHAPES, Case, Path, check
+from optconform.harness import (
+    ESSENTIAL,
+    EVERY_MODE,
+    FLOATS,
+    TWO_SHAPES,
+    Basis,
+    Case,
+    Path,
+    Role,
+    check,
+)
 
 
 @check(
@@ -12,8 +22,11 @@ from optconform.harness import ESSENTIAL, EVERY_MODE, FLOATS, TWO_SHAPES, Case, 
     modes=EVERY_MODE,
     is_basic=True,
     in_full=True,
+    basis=Basis.STRONGEST,
+    aliases={"fast_paths": lambda plan: not plan.is_usual_mode and plan.dtype == "float32"},
+    quick=lambda plan: plan.dtype == "float32" and Role.DEFERRED not in plan.mode.roles,
     evidence_for=ESSENTIAL,
 )
 def test_dense_updates(case: Case) -> None:
-    """Each step is the rule's, on gradients that change sign, shrink and vanish."""
-    case.assert_follows_reference(case.inputs.trial(TWO_SHAPES))
+    """Each step is right in each mode and dtype, on gradients that change sign and shrink."""
+    case.assert_follows_reference(case.inputs.trial(TWO_SHAPES, max(20, case.steps(12))))

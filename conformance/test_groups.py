@@ -1,4 +1,4 @@
-"""Groups of weights with settings of their own, for an optimizer without a rule."""
+"""Groups of weights with settings of their own."""
 
 from __future__ import annotations
 
@@ -31,7 +31,8 @@ from optconform.harness import (
 from .test_laws import differ
 
 LAW: dict[str, Any] = {
-    "basis": Basis.LAW_WITHOUT_RULE,
+    "basis": Basis.LAW,
+    "as_given": True,
     "paths": [Path.DENSE],
     "needs": [Capability.GROUPS],
 }

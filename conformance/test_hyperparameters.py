@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, Iterator
 
 from optconform.harness import (
     DISTINCT_MODES,
     FLOATS,
     MAIN_MODES,
+    NO_EFFECT,
+    WEIGHT_LISTS,
     Basis,
     Capability,
     Case,
     InverseTimeDecay,
+    NotOffered,
     Path,
     Port,
     Setting,
@@ -21,8 +25,12 @@ from optconform.harness import (
     hyperparameters_of,
     in_each_mode,
     other_numbers,
+    plainest,
     schedules,
+    with_values,
 )
+
+from .test_laws import differ
 
 
 def _each_end(port: Port) -> Iterator[dict[str, Any]]:
@@ -40,13 +48,39 @@ def _each_end(port: Port) -> Iterator[dict[str, Any]]:
 FALLING_RATE = InverseTimeDecay(0.5, 0.25)
 
 
-@check("a hyperparameter has the wrong effect", modes=DISTINCT_MODES, settings=other_numbers)
+@check(
+    "a hyperparameter has the wrong effect",
+    modes=DISTINCT_MODES,
+    settings=other_numbers,
+    basis=Basis.STRONGEST,
+    aliases={
+        "arguments_have_an_effect": lambda plan: plan.is_usual_mode,
+        "fast_paths": lambda plan: not plan.is_usual_mode,
+    },
+    quick=lambda plan: (
+        plan.has_formula and plainest(plan) and plan.setting in each_other(plan.port.settings)
+    ),
+)
 def test_each_hyperparameter(case: Case) -> None:
-    """Each hyperparameter is tried at other values, zero among them, one at a time."""
+    """Each argument is tried at other values.
+
+    Without a rule, one that changes no step is listed.
+    """
+    shapes = [(6, 4)] if case.port.rule_name else WEIGHT_LISTS["small"][:4]
+    steps, name = 12 if case.port.rule_name else case.steps(12), case.setting.field
     # Without memory, m + (g - m) loses a small g beside a large m, which is no fault.
-    shapes = [(6, 4)] if case.port.rule_name else [(8, 4), (7,), (6, 4, 3, 3)]
-    edge = case.setting is not None and case.setting.value == 0
-    case.assert_follows_reference(case.inputs.trial(shapes, 12, steady=edge))
+    trial = case.inputs.trial(shapes, steps, steady=case.setting.value == 0)
+    if case.plan.has_formula or not case.plan.is_usual_mode:
+        case.assert_follows_reference(trial)
+    if case.port.rule_name or not case.plan.is_usual_mode:
+        return
+    for others in ({}, case.decay_and_momentum):
+        changed = with_values(trial.settings, **others)
+        usual = with_values(changed, **{name: getattr(case.port.settings, name)})
+        if differ(*(case.start(replace(trial, settings=x)) for x in (changed, usual))):
+            return
+    holders = getattr(case.port.builder.constructor, "match", {}).values()
+    raise NotOffered(next((x.name for x in holders if name in x.settings), name), NO_EFFECT)
 
 
 @check(

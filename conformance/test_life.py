@@ -10,7 +10,6 @@ from typing import Any, Iterator
 import numpy as np
 
 from optconform.harness import (
-    COPIES,
     DEPENDENCIES,
     STEP,
     Action,
@@ -24,48 +23,18 @@ from optconform.harness import (
     Path,
     Plan,
     Port,
-    PortError,
     Role,
     Scenario,
     all_checks,
     assert_all,
     assert_scenario,
     cached,
-    changing_settings,
     check,
+    events_of,
     is_possible,
     needs,
     newborn,
 )
-
-SET_LR = Event(Action.SET, "learning_rate")
-COPY_HAZARD = (
-    "a copied or unpickled optimizer raises",
-    "keep every setting in the groups, or add the attributes to `__getstate__`",
-)
-
-
-def _events_of(port: Port) -> list[Event]:
-    """Return the events of the optimizer's API, whether it takes them or not."""
-    # Only a formula says which settings a load must bring back.
-    actions = [x for x in port.api.actions if port.rule_name or x is not Action.LOAD_INTO_OTHER]
-    return [
-        Event(x, name)
-        for x in actions
-        for name in (changing_settings(port) if x is Action.SET else [""])
-    ]
-
-
-def _assert_survives(plan: Plan, birth: Life, scenario: Scenario) -> None:
-    """An error that goes away without the scenario's copies is only a hazard."""
-    try:
-        assert_scenario(plan, birth, scenario)
-    except PortError as raised:
-        uncopied = tuple(event for event in scenario if event.action not in COPIES)
-        if uncopied != scenario:
-            assert_scenario(plan, birth, uncopied)
-            raised.labelled(*COPY_HAZARD)
-        raise
 
 
 def _assert_survives_alone(case: Case, birth: Life, event: Event) -> None:
@@ -75,7 +44,7 @@ def _assert_survives_alone(case: Case, birth: Life, event: Event) -> None:
     )
     refused = event.action is Action.ADD_GROUP and case.port.profile.refuses.get(Capability.GROUPS)
     needs(not refused, str(refused))
-    _assert_survives(case.plan, birth, (*[STEP] * case.steps(1), event, STEP))
+    assert_scenario(case.plan, birth, (*[STEP] * case.steps(1), event, STEP))
 
 
 @cached
@@ -93,11 +62,25 @@ def _is_sound(port: Port, mode: Mode, seed: int, event: Event) -> bool:
     return False
 
 
+def sound_events(case: Case) -> list[Event]:
+    """Return the events that mean something in the case's mode, and that work alone."""
+    port, roles = case.port, case.mode.roles
+    # Tracing each event alone would take long, and find little that a sequence of them does not.
+    live = case.mode if Role.LIVE in roles else port.api.modes_for([Role.LIVE])[0]
+    events = [x for x in events_of(port) if _is_sound(port.having(()), live, case.plan.seed, x)]
+    if Role.DEFERRED in roles:
+        return [x for x in events if x.action is Action.LOAD]
+    if Capability.MISSING_GRADIENTS in case.mode.lacks:
+        events = [x for x in events if x.action not in (Action.PARTIAL_STEP, Action.ADD_VARIABLE)]
+    # Only the learning rate is promised to reach a traced step.
+    return [x for x in events if Role.LIVE in roles or not x.sets_other_than_lr]
+
+
 @check(
     "a pair of events goes wrong",
     paths=[Path.DENSE],
     modes=[Role.LIVE],
-    first=_events_of,
+    first=events_of,
     basis=Basis.LAW,
     depends_on=lambda first: DEPENDENCIES.get(first.action, ()),
 )
@@ -105,18 +88,8 @@ def test_event_pairs(case: Case, first: Event) -> None:
     """Any event may follow any other, before the first step and in mid-training."""
     birth, port = newborn(case), case.port
     _assert_survives_alone(case, birth, first)
-    if port.is_fast_path(case.mode):
-        # A fast path has only a step of its own, which may hold on to an old learning rate or
-        # state.
-        events = (
-            []
-            if first.sets_other_than_lr
-            else list(dict.fromkeys([first, SET_LR, Event(Action.SAVE)]))
-        )
-    else:
-        # Without a rule a class can have dozens of settings, and they would pair alike.
-        events = [x for x in _events_of(port) if port.rule_name or not x.sets_other_than_lr]
-    events = [x for x in events if _is_sound(port, case.mode, case.plan.seed, x)]
+    # Without a rule a class can have dozens of settings, and they would pair alike.
+    events = [x for x in sound_events(case) if port.rule_name or not x.sets_other_than_lr]
     # The learning rate is changed alone, as schedulers do. All other settings change in one go.
     others = [event for event in events if event.sets_other_than_lr]
     seconds = filter(None, [*([event] for event in events if event not in others), others])
@@ -124,7 +97,7 @@ def test_event_pairs(case: Case, first: Event) -> None:
         (first, *second, *[STEP] * case.steps(1), first, *second, STEP, STEP) for second in seconds
     )
     assert_all(
-        functools.partial(_assert_survives, case.plan, birth, x) for x in pairs if is_possible(x)
+        functools.partial(assert_scenario, case.plan, birth, x) for x in pairs if is_possible(x)
     )
 
 
@@ -141,21 +114,9 @@ def _long_lives(port: Port) -> Iterator[dict[str, Any]]:
 @check("a sequence of events goes wrong", combinations=_long_lives, basis=Basis.LAW)
 def test_event_sequences(case: Case) -> None:
     """Seeded sequences of 30 events leave the optimizer as the reference's model has it."""
-    # Tracing each event alone would take long, and find little that the sequences do not.
-    live = case.mode if Role.LIVE in case.mode.roles else case.port.api.modes_for([Role.LIVE])[0]
-    events = [x for x in _events_of(case.port) if _is_sound(case.port, live, case.plan.seed, x)]
+    events = sound_events(case)
     # The more kinds of event there are, the more sequences it takes to mix them.
     birth, count, length = newborn(case), max(len(events) ** 2 // 32, 1), 30
-    if Role.TRACED in case.mode.roles:
-        # Most events mean tracing anew, and only the learning rate is promised to reach a traced
-        # step.
-        gaps = (
-            (Action.PARTIAL_STEP, Action.ADD_VARIABLE)
-            if Capability.MISSING_GRADIENTS in case.mode.lacks
-            else ()
-        )
-        events = [x for x in events if not x.sets_other_than_lr and x.action not in gaps]
-        count, length = 1, 10
 
     def drawn(number: int) -> Scenario:
         """About every other event is a step. RandomState's streams are the same in every NumPy."""
@@ -166,7 +127,7 @@ def test_event_sequences(case: Case) -> None:
         return (*(events[i] if i < len(events) else STEP for i in picks), *[STEP] * case.steps(2))
 
     assert_all(
-        functools.partial(_assert_survives, case.plan, birth, x)
+        functools.partial(assert_scenario, case.plan, birth, x)
         for x in map(drawn, range(count))
         if is_possible(x)
     )

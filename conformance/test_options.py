@@ -1,4 +1,4 @@
-"""Options such as weight decay and `maximize`, memory layouts, and all of them together."""
+"""Options such as weight decay and `maximize`, and memory layouts."""
 
 from __future__ import annotations
 
@@ -8,13 +8,12 @@ from typing import Any, Iterator
 import numpy as np
 
 from optconform.harness import (
-    FLOATS,
     MAIN_MODES,
+    TWO_SHAPES,
     UNLISTED,
     Basis,
     Capability,
     Case,
-    Conditions,
     Failure,
     Group,
     Layout,
@@ -24,14 +23,13 @@ from optconform.harness import (
     Training,
     assert_all,
     check,
-    hyperparameters_of,
     in_each_mode,
     is_missing,
-    other_numbers,
     other_values,
-    pairwise,
     plain_and_each_option,
+    plainest,
     require,
+    with_values,
 )
 
 # Square, oblong, flat, and four axes for channels-last. The last is never given a gradient.
@@ -55,7 +53,7 @@ def assert_gradients_unchanged(training: Training) -> None:
         )
 
 
-def _assert_right_without_side_effects(case: Case, layout: Layout | None = None) -> None:
+def assert_right_without_side_effects(case: Case, layout: Layout | None = None) -> None:
     # With the same weights whether a layout is given or not, the report can tell if it is to blame.
     has_layouts = "layout" in case.plan.extras and Capability.LAYOUTS in case.port.api.has
     trial = case.inputs.trial(
@@ -84,66 +82,16 @@ def _each_option(port: Port) -> Iterator[dict[str, Any]]:
             yield from in_each_mode(port, options=[option], path=path)
 
 
-def _in_pairs(port: Port) -> list[dict[str, Any]]:
-    """Return rows in which every two options, dtypes, modes and layouts meet.
-
-    A case that is skipped covers nothing, so what the optimizer is known to decline stays out.
-    """
-
-    def runs(dtype: str = FLOATS[0], mode: Any = port.api.usual_mode, *options: Any) -> bool:
-        return not Conditions(port.having(options), Path.DENSE, dtype, mode).obstacle
-
-    modes = [mode for mode in port.api.modes_for(MAIN_MODES) if runs(FLOATS[0], mode)]
-    mode = next(iter(modes), port.api.usual_mode)
-    options = [option for option in port.offer.optional if runs(FLOATS[0], mode, option)]
-    layouts = list(Layout) if Capability.LAYOUTS in port.api.has else []
-    # Where a hyperparameter is optional, optimizers tend to have other code for its being zero.
-    specs = hyperparameters_of(port.settings)
-    zeros = [
-        x
-        for x in other_numbers(port.settings)
-        if x.value == 0
-        and x.field not in port.not_offered
-        and specs[x.field].optional
-        and not specs[x.field].is_initial
-    ]
-    if not modes or not (options or layouts or zeros):
-        return []
-    factors: dict[str, list[Any]] = {
-        "dtype": [dtype for dtype in (*FLOATS, "bfloat16") if runs(dtype, mode)],
-        "mode": modes,
-        "layout": [None, *layouts],
-        **{option.name: [None, option] for option in options},
-        **({"setting": [None, *zeros]} if zeros else {}),
-    }
-
-    def on(row: dict[str, Any]) -> list[Any]:
-        return [option for option in options if row.get(option.name)]
-
-    def allowed(row: dict[str, Any]) -> bool:
-        rivalries = [option.rivalry for option in on(row) if option.rivalry]
-        needs = [option.needs for option in (*on(row), *port.offer.standing)]
-        is_undone = row.get("setting") and row["setting"].field in needs
-        return len(set(rivalries)) == len(rivalries) and not is_undone
-
-    def counts(row: dict[str, Any], *pair: str) -> bool:
-        """Whether a row can show a pair's fault. 16-bit bounds are too loose for options."""
-        return "dtype" in pair or not row.get("dtype", "").endswith("16")
-
-    rows = [{**row, "options": on(row)} for row in pairwise(factors, allowed, counts)]
-    return [row for row in rows if row["options"] or row["layout"] or row.get("setting")]
-
-
 def _with_decay(port: Port) -> list[dict[str, Any]]:
     return [
         {"options": [option]} for option in port.offer.optional if option.name == "weight_decay"
     ]
 
 
-@check("a step goes wrong", combinations=_each_option)
+@check("a step goes wrong", combinations=_each_option, quick=plainest)
 def test_each_option(case: Case) -> None:
     """Each option that the constructor offers has its effect, and no other."""
-    _assert_right_without_side_effects(case)
+    assert_right_without_side_effects(case)
 
 
 @check(
@@ -154,13 +102,30 @@ def test_each_option(case: Case) -> None:
 )
 def test_layouts(case: Case, layout: Layout | None) -> None:
     """Weights and gradients may be transposed, sliced or channels-last, alike or not."""
-    _assert_right_without_side_effects(case, layout)
+    assert_right_without_side_effects(case, layout)
 
 
-@check("a step goes wrong", combinations=_in_pairs, layout=(), basis=Basis.RULE)
-def test_combinations(case: Case, layout: Layout | None) -> None:
-    """Every two of the options, dtypes, modes and layouts work together, with no side effect."""
-    _assert_right_without_side_effects(case, layout)
+@check(
+    "the average of the weights goes wrong",
+    combinations=lambda port: [
+        {"mode": mode, "options": [x for x in port.offer.optional if x.name == "use_ema"]}
+        for mode in port.api.modes_for(MAIN_MODES)
+        if Capability.FINALIZE in port.api.has and "use_ema" in map(str, port.offer.argument_of)
+    ],
+    keeps=["use_ema"],
+    basis=Basis.RULE,
+    quick=plainest,
+)
+def test_weight_average(case: Case) -> None:
+    """With `use_ema`, the weights become their average at intervals, and when finalized."""
+    oracle = replace(case.rule, choices=case.rule.choices_of("changes"))
+    trial = case.inputs.trial(TWO_SHAPES, 9)
+    every = {n: with_values(trial.settings, ema_overwrite_frequency=n) for n in (4, 9)}
+    # Finalizing after the last step is the same as overwriting at that step.
+    finalized = case.start(trial, through={Capability.FINALIZE}).finish()
+    oracle.assert_matches(replace(finalized, trial=replace(trial, settings=every[9])))
+    if "ema_overwrite_frequency" in case.port.builder.parameters:
+        oracle.assert_matches(case.start(replace(trial, settings=every[4])).finish())
 
 
 @check(

@@ -18,6 +18,7 @@ from optconform.harness import (
     assert_all,
     check,
     needs,
+    plainest,
     require,
     run_with,
 )
@@ -53,6 +54,7 @@ def test_on_gpu(case: Case) -> None:
     modes=EVERY_MODE,
     needs=[Capability.DEVICE],
     basis=Basis.LAW,
+    quick=plainest,
 )
 def test_stays_on_the_device(case: Case) -> None:
     """With `--device`, the weights and the slots are still there after some steps."""
@@ -66,7 +68,8 @@ def test_stays_on_the_device(case: Case) -> None:
     paths=[Path.DENSE],
     modes=[Role.DISTINCT],
     needs=[Capability.DEVICE],
-    basis=Basis.LAW_WITHOUT_RULE,
+    basis=Basis.LAW,
+    as_given=True,
     weights=list(WEIGHT_LISTS),
 )
 def test_steps_as_on_a_cpu(case: Case, weights: str) -> None:

@@ -7,11 +7,13 @@ from optconform.harness import (
     ESSENTIAL,
     MAIN_MODES,
     STEP,
+    UNLISTED,
     Action,
     Basis,
     Capability,
     Case,
     Event,
+    Failure,
     Layout,
     Path,
     Role,
@@ -25,6 +27,7 @@ from optconform.harness import (
     each_other,
     newborn,
     plain_and_scheduled,
+    plainest,
     require,
 )
 
@@ -39,6 +42,7 @@ def _first_steps(case: Case) -> int:
     settings=plain_and_scheduled,
     basis=Basis.EXACT_LAW,
     evidence_for=ESSENTIAL,
+    quick=plainest,
 )
 def test_checkpoint_resume(case: Case) -> None:
     """A new optimizer on new variables carries on from a checkpoint."""
@@ -65,6 +69,41 @@ def test_resume_in_other_dtypes(case: Case) -> None:
     if case.port.try_record(small, Setup(case.mode)):
         parts.append(lambda: assert_resumes(by_own_run(case.plan), small, [first + 1]))
     assert_all(parts)
+
+
+@check(
+    "with a weight that has no state, a resumed run departs from the unbroken one",
+    paths=[Path.DENSE],
+    modes=MAIN_MODES,
+    needs=[Capability.MISSING_GRADIENTS],
+    basis=Basis.EXACT_LAW,
+    depends_on=["checkpoint_resume", "missing_gradients", "other_variables_are_left_alone"],
+)
+def test_resume_with_idle_weights(case: Case) -> None:
+    """State goes back to its own weight, though a frozen one and one without state come first."""
+    first, idle = _first_steps(case), {0: UNLISTED, 2: None}
+    trial = case.inputs.trial([(8, 4)] * 4 + [(7,)], first + 4)
+    assert_resumes(case.plan, trial.with_gradients(lambda _, i, g: idle.get(i, g)), [first])
+
+
+@check(
+    "a run that is resumed from a Keras model's file departs from the unbroken one",
+    paths=[Path.DENSE],
+    saved=[Capability.WEIGHTS_FILE, Capability.MODEL_FILE],
+    basis=Basis.EXACT_LAW,
+    depends_on=["checkpoint_resume", "config_round_trip"],
+)
+def test_keras_files(case: Case, saved: Capability) -> None:
+    """`save_weights` and `model.save` resume a run. Needing `custom_objects` is a hazard."""
+    first = _first_steps(case)
+    trial = case.inputs.trial(steps=first + 4)
+    assert_resumes(case.plan, trial, [first], through={saved, Capability.CUSTOM_OBJECTS})
+    try:
+        if saved is Capability.MODEL_FILE:
+            assert_resumes(case.plan, trial, [first], through={saved})
+    except Failure as failure:
+        remedy = "decorate the class with `keras.saving.register_keras_serializable()`"
+        raise failure.labelled("`load_model` needs `custom_objects` for it", remedy) from None
 
 
 @check(
@@ -123,11 +162,12 @@ def test_loaded_state_is_a_copy(case: Case) -> None:
     # A rule's probes differ from every default at once. Without one, they take turns.
     settings=lambda x: plain_and_scheduled(x) if isinstance(x, Rule) else [None, *each_other(x)],
     basis=Basis.EXACT_LAW,
+    quick=plainest,
 )
 def test_config_round_trip(case: Case) -> None:
     """An optimizer made from another's config, with no setting at its default, is the same."""
     multipliers = None if "lr_multiplier" in case.port.not_offered else {"layer_0": 0.5}
-    trial = case.inputs.trial(lr_multiplier=multipliers)
+    trial = case.inputs.trial(lr_multiplier=multipliers, **case.decay_and_momentum)
     case.assert_follows_reference(trial, through={Capability.CONFIG})
 
 

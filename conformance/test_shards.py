@@ -32,6 +32,7 @@ from optconform.harness import (
     check,
     failure_of,
     is_quantized,
+    plainest,
     record_on_ranks,
 )
 
@@ -169,6 +170,7 @@ def _assert_changes_no_step(case: Case, trial: Trial, sharding: Sharding) -> Non
     needs=[Capability.SHARDS],
     combinations=_each_placement,
     placement=(),
+    quick=lambda plan: plainest(plan) and plan.own_axes == ["mixed"],
     **LAW,
 )
 def test_sharded_steps(case: Case, placement: str) -> None:

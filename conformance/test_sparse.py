@@ -14,6 +14,7 @@ from optconform.harness import (
     Path,
     SparseGradient,
     check,
+    plainest,
 )
 
 
@@ -24,6 +25,7 @@ from optconform.harness import (
     modes=EVERY_MODE,
     is_basic=True,
     in_full=True,
+    quick=plainest,
 )
 def test_sparse_updates(case: Case) -> None:
     """Unsorted rows that change each step, from none to all, follow one sparse semantics."""
@@ -38,6 +40,7 @@ def test_sparse_updates(case: Case) -> None:
     is_basic=True,
     in_full=True,
     basis=Basis.LAW,
+    quick=plainest,
 )
 def test_repeated_indices(case: Case) -> None:
     """Rows that share an index act as their sum."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 from dataclasses import replace
-from typing import Any
+from typing import Any, Iterator
 
 import numpy as np
 
@@ -28,6 +28,7 @@ from optconform.harness import (
     Trial,
     as_rough_as,
     assert_all,
+    assert_finite,
     check,
     contradicts,
     expected_steps,
@@ -36,7 +37,9 @@ from optconform.harness import (
     is_elementwise,
     needs,
     plain_and_each_option,
+    plainest,
     require,
+    require_sound,
     shape_for,
 )
 
@@ -58,7 +61,10 @@ def test_free_running_weights(case: Case) -> None:
 
 
 @check(
-    "the update is wrong at default settings", dtypes=["float32", "float64"], modes=DISTINCT_MODES
+    "the update is wrong at default settings",
+    dtypes=["float32", "float64"],
+    modes=DISTINCT_MODES,
+    quick=plainest,
 )
 def test_default_settings(case: Case) -> None:
     """The usual hyperparameters work, down to gradients smaller than the usual epsilon."""
@@ -75,6 +81,7 @@ def test_default_settings(case: Case) -> None:
     combinations=_as_its_user_runs_it,
     depends_on=["default_settings"],
     evidence_for=ARGUMENTS,
+    quick=plainest,
     basis=Basis.RULE,
 )
 def test_own_settings(case: Case) -> None:
@@ -141,13 +148,42 @@ def test_large_weights(case: Case) -> None:
     case.assert_follows_reference(replace(trial, weights=weights))
 
 
-@check("zero gradients go wrong", dtypes=["float32", "float16"], modes=DISTINCT_MODES)
-def test_zero_gradients(case: Case) -> None:
-    """A zero gradient is a step like any other, first or later."""
-    trial = case.inputs.trial([(6, 2)], 10)
-    zeros = case.inputs.whole(0 * trial.weights[0].start)
-    silent = (0, 1, 4, 5)
-    case.assert_follows_reference(trial.with_gradients(lambda t, _, g: zeros if t in silent else g))
+def _with_zeros(port: Port) -> Iterator[dict[str, Any]]:
+    for gradient in ("zero_at_first", "zero_later", "one_weight_zero", "one_row_zero"):
+        yield from in_each_mode(port, gradient=gradient)
+    # Only a formula can tell a fault from what float16 costs any optimizer.
+    if port.rule_name or port.against:
+        yield from in_each_mode(port, gradient="zero_at_first", dtype="float16")
+        for dtype in ("float32", "float16"):
+            yield {"gradient": "zero_at_first", "dtype": dtype, "path": Path.SPARSE}
+
+
+@check(
+    "zero gradients go wrong",
+    combinations=_with_zeros,
+    gradient=(),
+    basis=Basis.STRONGEST,
+    aliases={"finite_weights": lambda plan: plan.dtype == "float32" and plan.path is Path.DENSE},
+    quick=lambda plan: plainest(plan) and plan.extras["gradient"] == "zero_at_first",
+)
+def test_zero_gradients(case: Case, gradient: str) -> None:
+    """A zero gradient is a step like any other: at first, later, or in only some weights."""
+    trial = case.inputs.trial([(8, 4), (7,), (8, 4)], case.steps(10))
+    silent = {"zero_at_first": (0, 1, 4, 5), "zero_later": (3, 4)}.get(gradient, ())
+
+    def silenced(step: int, variable: int, g: Any) -> Any:
+        if gradient == "one_row_zero":
+            return np.concatenate([0 * g[:1], g[1:]])
+        is_zero = step in silent or (gradient == "one_weight_zero" and not variable)
+        return case.inputs.whole(0 * trial.weights[variable].start) if is_zero else g
+
+    recording = case.start(trial.with_gradients(silenced)).finish()
+    # A rule's bound says where a weight must be finite.
+    if not case.port.rule_name and case.dtype == "float32":
+        require_sound(case.start(trial).finish())
+        assert_finite(recording, "on zero gradients")
+    if case.plan.has_formula or not case.plan.is_usual_mode:
+        case.assert_matches(recording)
 
 
 @check("an average of exactly zero goes wrong", modes=DISTINCT_MODES, basis=Basis.RULE)
@@ -171,9 +207,10 @@ def test_cancelling_gradients(case: Case) -> None:
     dtypes=["bfloat16"],
     modes=DISTINCT_MODES,
     hazard_if_raises=KEEP_IN_FLOAT32,
+    basis=Basis.STRONGEST,
 )
 def test_bfloat16(case: Case) -> None:
-    """bfloat16 weights follow the rule. Not running at all is a hazard."""
+    """bfloat16 weights take the right steps. Not running at all is a hazard."""
     case.assert_follows_reference(case.inputs.trial())
 
 

@@ -21,19 +21,22 @@ from optconform.harness import (
     Event,
     Failure,
     Inconclusive,
+    LawViolated,
     Path,
     Recording,
     Role,
     SparseGradient,
     Trial,
+    assert_finite,
     assert_scenario,
     check,
     failure_of,
     has_size_limit,
     is_elementwise,
     newborn,
-    open_modes,
     plain_and_scheduled,
+    plainest,
+    require_sound,
     run_with,
     shape_for,
     takes_dtype,
@@ -90,9 +93,9 @@ def _assert_follows_at_length(case: Case, shape: tuple[int, ...], *copies: int) 
     case.assert_matches(folded(np.min), folded(np.max))
 
 
-@check("some sizes or ranks go wrong", modes=[*EACH_KERNEL, Role.TRACED])
+@check("some sizes or ranks go wrong", modes=[*EACH_KERNEL, Role.TRACED], basis=Basis.STRONGEST)
 def test_sizes_and_ranks(case: Case) -> None:
-    """Scalars, empty variables, odd lengths and high ranks all follow the rule, in one call."""
+    """Scalars, empty variables, odd lengths and high ranks all step rightly, in one call."""
     case.assert_follows_reference(case.inputs.trial(SIZES + RANKS, case.few_steps))
 
 
@@ -116,11 +119,7 @@ def test_large_variables(case: Case) -> None:
 @check("a long list of variables goes wrong", paths=[Path.DENSE], modes=[Role.USUAL, Role.LIVE])
 def test_many_variables(case: Case) -> None:
     """Each of 260 variables of one shape has its own state, and all share one step count."""
-    # Compiling so many updates takes seconds, or minutes if they are over whole tensors.
-    runs_live = any(Role.LIVE in x.roles for x in open_modes(case.port, case.path, case.dtype))
-    can_spare = runs_live or not is_elementwise(case.port.settings)
-    is_slow = Role.TRACED in case.mode.roles and can_spare
-    case.assert_follows_reference(case.inputs.trial([(2,)] * (17 if is_slow else 260), 2))
+    case.assert_follows_reference(case.inputs.trial([(2,)] * 260, 2))
 
 
 @check(
@@ -219,6 +218,7 @@ def test_twin_names(case: Case) -> None:
     modes=MAIN_MODES,
     needs=[Capability.MISSING_GRADIENTS],
     basis=Basis.LAW,
+    quick=plainest,
 )
 def test_missing_gradients(case: Case) -> None:
     """A variable without a gradient stays as it is, and the others go on."""
@@ -266,12 +266,30 @@ def test_gradients_are_left_alone(case: Case) -> None:
 
 
 @check(
-    "a step changes a variable that it was not given",
+    "a weight without a gradient goes wrong",
     depends_on=["missing_gradients"],
     modes=DISTINCT_MODES,
     needs=[Capability.MISSING_GRADIENTS],
+    basis=Basis.STRONGEST,
+    aliases={"weight_without_gradient": lambda plan: plan.path is Path.DENSE},
 )
 def test_other_variables_are_left_alone(case: Case) -> None:
-    """A variable that is never handed to the optimizer never changes."""
-    trial = case.inputs.trial([(4, 2)] * 2, 7, zeroed_share=0)
-    case.assert_follows_reference(trial.with_gradients(lambda _, i, g: UNLISTED if i else g))
+    """A weight that is frozen or has no gradient stays.
+
+    One that has its first late stays finite.
+    """
+    trial = case.inputs.trial([(8, 4), (8, 4), (7,)], case.steps(8), zeroed_share=0)
+    require_sound(case.start(trial).finish())
+    for idle, missing in enumerate([None, UNLISTED]):
+        training = case.start(trial.with_gradients(lambda _, i, g: missing if i == idle else g))  # noqa: B023
+        # It must stay where its constructor has put it.
+        start, recording = training.adapter.read()[idle], require_sound(training.finish())
+        gap = np.abs(recording.latest[idle] - start).max()
+        if gap:
+            claim = f"np.allclose(a[{idle}], WEIGHTS[{idle}], 1e-7, 0)"
+            raise LawViolated(
+                f"{trial.weights[idle].name} has moved by {gap:.3g}", claim, recording
+            )
+        case.assert_matches(recording)
+    late = trial.with_gradients(lambda t, i, g: None if i == 0 and t < 3 else g)
+    assert_finite(case.start(late).finish(), "if its first gradient comes late")

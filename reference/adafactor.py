@@ -28,7 +28,10 @@ class Adafactor(rule.Rule):
         min_dim_size_to_factor: A tensor with a shorter factored axis is treated as a vector.
         epsilon_use: Keras and optax have ε1 "added", as above. PyTorch makes it a "floor" under
             √v and under mean(R).
-        rate: PyTorch and Keras have it "capped" at 1/√t. optax takes it "plain".
+        rate: PyTorch has it "capped" at 1/√t. optax takes it "plain".
+        relative_step: Cap the learning rate at 1/√t in any case. Keras and fairseq do by default.
+        relative_rate: What is capped then: the "given" rate in Keras, and in fairseq the 0.01 of
+            the "paper".
         axes: Of more than two axes, PyTorch and Keras factor the "last" two, optax the "largest",
             and timm the "first" if they are longer than `min_dim_size_to_factor`, or else the last.
         decay_style: `weight_decay` shrinks x by lr·λ in PyTorch ("scaled"), and in Keras before
@@ -57,6 +60,8 @@ class Adafactor(rule.Rule):
     )
     min_dim_size_to_factor: int = hyperparameter(0, probes=(1, 5), optional=True)
     weight_decay: Value = option(0.0, on=0.25)
+    relative_step: bool = option(False, on=True)
+    relative_rate: str = variant("given", "paper", needs="relative_step", is_quiet=True)
     epsilon_use: str = variant("added", "floor")
     rate: str = variant("capped", "plain")
     axes: str = variant("last", "largest", "first")
@@ -113,8 +118,9 @@ class Adafactor(rule.Rule):
         return np.maximum(1, _root_mean_square(g / root) / self.clip_threshold)
 
     def _step_size(self, x: Value, t: int) -> Value:
-        rate = self.learning_rate
-        if self.rate == "capped":
+        is_own = self.relative_step and self.relative_rate == "paper"
+        rate = scalar_like(x, 0.01) if is_own else self.learning_rate
+        if self.rate == "capped" or self.relative_step:
             rate = np.minimum(rate, 1 / np.sqrt(scalar_like(x, t)))
         if self.scale == "absolute":
             return rate

@@ -133,6 +133,35 @@ class Accumulation(Rule):
         return (*super().update(x, (total + g) / calls, t // calls, *own), 0 * total)
 
 
+@dataclass(frozen=True)
+class WeightAverage(Rule):
+    """Keep a moving average of the weights, as Keras does with `use_ema`.
+
+        a = μ·a + (1 − μ)·x, after the update
+
+    Attributes:
+        ema_momentum: μ.
+        ema_overwrite_frequency: Every so many steps, x = a. With None, that is left to the end.
+        first_average: Keras 3 starts a at the weights "after" the first step, and Keras 2 at
+            those "before" it.
+    """
+
+    use_ema: ClassVar[bool] = True
+
+    ema_momentum: Value = hyperparameter(0.99, probes=(0.75,))
+    ema_overwrite_frequency: int | None = None
+    first_average: str = variant("after", "before", shown_by=["changes"], is_quiet=True)
+
+    def update(self, x: Value, g: Value, t: int, *slots: Value) -> tuple[Value, ...]:
+        *own, average = slots
+        moved, *own = super().update(x, g, t, *own)
+        if t == 1:
+            average = moved if self.first_average == "after" else x
+        average = self.ema_momentum * average + (1 - self.ema_momentum) * moved
+        is_due = self.ema_overwrite_frequency and t % self.ema_overwrite_frequency == 0
+        return (average if is_due else moved, *own, average)
+
+
 def _clipped(g: Value, gradients: Sequence[Value], limit: Value) -> Value:
     norm = np.sqrt(functools.reduce(np.add, [np.sum(each * each) for each in gradients]))
     # Many ports add 1e-6 to the norm before they divide by it.

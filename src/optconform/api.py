@@ -97,6 +97,7 @@ def check(
     ranks: int | None = None,
     strict: bool = False,
     seed: int = 0,
+    quick: bool = False,
     select: str = "",
     script: str | os.PathLike[str] | None = None,
 ) -> Report:
@@ -117,17 +118,20 @@ def check(
             lambda plan: f"check it again with select={plan.name!r}",
             seed,
             with_script=bool(file),
+            quick=quick,
         )
-    plans = [plan for plan in run.plans if all(word in plan.name for word in select.split())]
+    names = {plan: " ".join([plan.name, *plan.aliases]) for plan in run.plans}
+    plans = [plan for plan in run.plans if all(word in names[plan] for word in select.split())]
     try:
         results = list(map(visiting()(run.judge), plans))
     finally:
         release()
-    extent = verdicts.Extent(len(run.plans), True, [f"select={select!r}"] * bool(select), left_out)
+    chosen_by = [f"select={select!r}"] if select else []
+    extent = verdicts.Extent(len(run.plans), True, chosen_by, left_out, quick)
     report = verdicts.Verdicts.of(results, seed, strict, extent)
     if file and report.script:
         files.write_whole(file, report.script)
-    return Report(report, collections.Counter(plan.port.name for plan in run.plans))
+    return Report(report, collections.Counter(plan.subject.name for plan in run.plans))
 
 
 def identify(

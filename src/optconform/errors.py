@@ -164,6 +164,15 @@ def failure_of(assertion: Callable[[], object]) -> Failure | None:
     return None
 
 
+def has_no_fault(assertion: Callable[[], object]) -> bool:
+    """Whether an assertion passes, or finds only a hazard. One that cannot be judged does not."""
+    try:
+        assertion()
+    except Ending as ending:
+        return isinstance(ending, Failure) and bool(ending.remedy)
+    return True
+
+
 def require(condition: object, complaint: str) -> None:
     """Fail the case with this complaint unless the condition holds."""
     if not condition:

@@ -2,6 +2,7 @@
 
 from optconform.reference import InverseTimeDecay, Rule, SparseGradient
 from optconform.reference.fields import LONGEST_MEMORY, hyperparameters_of, with_values
+from optconform.reference.options import options_in
 from optconform.reference.precision import FORMATS, Precision
 from optconform.reference.settings import Settings
 
@@ -27,6 +28,7 @@ from .hyperparameters import (
     all_changed,
     changeable,
     each_other,
+    is_switch,
     long_memories,
     other_numbers,
     other_values,
@@ -37,6 +39,7 @@ from .inputs import TWO_SHAPES, WEIGHT_LISTS, Inputs, cached, is_elementwise, sh
 from .numerics.expected import exact_moves, expected_steps, rests
 from .numerics.noise import rounding_noise
 from .numerics.sameness import (
+    KEEP_IN_FLOAT32,
     STRIDES,
     Mismatch,
     RunsDiffer,
@@ -48,7 +51,7 @@ from .numerics.sameness import (
     assert_within_noise,
     contradicts,
 )
-from .port.conditions import Conditions, open_modes
+from .port.conditions import open_modes
 from .port.fitting import is_quantized, quantized_shape, storage_of, variants_for
 from .port.port import Port, Training, has_size_limit
 from .port.probing import takes_dtype
@@ -62,14 +65,15 @@ from .runner.declaration import (
     all_checks,
     check,
 )
-from .runner.oracles import KEEP_IN_FLOAT32, NARROW_FLOAT64, ByOwnRun, plain_run
-from .runner.plan import Plan, in_each_mode, pairwise, plain_and_each_option, plans_of
+from .runner.oracles import NARROW_FLOAT64, ByOwnRun, plain_run
+from .runner.plan import Plan, in_each_mode, pairwise, plain_and_each_option, plainest, plans_of
 from .runner.ranks import record_on_ranks
 from .runner.scenarios import (
     assert_resumes,
     assert_scenario,
+    assert_survives,
     by_own_run,
-    changing_settings,
+    events_of,
     newborn,
 )
 from .trial import UNLISTED, Path, Recording, Trial, Weight, is_16_bit, is_missing, zeros_like
@@ -100,7 +104,6 @@ __all__ = [
     "ByOwnRun",
     "Capability",
     "Case",
-    "Conditions",
     "Ending",
     "Engine",
     "Event",
@@ -145,16 +148,17 @@ __all__ = [
     "assert_identical",
     "assert_resumes",
     "assert_scenario",
+    "assert_survives",
     "assert_within_bound",
     "assert_within_noise",
     "attempt",
     "by_own_run",
     "cached",
     "changeable",
-    "changing_settings",
     "check",
     "contradicts",
     "each_other",
+    "events_of",
     "exact_moves",
     "expected_steps",
     "failure_of",
@@ -166,16 +170,19 @@ __all__ = [
     "is_missing",
     "is_possible",
     "is_quantized",
+    "is_switch",
     "long_memories",
     "needs",
     "newborn",
     "open_modes",
+    "options_in",
     "other_numbers",
     "other_values",
     "pairwise",
     "plain_and_each_option",
     "plain_and_scheduled",
     "plain_run",
+    "plainest",
     "plans_of",
     "quantized_shape",
     "record_on_ranks",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 from dataclasses import dataclass
 from typing import Any, Sequence
@@ -19,11 +20,13 @@ class Setting:
     """One hyperparameter at one value. It prints as a part of a case's id."""
 
     field: str
-    value: Any
+    value: Any = dataclasses.field(hash=False)
 
     def __str__(self) -> str:
         if isinstance(self.value, bool):
             return f"{self.field}_{self.value}"
+        if isinstance(self.value, list):
+            return "_".join([self.field, *self.value])
         if not callable(self.value):
             return f"{self.field}_{self.value:g}"
         numbers = [f"{number:g}" for number in vars(self.value).values() if number is not None]
@@ -65,8 +68,26 @@ def all_changed(rule: Settings, but: Sequence[str] = ()) -> dict[str, Any]:
 
     Without a rule, nothing says which switches and counts go together, so those stay.
     """
-    others = [s for s in each_other(rule) if isinstance(rule, Rule) or isinstance(s.value, float)]
-    return {setting.field: setting.value for setting in others if setting.field not in but}
+    return {
+        x.field: x.value
+        for x in each_other(rule)
+        if x.field not in but
+        and (isinstance(rule, Rule) or (isinstance(x.value, float) and not is_switch(rule, x)))
+    }
+
+
+def is_switch(rule: Settings, setting: Setting) -> bool:
+    """Whether a setting is a flag, a count or a list, or gives a value to an unset argument."""
+    return not isinstance(setting.value, float) or getattr(rule, setting.field) is None
+
+
+def decay_and_momentum(rule: Settings, but: Sequence[str] = ()) -> dict[str, Any]:
+    """Return values for the weight decay and the momentum, if those are off by default.
+
+    Many other arguments do nothing without them.
+    """
+    off = [x for x in ("weight_decay", "momentum") if x not in but and not getattr(rule, x, 1)]
+    return {x.field: x.value for x in each_other(rule) if x.field in off}
 
 
 def representable_in(dtype: str, rule: Settings, but: Sequence[str] = ()) -> dict[str, Any]:

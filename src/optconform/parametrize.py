@@ -64,7 +64,7 @@ def _evidence(port: Port, run: Run) -> Item:
     @visiting()
     def judge() -> None:
         results: list[CaseResult] = []
-        for plan in (x for x in run.plans if x.port.having(()) is port):
+        for plan in (x for x in run.plans if x.subject is port):
             # One case is enough for an option.
             shown = {need for x in results if not x.skip for need in x.evidence_for} - {ESSENTIAL}
             if set(plan.evidence_for) - shown or plan.check.name == "packed_formula":
@@ -88,6 +88,7 @@ def parametrize_with_checks(
     ranks: int | None = None,
     strict: bool = False,
     seed: int = 0,
+    quick: bool = False,
 ) -> pytest.MarkDecorator:
     """Give a test the argument `case`, once for each case of these optimizers. Call `case.run()`.
 
@@ -121,10 +122,10 @@ def parametrize_with_checks(
             for x in map(summary_of, ports)
             if x.lacks_formula
         ]
-        run = Run(ports, lambda plan: f"pytest -k '{plan.check.name}-{plan.id}'", seed)
+        run = Run(ports, lambda plan: f"pytest -k '{plan.check.name}-{plan.id}'", seed, quick=quick)
     if not (run.plans or items):
         raise TargetError("parametrize_with_checks was given no optimizer")
-    terms = outputs.Terms(tuple(port.name for port in ports), len(run.plans), seed, strict)
+    terms = outputs.Terms(tuple(port.name for port in ports), len(run.plans), seed, strict, quick)
     items += [
         *(_case(plan, run, terms) for plan in run.plans),
         *(_evidence(port, run) for port in ports),

@@ -14,6 +14,7 @@ from .numerics.expected import expected_steps
 from .numerics.sameness import Mismatch
 from .numerics.variants import Variants
 from .trial import Path
+from .unreached import Lines, Source
 
 
 class Outcome(enum.Enum):
@@ -61,6 +62,8 @@ class PortSummary:
     versions: Mapping[str, str]
     # Constructor arguments that no case passes.
     untried: Sequence[str] = ()
+    # Those that its rule lacks, so that only the laws judge their other values.
+    unmodelled: Sequence[str] = ()
     # The port whose steps stand in for a formula.
     against: str | None = None
     # Why no formula is judged, where its user did not ask for that.
@@ -73,6 +76,7 @@ class PortSummary:
     ranks: int | None = None
     # What probing has found out about how it must be run, as phrases.
     profile: Sequence[str] = ()
+    source: Source = Source((), None)
 
     @property
     def lacks_formula(self) -> bool:
@@ -205,6 +209,9 @@ class CaseResult:
     is_as_stock: bool = False
     # Measurements, on which no verdict rests.
     figures: Mapping[str, float] = field(default_factory=dict)
+    # The optimizer's lines that it ran, and whether a rule or another optimizer judged those.
+    lines: Lines = field(default_factory=dict)
+    has_formula: bool = False
 
     @property
     def name(self) -> str:

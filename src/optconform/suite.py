@@ -18,6 +18,7 @@ from .results import CaseResult, Problem
 from .runner.case import attempt
 from .runner.declaration import Check, all_checks
 from .runner.plan import Plan, plans_of, require_known_words
+from .unreached import measuring
 
 # Each costs a whole timeout.
 _MOST_HANGS = 2
@@ -33,14 +34,16 @@ class Run:
         seed: int = 0,
         require_gpu: bool = False,
         with_script: bool = False,
+        quick: bool = False,
     ) -> None:
         self._how_to_repeat, self._require_gpu = how_to_repeat, require_gpu
         self._explainer = Explainer(with_script)
         self._hangs: collections.Counter[str] = collections.Counter()
         for port in ports:
             require_known_words(port)
-        checks = all_checks().values()
-        self.plans = [x for port in ports for check in checks for x in plans_of(check, port, seed)]
+        self.quick, checks = quick, [x for x in all_checks().values() if x.quick or not quick]
+        plans = (x for port in ports for check in checks for x in plans_of(check, port, seed))
+        self.plans = [plan for plan in plans if plan.is_quick or not quick]
         self._positions = {plan: i for i, plan in enumerate(self.plans)}
 
     def plans_of(self, check: Check) -> list[Plan]:
@@ -51,7 +54,7 @@ class Run:
     def unfinished(self, plan: Plan) -> CaseResult:
         """Return the result of a case that has not ended yet."""
         return CaseResult(
-            summary_of(plan.port.having(())),
+            summary_of(plan.subject),
             plan.check.name,
             plan.id,
             plan.axes,
@@ -70,7 +73,9 @@ class Run:
         port, result = plan.port, self.unfinished(plan)
         if self._hangs[port.name] >= _MOST_HANGS and port.api.on_ranks & set(plan.check.needs):
             return result.ended(Inconclusive("its ranks kept hanging", ABANDONED))
-        ending, figures = attempt(plan)
+        # Most of a short plan's lines would go unreached, and say nothing.
+        with measuring(None if self.quick or plan.obstacle else result.port.source) as lines:
+            ending, figures = attempt(plan)
         self._hangs[port.name] += isinstance(ending, RankHung)
         if self._require_gpu and isinstance(ending, Skip) and ending.label == NO_HARDWARE:
             return result.ended(Failure(str(ending)).labelled("a GPU is required"))
@@ -78,6 +83,8 @@ class Run:
         result = replace(
             result.ended(ending, self._explained(plan, ending), known),
             figures=figures,
+            lines=lines,
+            has_formula=plan.has_formula,
             is_as_stock=plan.check.name in port.api.stock_hazards
             and getattr(ending, "headline", None) == plan.check.headline,
         )

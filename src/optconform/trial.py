@@ -74,6 +74,8 @@ class Trial:
     seed: int = 0
     # The framework's default for the tensors that an optimizer makes, if it is to be changed.
     default_dtype: str | None = None
+    # The weights from which each step starts, if those are not what the last step left.
+    forced_weights: Sequence[Sequence[np.ndarray]] = ()
     # Other valid interpretations of the same inputs. A rule accepts steps that follow any one.
     alternatives: Sequence[Trial] = ()
 

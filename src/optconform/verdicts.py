@@ -16,6 +16,7 @@ from .errors import (
     Inconclusive,
 )
 from .results import CaseResult, LeftOut, Outcome, Problem
+from .unreached import Block, unreached
 
 # A case is evidence for the verdict itself, or for an option that the user gave.
 ESSENTIAL, AGAINST, ARGUMENTS, RANKS = "essential", "--against", "--arg", "--ranks"
@@ -142,7 +143,10 @@ def _finding(group: Sequence[tuple[CaseResult, Problem]]) -> Finding:
 class PortVerdict:
     """The verdict on one optimizer, and all that a report says beside it."""
 
-    def __init__(self, cases: Sequence[CaseResult], strict: bool, finished: bool) -> None:
+    def __init__(
+        self, cases: Sequence[CaseResult], strict: bool, finished: bool, is_whole: bool = False
+    ) -> None:
+        self._is_whole = is_whole
         self.cases, self.port, self.findings = cases, cases[0].port, findings_in(cases)
         self.counts = counts = {
             outcome: sum(x.outcome is outcome for x in cases) for outcome in Outcome
@@ -182,6 +186,16 @@ class PortVerdict:
         }
 
     @property
+    def unreached(self) -> list[Block] | None:
+        """The lines that no judged case ran, or None if those were not measured."""
+        judged = [case for case in self.cases if case.lines and not case.skip]
+        if not (judged and self._is_whole):
+            return None
+        has_formula = bool(self.port.rule or self.port.against)
+        strict = (case.lines for case in judged if case.has_formula or not has_formula)
+        return unreached(self.port.source, (case.lines for case in judged), strict)
+
+    @property
     def declinable(self) -> Sequence[str]:
         """The fewest words of a failed plain update that leave no failure if they are declined."""
         failed = [case for case in self.cases if case.outcome is Outcome.FAILED]
@@ -210,6 +224,8 @@ class Extent:
     chosen_by: Sequence[str] = ()
     # None unless a target names a whole library.
     left_out: Sequence[LeftOut] | None = None
+    # Whether `all_cases` are only those of the quick plan.
+    quick: bool = False
 
 
 @dataclass(frozen=True)
@@ -227,7 +243,8 @@ class Verdicts:
         by_port = collections.defaultdict(list)
         for result in sorted(results, key=lambda result: result.order):
             by_port[result.port.name].append(result)
-        ports = [PortVerdict(own, strict, extent.finished) for own in by_port.values()]
+        is_whole = extent.finished and sum(map(len, by_port.values())) == extent.all_cases
+        ports = [PortVerdict(own, strict, extent.finished, is_whole) for own in by_port.values()]
         return cls(ports, seed, strict, extent)
 
     @property

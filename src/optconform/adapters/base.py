@@ -73,7 +73,7 @@ class Adapter(abc.ABC):
     A subclass also has those of the optional members that its API's capabilities call for. The
     ones that change the optimizer are reached through `Training.do`, so that a script can repeat
     them: `set_rate(rate)`, `change(group, name, value)`, `add_group(group)`, `train(is_on)`,
-    `duplicate(pickled)`, `overflow()` and `overwrite_gradients()`.
+    `duplicate(pickled)`, `overflow()`, `finalize()` and `overwrite_gradients()`.
     """
 
     optimizer: Any

@@ -43,6 +43,12 @@ class Capability(enum.Enum):
     # An optimizer may have a mode for training, and another for evaluating.
     EVALUATION = "evaluation"
     CONFIG = "config"
+    # Keras's `save_weights`, its `model.save`, and a `load_model` that is told of the class.
+    WEIGHTS_FILE = "save_weights"
+    MODEL_FILE = "save_model"
+    CUSTOM_OBJECTS = "custom_objects"
+    # Keras's `finalize_variable_values`, after the last step.
+    FINALIZE = "finalize"
     LEGACY = "legacy"
     ITERATIONS = "iterations"
     MINIMIZE = "minimize"

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 from dataclasses import replace
-from typing import NamedTuple, Sequence
+from typing import Any, NamedTuple, Sequence
 
 from optconform.reference.fields import with_values
 
@@ -124,7 +124,7 @@ class Explainer:
         plainer = [x for name in names for x in _nearest_cases(all_checks()[name], plan, failure)]
         for other in (
             *(x for x in plainer if plan.check.name not in x.depends_on),
-            *(() if failure.remedy or failure.scenario else _with_one_feature_less(plan)),
+            *(() if failure.remedy else _with_one_feature_less(plan)),
         ):
             if (other.port, other.name) not in self._faults:
                 self.explain(other, attempt(other)[0])
@@ -138,8 +138,10 @@ def _described(plan: Plan, failure: Failure) -> Problem:
     port, headline = plan.port, plan.check.headline
     if port.rule_name and not failure.remedy:
         return Problem.of(failure, headline, variants_for(port).causes_of)
+    if port.rule_name:
+        return Problem.of(failure, headline)
     return Problem.of(
-        failure, headline.replace("the rule", getattr(port.against, "label", "the rule"))
+        failure, headline.replace("the rule", getattr(port.against, "label", "its own plain run"))
     )
 
 
@@ -204,7 +206,7 @@ def _accounts_for(root: _Root, failure: Failure, problem: Problem, near: Sequenc
 
 def _nearest_cases(check: Check, plan: Plan, failure: Failure) -> list[Plan]:
     """Return a plainer check's cases in this one's mode and dtype, or else in the usual ones."""
-    port, paths = plan.port.having(()), list(Path)
+    port, paths = plan.subject, list(Path)
     dtype = (
         failure.recording.trial.weights[failure.variable].dtype
         if isinstance(failure, (Mismatch, RunsDiffer))
@@ -214,8 +216,8 @@ def _nearest_cases(check: Check, plan: Plan, failure: Failure) -> list[Plan]:
         x for x in plans_of(check, port, plan.seed) if paths.index(x.path) <= paths.index(plan.path)
     ]
     nearest = ("float32", "float16") if dtype == "bfloat16" else ("float32",)
-    cases = [x for x in cases if x.mode is plan.mode] or [
-        x for x in cases if x.mode is port.api.usual_mode
+    cases = [x for x in cases if x.mode.name == plan.mode.name] or [
+        x for x in cases if x.is_usual_mode
     ]
     cases = [x for x in cases if x.dtype == dtype] or [x for x in cases if x.dtype in nearest]
     return [x for x in cases if set(x.port.options) <= set(plan.port.options)]
@@ -230,10 +232,7 @@ def _with_one_feature_less(plan: Plan) -> list[Plan]:
         if y.name not in plan.check.keeps
     )
     simpler = [
-        replace(
-            plan,
-            extras={name: None if isinstance(x, Layout) else x for name, x in plan.extras.items()},
-        ),
+        *(replace(plan, extras={**plan.extras, name: None}) for name in _features(plan)),
         replace(plan, setting=None),
         *(replace(plan, port=port.having(options)) for options in without),
         replace(plan, dtype="float32"),
@@ -243,10 +242,17 @@ def _with_one_feature_less(plan: Plan) -> list[Plan]:
     return [x for x in is_possible if plan.check.combinations and x.axes != plan.axes]
 
 
+def _features(plan: Plan) -> dict[str, Any]:
+    """Return those of a case's extras that it could do without: the ones that may be None."""
+    types = plan.check.function.__annotations__
+    return {name: x for name, x in plan.extras.items() if x and "None" in str(types.get(name))}
+
+
 def _with_its_features(plan: Plan, failure: Failure, problem: Problem) -> Problem:
-    """Name the settings, options and layout without which a case passes."""
+    """Name the settings, options and other features without which a case passes."""
     layouts = [x for x in plan.extras.values() if isinstance(x, Layout)]
-    features = [*filter(None, [plan.setting]), *plan.port.options]
+    others = [x for x in _features(plan).values() if x not in layouts]
+    features = [*filter(None, [plan.setting]), *plan.port.options, *others]
     if not (plan.check.combinations and (features or layouts)):
         is_named = plan.setting and isinstance(failure, RunsDiffer)
         headline = f"with {plan.setting}: {problem.headline}" if is_named else problem.headline

@@ -1,8 +1,9 @@
-"""The three definitions of "the same steps", with all of their constants.
+"""The definitions of "the same steps", with all of their constants.
 
 - Within the bound: each element lies within the derived error bound of a rule's reference.
 - Bit for bit: for two runs that do the same arithmetic.
 - Within noise: for two runs that may round differently. The noise is measured on the optimizer.
+- As long: for a run in another dtype beside one in float32, where no formula says how it may round.
 
 Each raises a `Failure` if the steps differ, and `Inconclusive` if it could not have seen that.
 docs/bound.md and docs/laws.md give the reasons for the constants.
@@ -12,6 +13,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import functools
 import itertools
 from dataclasses import replace
 from typing import Any, Container, Iterable, Sequence
@@ -22,8 +24,8 @@ from optconform.reference import Rule
 from optconform.reference.fields import LONGEST_MEMORY
 from optconform.reference.precision import FORMATS, Precision
 
-from ..errors import Failure, Inconclusive
-from ..trial import Recording, kind_of
+from ..errors import Failure, Inconclusive, assert_all
+from ..trial import Recording, is_16_bit, kind_of
 from .expected import Expectation, PrecisionOf, expected_steps
 
 # Within the bound: half of the steps must be able to show a step that is this much too long. The
@@ -42,6 +44,11 @@ LEAST_DIFFERENCE = 1e-4
 # change a rounding that is done in 16 bits, and the second is not. The third changes sums that are
 # taken in another order, and the last is for 16-bit weights.
 STRIDES = 2.0**-18, 2.0**-10, 2.0**-7, 2.0**-5
+
+# As long: an element's step counts if it is so many times the rounding of its weight. The steps of
+# so many turns are taken together, and must have so many elements that count.
+_VISIBLE, _WINDOW, _ENOUGH = 8, 6, 16
+KEEP_IN_FLOAT32 = "keep the state and arithmetic of 16-bit variables in float32"
 
 
 class Mismatch(Failure):
@@ -270,6 +277,52 @@ class _Allowance:
         step = int(self.is_exceeded.argmax())
         allowed = float(min(self._allowed[1, step] / (self._step[step] or 1), 1))
         return RunsDiffer(self._ours, self._twin, self.variable, step, allowed)
+
+
+def assert_as_long(ours: Recording, twin: Recording) -> None:
+    """Assert that steps are about as long as those that `twin` took in float32 from the same
+    weights.
+
+    State in 16 bits loses digits in ways that no run can measure, so this sees only gross errors: a
+    weight that stays behind, goes back, or goes half as far again.
+    """
+    assert_all(
+        functools.partial(_assert_as_long, ours, twin, i) for i in range(len(ours.trial.weights))
+    )
+
+
+def _assert_as_long(ours: Recording, twin: Recording, variable: int) -> None:
+    steps, dtype = twin.finite_steps, ours.trial.weights[variable].dtype
+    mine, theirs = ours.moves(variable)[:steps], twin.moves(variable)[:steps]
+    rounding = FORMATS[dtype if is_16_bit(dtype) else "float32"].error
+    weights = np.array([x[variable] for x in twin.before])[:steps]
+    is_visible, has_passed = np.abs(theirs) > _VISIBLE * rounding(weights), False
+    for first in range(0, steps, _WINDOW):
+        window = slice(first, first + _WINDOW)
+        ratios = (mine[window] / theirs[window])[is_visible[window]]
+        gaps = np.abs(mine[window] - theirs[window]).reshape(len(mine[window]), -1).sum(axis=1)
+        if not np.isfinite(gaps).all():
+            lost = _unlike_float32(ours, twin, variable, first + int(np.isfinite(gaps).argmin()))
+            remedy = KEEP_IN_FLOAT32 if is_16_bit(dtype) else None
+            raise lost.labelled(f"a weight does not stay finite in {dtype}", remedy)
+        factor = np.median(ratios) if ratios.size >= _ENOUGH else np.nan
+        if abs(factor - 1) > 0.15:
+            # Lost digits make the ratios scatter, or drift slowly. A slip changes them all at once.
+            is_uniform = np.mean(np.abs(ratios - factor) < 0.2 * max(abs(factor), 1)) > 0.8
+            if is_uniform and not 2 / 3 < factor < 3 / 2:
+                wrong = _unlike_float32(ours, twin, variable, first + int(gaps.argmax()))
+                wrong.cause = wrong.cause or f"its steps are {factor:.2g} times as long"
+                raise wrong
+            break
+        has_passed = has_passed or ratios.size >= _ENOUGH
+    if not has_passed:
+        raise Inconclusive(f"rounding to {dtype} could hide a wrong step")
+
+
+def _unlike_float32(ours: Recording, twin: Recording, variable: int, step: int) -> RunsDiffer:
+    difference = RunsDiffer(ours, twin, variable, step, allowed=1 / 3)
+    difference.twin_name = "in float32"
+    return difference
 
 
 def root_mean_square(rows: np.ndarray) -> np.ndarray:

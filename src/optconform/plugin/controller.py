@@ -114,8 +114,8 @@ class Controller:
         if not self._results and not left_out:
             return
         finished = self._finished >= session.testscollected
-        extent = Extent(self._all_cases, finished, self._chosen_by(session.config), left_out)
-        option = self._option
+        option, chosen_by = self._option, self._chosen_by(session.config)
+        extent = Extent(self._all_cases, finished, chosen_by, left_out, option.impl_quick)
         self.report = Verdicts.of(
             self._results.values(), option.impl_seed, option.impl_strict, extent
         )
@@ -168,6 +168,7 @@ class Watcher:
     def __init__(self) -> None:
         self.controller: Any = None
         self._done: set[str] = set()
+        self._shown: set[str] = set()
         self._session: pytest.Session | None = None
         self._is_quiet = False
         self._open = contextlib.ExitStack()
@@ -199,7 +200,17 @@ class Watcher:
     def pytest_runtest_logreport(self, report: Any) -> None:
         self._done.add(report.nodeid)
         if self._session:
-            self._show(len(self._done) / max(self._session.testscollected, 1))
+            self._show(len(self._done) / max(self._session.testscollected, 1), self._news(report))
+
+    def _news(self, report: Any) -> str:
+        """Return a line for a fault that has not been shown yet."""
+        if not (report.failed and hasattr(report, "optconform")):
+            return ""
+        result = outputs.unpacked(report.optconform)
+        line = f"{result.port.name}: {result.problem and result.problem.headline}"
+        is_new = result.outcome is Outcome.FAILED and line not in self._shown
+        self._shown.add(line)
+        return f"FAULT: {line}" if is_new else ""
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self) -> None:

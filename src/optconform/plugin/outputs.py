@@ -83,6 +83,7 @@ class Terms(NamedTuple):
     all_cases: int
     seed: int
     strict: bool
+    quick: bool
 
 
 def summarise(terminalreporter: Any, texts: Sequence[str], finished: bool) -> None:
@@ -91,7 +92,7 @@ def summarise(terminalreporter: Any, texts: Sequence[str], finished: bool) -> No
     for terms, result in map(unpacked, texts):
         results[terms][result.name] = result
     for terms in sorted(results):
-        extent = Extent(terms.all_cases, finished)
+        extent = Extent(terms.all_cases, finished, quick=terms.quick)
         show(
             terminalreporter, Verdicts.of(results[terms].values(), terms.seed, terms.strict, extent)
         )

@@ -51,7 +51,7 @@ class Worker:
             with _watchdog(patience and patience + SECONDS_TO_IMPORT), self._no_exit():
                 ports, self.left_out = load(targets, Selection.of(option, recognised), known)
             more = option.impl_seed, option.impl_require_gpu, bool(option.impl_script)
-            self._run = Run(ports, self._command, *more)
+            self._run = Run(ports, self._command, *more, option.impl_quick)
         except TargetError as error:
             self._run, self._error = Run([], self._command), indented(str(error))
 
@@ -75,9 +75,13 @@ class Worker:
         for item in items:
             plan = _plan_of(item)
             if plan:
-                item.extra_keyword_matches.update(plan.mode.aliases)
-        # Plain checks first, so that -x stops at the plainest failure.
-        items.sort(key=lambda item: [plan.check.order for plan in [_plan_of(item)] if plan])
+                item.extra_keyword_matches.update(
+                    [*plan.mode.aliases, *(f"test_{x}" for x in plan.aliases)]
+                )
+        # The likeliest failures first, and the plainest of those, where -x then stops.
+        items.sort(
+            key=lambda item: [(not x.is_quick, x.check.order) for x in [_plan_of(item)] if x]
+        )
         # A framework is millions of objects, which every full collection would walk again.
         gc.freeze()
         if hasattr(config, "workeroutput"):
@@ -95,7 +99,7 @@ class Worker:
         return True
 
     def _judge(self, plan: Plan) -> CaseResult:
-        if {plan.port.name, f"{plan.port.name} {plan.check.name}"} & set(self._abandoned):
+        if {plan.subject.name, f"{plan.subject.name} {plan.check.name}"} & set(self._abandoned):
             return self._run.unfinished(plan).ended(
                 Inconclusive("the port kept crashing or hanging", ABANDONED)
             )
@@ -119,7 +123,7 @@ class Worker:
             report.optconform_all_cases = len(self._run.plans)
 
     def _command(self, plan: Plan) -> str:
-        names = [x for x in OPTIONS if x not in ("timeout", "json", "html", "script")]
+        names = [x for x in OPTIONS if x not in ("quick", "timeout", "json", "html", "script")]
         words = ["optconform", "check", plan.port.target, *spell(self._options, "", *names)]
         return " ".join(map(shlex.quote, [*words, "-k", f"test_{plan.check.name}[{plan.id}]"]))
 

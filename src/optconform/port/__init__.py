@@ -58,7 +58,7 @@ class Implementation:
         if rule is None:
             return cls(None, Constructor.without_rule(optimizer, given), **fields)
         fixed = next(fixed_arguments(optimizer, rule, given))
-        return cls(rule, Constructor(optimizer, rule, fixed), **fields)
+        return cls(rule, Constructor(optimizer, rule, fixed, given), **fields)
 
     def __post_init__(self) -> None:
         _require_rule(self.rule)

@@ -18,6 +18,7 @@ from ..adapters.api import Api
 from ..adapters.calls import CONSTRUCTING, FRAMEWORKS, calling
 from ..errors import PortError, TargetError
 from ..spelling import parameters_of
+from ..unreached import Source, source_of
 from . import Implementation
 from .constructor import Constructor
 
@@ -86,6 +87,12 @@ class Builder:
         # The arguments that `build` passes, by name.
         self.given = {**dict(zip(names, call.positional)), **call.keywords} if call else {}
         self.api = self.api.as_built_with(self.given)
+
+    @property
+    def source(self) -> Source:
+        """Where the optimizer's code lies. A `build` function counts only if there is no class."""
+        maker = self._build if self._is_opaque and not self.constructor else self._factory
+        return source_of(maker, None if self._is_opaque else self._class)
 
     def _example(self, h: Settings) -> Any:
         """Build one optimizer on sample weights."""

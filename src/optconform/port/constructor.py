@@ -46,8 +46,16 @@ class Constructor:
     checks vary that too, and its fixed value is among the `own_values`.
     """
 
-    def __init__(self, factory: Any, rule: type[Settings], fixed: Mapping[str, Any]) -> None:
+    def __init__(
+        self,
+        factory: Any,
+        rule: type[Settings],
+        fixed: Mapping[str, Any],
+        asked: Mapping[str, Any] | None = None,
+    ) -> None:
         self.factory, self.rule, self.fixed = factory, rule, dict(fixed)
+        # Those of the fixed arguments that its user gave, and not the suite.
+        self.asked = asked or {}
         self.parameters = parameters_of(factory)
         self.takes_parameters = bool(takes_weights_as(factory))
         self.name = str(getattr(factory, "__name__", "optimizer"))
@@ -214,10 +222,23 @@ def fixed_arguments(
 
 # For a class that requires a rate.
 _USUAL_RATE = 0.01
+# Values for an argument that defaults to None. The first pattern that matches its name counts.
+_BY_MEANING = {
+    # The planned length of a run must not end before any case does.
+    "(total|max|train|training)_(step|iter)|num_iter": 2000,
+    "warm.?up|(^|_)(steps|freq|frequency|period|interval)$": 3,
+    "momentum|beta\\d?$": 0.75,
+    "clip|max.*norm|scale_factor": 1.25,
+    "weight_decay$": 0.125,
+    "(^|_)eps(ilon)?\\d?$": 2.0**-10,
+}
+_BY_ANNOTATION = {"float": 0.125, "int": 3, "bool": True}
+# A list of weights to leave out, which matches the name of each trial's second weight.
+_EXCLUDED = ("layer_1",)
 
 
 def settings_of(factory: Any, given: Mapping[str, Any]) -> type[Settings]:
-    """Make a `Settings` class with a field for each number and switch that is not `given`.
+    """Make a `Settings` class with a field for each argument that can be varied and is not `given`.
 
     Its probes are the default and one other value.
     """
@@ -226,12 +247,15 @@ def settings_of(factory: Any, given: Mapping[str, Any]) -> type[Settings]:
     arguments = {}
     for name, parameter in parameters.items():
         if name not in given and not is_learning_rate(name):
-            for field, value in _numbers_in(name, parameter.default):
+            for field, value in _values_in(name, parameter.default):
                 # `beta3` beside `betas` is no part of it, and an underscore keeps it apart.
                 field += "_" * (field in fields or _is_apart(name, parameters))
-                probes = value, _another(value, parameter.annotation)
-                fields[field] = hyperparameter(value, probes=probes, aliases=[name], optional=True)
-                arguments[field] = name
+                probes = value, _another(value, parameter)
+                if probes[1] is not None:
+                    fields[field] = hyperparameter(
+                        value, probes=probes, aliases=[name], optional=True
+                    )
+                    arguments[field] = name
     spelling = Spelling.of(_settings(fields), factory)
     unclear = {
         n for field, n in arguments.items() if [x.name for x in spelling.holders(field)] != [n]
@@ -267,8 +291,11 @@ def _rate(parameters: Mapping[str, inspect.Parameter], given: Mapping[str, Any])
     return hyperparameter(rate, probes=(rate, rate / 2, rate / 8), optional=is_own)
 
 
-def _numbers_in(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    """Yield the numbers in a default under their usual names, which two classes can then share."""
+def _values_in(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """Yield the numbers in a default under their usual names, which two classes can then share.
+
+    An argument that is unset, or an empty list, yields None.
+    """
     usual = (
         x for x, names in USUAL_NAMES.items() if normalized(name) in map(normalized, (x, *names))
     )
@@ -280,7 +307,9 @@ def _numbers_in(name: str, value: Any) -> Iterator[tuple[str, Any]]:
     elif isinstance(value, float) and _is_number(-value):
         # A `Holder` puts the minus back.
         yield field, -value
-    elif isinstance(value, tuple) and 1 < len(value) < 10 and all(map(_is_number, value)):
+    elif value is None or (isinstance(value, (tuple, list)) and not value):
+        yield field, None
+    elif isinstance(value, (tuple, list)) and 1 < len(value) < 10 and all(map(_is_number, value)):
         yield from ((f"{re.sub('s$', '', field)}{i}", x) for i, x in enumerate(value, 1))
 
 
@@ -296,11 +325,27 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, (int, float)) and 0 <= value < math.inf
 
 
-def _another(value: Any, annotation: Any) -> Any:
+def _first_value(parameter: inspect.Parameter) -> Any:
+    """Return a value for an unset argument, from its usual meaning or its annotation, if any."""
+    name, annotation = parameter.name.lower(), str(parameter.annotation).lower()
+    types = set(re.findall(r"\w+", annotation))
+    if re.search("exclude|no_decay|no_weight_decay", name):
+        return None if "callable" in types and "str" not in types else list(_EXCLUDED)
+    if types & {"list", "tuple", "sequence", "dict", "iterable"}:
+        return None
+    by_type = (x for kind, x in _BY_ANNOTATION.items() if kind in types)
+    by_name = (x for words, x in _BY_MEANING.items() if re.search(words, name))
+    typed, named = next(by_type, None), next(by_name, None)
+    return named if typed is None or type(named) is type(typed) else typed
+
+
+def _another(value: Any, parameter: inspect.Parameter) -> Any:
     """Return another value, at which the setting shows within a short run."""
+    if value is None:
+        return _first_value(parameter)
     if isinstance(value, bool):
         return not value
-    if isinstance(value, int) and (value or annotation in (int, "int")):
+    if isinstance(value, int) and (value or parameter.annotation in (int, "int")):
         # A warm-up or a period then ends within the run. A small number may be the least that
         # works.
         return 3 if value > 5 else value + 1

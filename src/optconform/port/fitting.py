@@ -30,13 +30,13 @@ from ..numerics.variants import Variants, shown_at
 from ..spelling import is_on, normalized
 from ..trial import Path, Recording, Trial, Weight
 from .conditions import open_modes
-from .offer import Clipping, Offer
+from .offer import Clipping
 from .port import Port, Training
 
-# The first kind of name promises that gradients are clipped. The second may mean anything.
+# Such a name promises that gradients are clipped, so the nearest kind counts even if it fits badly.
 _PROMISES = re.compile(r"maxgrad(ient)?norm|(clipgrad|grad(ient)?clip(ping)?)(norm|val|value)?")
-_HINTS = re.compile(r".*clip.*|.*grad.*norm.*|maxnorm")
 _CLIPPING_LIMIT = 1.25
+_LIMITS: dict[tuple[Any, str], bool] = {}
 
 
 @cached
@@ -170,27 +170,48 @@ def _overwritten(
 
 
 def with_clipping(port: Port) -> Port:
-    """Return the port with an argument of its own for clipping, if its steps show one."""
+    """Return the port with an argument for clipping, of the kind that its steps show."""
     builder, offer = port.builder, port.offer
-    if not (port.rule_name and builder.constructor) or any(
-        x.rivalry == "clipping" for x in offer.standing
-    ):
+    if not (port.rule_name and builder.constructor):
         return port
-    for name, parameter in builder.parameters.items():
-        usual = builder.given.get(name, parameter.default)
-        is_free = name not in (*builder.constructor.match, *offer.argument_of.values())
-        may_clip = _HINTS.fullmatch(normalized(name)) and (
-            usual is None or type(usual) in (int, float)
+    named = {name: option for option, name in offer.argument_of.items()}
+    standing = [offer.argument_of[x] for x in offer.standing if x.rivalry == "clipping"]
+    for name in standing or builder.parameters:
+        usual, option = builder.given.get(name, builder.parameters[name].default), named.get(name)
+        # Keras itself says what its three names mean.
+        is_misnamed = (
+            option and option.rivalry == "clipping" and Capability.CONFIG not in port.api.has
         )
-        found = (
-            is_free
-            and may_clip
-            and (is_on(usual) or name not in builder.given)
-            and _clipping_by(port, name, usual)
+        is_free = not option and name not in builder.constructor.match
+        is_limit = (usual is None or type(usual) in (int, float)) and (
+            is_on(usual) or name not in builder.given
         )
-        if found:
-            return replace(port, offer=Offer(builder, builder.constructor.rule, found))
+        if is_limit and (is_misnamed or (is_free and _acts_as_a_limit(port, name))):
+            found = _clipping_by(port, name, usual)
+            if found and found.option is not option:
+                fitted = Port.of(port.implementation, port.label, port.target, port.hardware, found)
+                return replace(fitted, is_bare=port.is_bare)
     return port
+
+
+def _acts_as_a_limit(port: Port, argument: str) -> bool:
+    """Whether an argument changes the steps on large gradients, and not on small ones.
+
+    A class is tried as each rule in turn, and the answer is the same for all.
+    """
+
+    def has_effect(exponents: tuple[float, float]) -> bool:
+        trial = Inputs(port.settings).trial(TWO_SHAPES, 3, exponents=exponents)
+        first, second = (
+            port.try_record(trial, Setup(port.api.usual_mode, arguments={argument: x}))
+            for x in (_CLIPPING_LIMIT, 2 * _CLIPPING_LIMIT)
+        )
+        return bool(first and second and not are_identical(first, second))
+
+    key = getattr(port.builder.constructor, "factory", None), argument
+    if key not in _LIMITS:
+        _LIMITS[key] = has_effect((-1, 4)) and not has_effect((-9, -6))
+    return _LIMITS[key]
 
 
 def _clipping_by(port: Port, argument: str, usual: Any) -> Clipping | None:
@@ -210,9 +231,10 @@ def _clipping_by(port: Port, argument: str, usual: Any) -> Clipping | None:
         return None
 
     def misfit(recording: Recording, *kinds: Option) -> float:
-        rule = with_values(
-            with_options(trial.rule, kinds), **{x.name: _CLIPPING_LIMIT for x in kinds}
-        )
+        # The kind that its name suggests may be on already.
+        off = {x.name: 2.0**60 for x in port.offer.standing if x.rivalry == "clipping"}
+        limits = {**off, **{x.name: _CLIPPING_LIMIT for x in kinds}}
+        rule = with_values(with_options(trial.rule, kinds), **limits)
         variants = Variants(rule, lambda kind: (), {})
         recording = replace(recording, trial=replace(trial, settings=rule))
         return (variants.fits_exactly(recording, "dense") or variants.sketch(recording)).distance
@@ -223,8 +245,9 @@ def _clipping_by(port: Port, argument: str, usual: Any) -> Clipping | None:
         if x.rivalry == "clipping"
     }
     nearest = min(misfits, key=misfits.__getitem__, default=None)
+    is_promised = is_used and _PROMISES.fullmatch(normalized(argument))
     if not nearest or (
-        misfits[nearest] and not (is_used and _PROMISES.fullmatch(normalized(argument)))
+        misfits[nearest] and (not is_promised or argument in port.offer.argument_of.values())
     ):
         return None
     off = min(unclipped, key=lambda value: misfit(unclipped[value]))

@@ -2,13 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 from dataclasses import replace
 from typing import Any, Mapping, Sequence
 
 from optconform.reference import Rule
 
 from ..adapters.calls import one_line, quietly
-from ..errors import CANNOT_BE_BUILT, CANNOT_RUN, NOT_JUDGED, NoRule, NotJudged, TargetError
+from ..errors import (
+    CANNOT_BE_BUILT,
+    CANNOT_RUN,
+    NOT_JUDGED,
+    CannotRun,
+    NoRule,
+    NotJudged,
+    TargetError,
+)
 from ..results import LeftOut
 from ..spelling import (
     COMPUTING,
@@ -116,10 +125,35 @@ def _load(target: Any, selection: Selection, is_member: bool = False) -> list[Po
         replace(
             probed(port),
             is_member=is_member,
+            as_given=_as_given(replace(port, is_member=is_member)),
             against=None if selection.against is None else _twin_of(port, selection.against),
         )
         for port in ports
     ]
+
+
+def _as_given(port: Port) -> Port | None:
+    """Return a rule's port as `--rule none` would build it, if the suite calls its constructor.
+
+    A rule knows only some of a class's arguments, and replaces their defaults.
+    """
+    ours = port.builder.constructor
+    if not (ours and port.rule_name):
+        return None
+    usual = ours.arguments(port.settings)
+    required = {x: usual[x] for x in required_by(ours.factory) if not is_learning_rate(x)}
+    try:
+        build = Constructor.without_rule(ours.factory, {**required, **ours.asked})
+        implementation = replace(port.implementation, rule=None, build=build, variants={})
+        given = Port.of(implementation, port.label, port.target, port.hardware)
+    except TargetError:
+        # It needs the rule's arguments, and the laws then judge it with those.
+        return None
+    given = replace(given, is_member=port.is_member)
+    # It runs with other arguments, so if it does not with its own, the cases report a fault.
+    with contextlib.suppress(CannotRun):
+        return probed(given)
+    return given
 
 
 def _declared(

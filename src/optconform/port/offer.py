@@ -35,6 +35,9 @@ class Offer:
         self._builder, self._rule, self.clipping = builder, rule, clipping
         self._spelling = Spelling(rule, defaults_in(builder.parameters))
 
+        # An argument that the suite has switched off to select the rule is still an option.
+        asked = builder.constructor.asked if builder.constructor else builder.given
+        self._rule_switches = set(getattr(rule, "switches", ())) - set(asked)
         offered = {*builder.reads, *["lr_multiplier"] * (Capability.GROUPS in builder.api.has)}
         # The optional hyperparameters that cannot be set, with the values that they then have.
         self.absent = {
@@ -77,15 +80,16 @@ class Offer:
     def _place(self, option: Option) -> None:
         """List an option as standing or optional, if the constructor has it."""
         builder, name = self._builder, self._spelling.name_of(option.name)
-        if name and option.is_number and isinstance(builder.parameters[name].default, bool):
-            # A switch of that name means something else.
+        is_flag = name and option.is_number and isinstance(builder.parameters[name].default, bool)
+        if is_flag or (self.clipping and name == self.clipping.argument):
+            # An argument of that name means something else.
             name = None
         if not option.mixin and option.name in builder.reads:
             # The port's own `build` hands it on.
             self.optional.append(option)
-        elif name and (name not in builder.given or is_on(builder.given[name])):
+        elif name and (is_on(builder.given.get(name, True)) or name in self._rule_switches):
             self.argument_of[option] = name
-            (self.standing if name in builder.given else self.optional).append(option)
+            (self.standing if is_on(builder.given.get(name)) else self.optional).append(option)
 
     def arguments(self, rule: Settings) -> dict[str, Any]:
         """Return the options' arguments. A rule's own are passed even when they are off."""
@@ -96,12 +100,19 @@ class Offer:
             for option, name in self.argument_of.items()
             if not option.mixin or option in on
         }
-        return {**off, **passed}
+        more = {x: getattr(rule, x) for option in on for x in self._more_arguments(option)}
+        return {**off, **passed, **more}
+
+    def _more_arguments(self, option: Option) -> list[str]:
+        """Return the arguments that tune an option which is a switch, as `ema_momentum` does."""
+        return [x for x in option.fields if x in self._builder.parameters and not option.is_number]
 
     @property
     def own_options(self) -> list[Option]:
         """Those of the optional ones that are on when its user runs it."""
-        return [self.clipping.option] if self.clipping and self.clipping.usual else []
+        usual = {name: p.default for name, p in self._builder.parameters.items()}
+        own = [x for x in self.optional if usual.get(self.argument_of.get(x, "")) is True]
+        return [*own, self.clipping.option] if self.clipping and self.clipping.usual else own
 
     def own_values(self, rule: Settings) -> dict[str, Any]:
         """Return the hyperparameters with which its user runs it, if they are in range."""
@@ -125,6 +136,7 @@ class Offer:
         known = {
             *map(self._spelling.name_of, self.absent),
             *self.argument_of.values(),
+            *(name for option in self.argument_of for name in self._more_arguments(option)),
             *(name for name, on in self._rule.switches.items() if given.get(name) == on),
             *(name for mode in self._builder.api.modes for name in mode.arguments),
         }
@@ -137,6 +149,7 @@ class Offer:
         tried = {
             *("params", "name", *builder.given, *self.decay_switch),
             *map(self.argument_of.get, self.optional),
+            *(name for option in self.argument_of for name in self._more_arguments(option)),
             *(builder.constructor.match if builder.constructor else ()),
             *(name for mode in builder.api.modes for name in mode.arguments),
         }

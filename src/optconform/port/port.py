@@ -27,7 +27,7 @@ from ..trial import Gradient, Path, Recording, Trial
 from . import Implementation
 from .builder import Builder
 from .folders import folder_of
-from .offer import Offer
+from .offer import Clipping, Offer
 from .registry import version_of
 
 
@@ -95,13 +95,20 @@ class Port:
     # The optimizer whose steps stand in for a formula, or else why no formula is judged.
     against: Port | None = None
     formula: LeftOut | None = None
+    # The same class without its rule, at its own defaults. The laws judge that too.
+    as_given: Port | None = None
     # The optional options that are on here, and the same port without them.
     options: tuple[Option, ...] = ()
     without_options: Port | None = None
 
     @classmethod
     def of(
-        cls, implementation: Implementation, label: str, target: str, hardware: Hardware
+        cls,
+        implementation: Implementation,
+        label: str,
+        target: str,
+        hardware: Hardware,
+        clipping: Clipping | None = None,
     ) -> Port:
         """Build one optimizer, to learn its API and its options. This takes no step."""
         rule, device = implementation.rule, hardware.device
@@ -117,7 +124,7 @@ class Port:
         # Most checks run in one mode, so an optimizer that declines it gets them in the next.
         modes, declined = api.modes_for([Role.USUAL, Role.ORDINARY]), {*implementation.unsupported}
         api = api.led_by(next((x for x in modes if not {*x.axes, *x.aliases} & declined), modes[0]))
-        offer = Offer(builder, type(usual))
+        offer = Offer(builder, type(usual), clipping)
         settings = with_options(with_values(usual, **offer.absent), offer.standing)
         return cls(implementation, label, target, hardware, builder, api, offer, settings, place)
 
@@ -143,6 +150,13 @@ class Port:
     def defaults(self) -> dict[str, Any]:
         """The usual values of the hyperparameters that it offers."""
         return default_values(self.settings, but=self.not_offered)
+
+    @property
+    def unmodelled(self) -> dict[str, tuple[str, ...]]:
+        """The arguments that its rule lacks and that the laws vary, each with its settings."""
+        constructor = self.as_given and self.as_given.builder.constructor
+        match = constructor.match if constructor else {}
+        return {name: match[name].settings for name in self.offer.untried if name in match}
 
     @property
     def built_as(self) -> str | None:
@@ -221,7 +235,8 @@ def summary_of(port: Port) -> PortSummary:
         port.built_as,
         list(variants_of(with_options(settings, OPTIONS))),
         {"python": platform.python_version(), **{name: x for name, x in versions.items() if x}},
-        port.offer.untried,
+        [name for name in port.offer.untried if name not in port.unmodelled],
+        list(port.unmodelled),
         port.against.label if port.against else None,
         port.formula,
         port.is_member,
@@ -229,6 +244,7 @@ def summary_of(port: Port) -> PortSummary:
         devices.accelerator() if devices and not port.place else None,
         port.hardware.ranks,
         [fact for fact, holds in facts.items() if holds],
+        port.builder.source,
     )
 
 
@@ -259,8 +275,10 @@ class Training:
             folder.use()
         kind = port.api.team_class.adapter if setup.sharding else port.api.adapter_class
         self._seed(-1)
+        # A constructor may copy the weights, and should see those of the first step.
+        first = trial.starting_at(trial.zeroed(self.recording.latest)) if self._zeroes else trial
         self.adapter: Adapter = self._noted(
-            "start", (), lambda: kind(self._build, trial, self.setup)
+            "start", (), lambda: kind(self._build, first, self.setup)
         )
 
     def _build(self, *parameters: Any, **native: Any) -> Any:
@@ -295,8 +313,10 @@ class Training:
         update_op: int = 0,
     ) -> None:
         """Record one step from the present `weights`, once their zeroed elements are set to 0."""
+        forced = self.trial.forced_weights
+        weights = forced[len(self.recording.after)] if forced else weights
         before = self.trial.zeroed(weights) if self._zeroes else list(weights)
-        if self._zeroes:
+        if self._zeroes or forced:
             self.adapter.write(before)
         if self.setup.rate in _SET_EACH_STEP:
             self.do("set_rate", float(self.trial.settings.learning_rate(number)))
@@ -304,6 +324,8 @@ class Training:
         self._noted(
             "step", (number, gradients, before), lambda: self.adapter.step(gradients, update_op)
         )
+        if Capability.FINALIZE in self.setup.through and number == len(self.trial.steps) - 1:
+            self.do("finalize")
         self.recording.before.append(before)
         self.recording.after.append(self.adapter.read())
 

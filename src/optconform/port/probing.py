@@ -140,7 +140,7 @@ def first_step(port: Port) -> tuple[Port, Mode, Sequence[tuple[int, ...]]]:
 @cached
 def takes_dtype(port: Port, dtype: str) -> bool:
     """Whether the optimizer takes a plain step in this dtype, in any mode."""
-    changes = representable_in(dtype, port.settings, port.not_offered) if port.against else {}
+    changes = {} if port.rule_name else representable_in(dtype, port.settings, port.not_offered)
     trial = Inputs(port.settings, dtype, port.profile.path).trial(steps=1, **changes)
     return any(port.try_record(trial, Setup(x)) for x in open_modes(port, port.profile.path, dtype))
 

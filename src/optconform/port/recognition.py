@@ -76,7 +76,9 @@ class BareClass:
 
     def port_under(self, selection: Selection, rule: type[Rule], fixed: Mapping[str, Any]) -> Port:
         return selection.port(
-            Implementation(rule, Constructor(self.factory, rule, fixed)), self.target, is_bare=True
+            Implementation(rule, Constructor(self.factory, rule, fixed, self.given)),
+            self.target,
+            is_bare=True,
         )
 
     def without_rule(self) -> Port:

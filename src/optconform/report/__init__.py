@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from typing import Any, Mapping, NamedTuple
 
 from ..errors import FAULT, NO_RULE
 from ..results import Outcome, PortSummary
+from ..unreached import Block
 from ..verdicts import RANKS, PortVerdict, Verdict, Verdicts
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -71,6 +73,13 @@ def basis(summary: PortSummary) -> str:
     )
 
 
+def unreached_lists(port: PortVerdict) -> list[tuple[str, list[Block]]]:
+    """Return the lines that nothing judged, and those that no formula did, each with a title."""
+    titles = {False: "Lines that never ran", True: "Lines that only the laws judged"}
+    by_kind = itertools.groupby(port.unreached or (), lambda block: block.only_laws)
+    return [(titles[only_laws], list(blocks)) for only_laws, blocks in by_kind]
+
+
 def phrase(rule: str, variants: Mapping[str, Any]) -> str:
     """Such as "RAdam, epsilon hat, threshold 5, sparse hybrid"."""
     words = [f"{name.replace('_style', '')} {value}" for name, value in variants.items()]
@@ -123,6 +132,7 @@ def extent(report: Verdicts) -> str:
         if report.cases < report.extent.all_cases
         else []
     )
+    places += ["the quick plan"] if report.extent.quick else []
     places += [port.port.device for port in report.ports if port.port.device]
     places += [
         f"{x.port.ranks} ranks"

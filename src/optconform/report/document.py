@@ -17,7 +17,10 @@ def render(report: Verdicts) -> dict[str, Any]:
         "format": FORMAT,
         "version": VERSION,
         "verdict": report.verdict.value,
-        "complete": report.extent.finished and report.cases == report.extent.all_cases,
+        "complete": report.extent.finished
+        and report.cases == report.extent.all_cases
+        and not report.extent.quick,
+        "quick": report.extent.quick,
         "selection": {
             "cases": report.cases,
             "of": report.extent.all_cases,
@@ -37,7 +40,7 @@ def render(report: Verdicts) -> dict[str, Any]:
 
 
 def _port(report: PortVerdict) -> dict[str, Any]:
-    port = report.port
+    port, unreached = report.port, report.unreached
     return {
         "name": port.name,
         "target": port.target,
@@ -49,6 +52,8 @@ def _port(report: PortVerdict) -> dict[str, Any]:
         "ranks": port.ranks,
         "arguments": port.arguments,
         "untried": port.untried,
+        "unmodelled": port.unmodelled,
+        "unreached": unreached and [{"place": x.place, **x._asdict()} for x in unreached],
         "verdict": report.verdict.value,
         "variants": report.variants,
         "counts": {outcome.value: count for outcome, count in report.counts.items()},

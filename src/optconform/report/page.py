@@ -17,7 +17,18 @@ from matplotlib.ticker import MaxNLocator
 from ..errors import FAULT, NOT_JUDGED
 from ..results import CaseResult, Deviation, Outcome
 from ..verdicts import Verdict, Verdicts
-from . import advice, basis, classes_in, extent, left_aside, packing, phrase, printable, tally
+from . import (
+    advice,
+    basis,
+    classes_in,
+    extent,
+    left_aside,
+    packing,
+    phrase,
+    printable,
+    tally,
+    unreached_lists,
+)
 
 _MARKS = {
     Outcome.FAILED: "✗",
@@ -54,6 +65,7 @@ def render(report: Verdicts) -> str:
         packing=packing,
         phrase=phrase,
         tally=tally,
+        unreached_lists=unreached_lists,
     )
 
 

@@ -19,7 +19,18 @@ from rich.text import Text
 from ..errors import NO_EFFECT
 from ..results import Outcome
 from ..verdicts import Finding, Verdict, Verdicts
-from . import advice, basis, classes_in, extent, left_aside, packing, phrase, printable, tally
+from . import (
+    advice,
+    basis,
+    classes_in,
+    extent,
+    left_aside,
+    packing,
+    phrase,
+    printable,
+    tally,
+    unreached_lists,
+)
 
 _STYLES = {
     Verdict.CONFORMS: "green",
@@ -33,7 +44,7 @@ _HEADINGS = {
     Outcome.KNOWN_FAILURE: ("known failure", "yellow"),
     Outcome.HAZARD: ("hazard", "yellow"),
 }
-_MOST_REASONS = 5
+_MOST_REASONS, _MOST_BLOCKS = 5, 10
 
 
 def render(
@@ -55,6 +66,7 @@ def render(
     blocks += [
         "\n".join(_hazard_lines(brief, len(report.ports), colour)),
         _block([*_notes(report, in_full), *_untried(report, in_full), *left_aside(report)]),
+        _block(_unreached(report, in_full)),
         _block(_not_run(report, in_full)),
         rows_text(
             ("class", "result", "rule", "details"), (x[:4] for x in classes_in(report)), width
@@ -144,10 +156,31 @@ def _untried(report: Verdicts, in_full: bool) -> Iterator[str]:
     for port in (x for x in report.ports if in_full or not x.port.is_member):
         for what, names in [
             ("Constructor arguments never tried", port.port.untried),
+            ("Arguments that the rule lacks, tried only by the laws", port.port.unmodelled),
             ("Arguments that changed no step", port.idle_arguments),
         ]:
             ports[what, ", ".join(names)].append(port.port.name)
     return (f"{what} in {', '.join(x)}: {names}" for (what, names), x in ports.items() if names)
+
+
+def _unreached(report: Verdicts, in_full: bool) -> Iterator[str]:
+    # Ports that share their code, as one class under two rules does, share a list.
+    lists = collections.defaultdict(list)
+    for port in (x for x in report.ports if in_full or len(report.ports) == 1):
+        for title, blocks in unreached_lists(port):
+            lists[title, tuple(blocks)].append(port.port.name)
+    for (title, found), names in lists.items():
+        shown = found if in_full or len(found) <= _MOST_BLOCKS + 1 else found[:_MOST_BLOCKS]
+        yield f"{title} in {', '.join(names)}:"
+        yield from (f"  {block.place:<24} {block.guard}" for block in shown)
+        if len(shown) < len(found):
+            yield f"  and {len(found) - len(shown)} more, which -v lists"
+    counts = [len(port.unreached or ()) for port in report.ports if not (lists or in_full)]
+    if any(counts):
+        yield (
+            f"{sum(map(bool, counts))} of {len(counts)} ports have lines that no case judged, "
+            "which -v lists."
+        )
 
 
 def _not_run(report: Verdicts, in_full: bool) -> Iterator[str]:
@@ -211,10 +244,10 @@ _SECONDS_BETWEEN_LINES = 60
 
 
 @contextlib.contextmanager
-def progress_bar(title: str, file: IO[str] | None = None) -> Iterator[Callable[[float], None]]:
+def progress_bar(title: str, file: IO[str] | None = None) -> Iterator[Callable[..., None]]:
     """It appears when it is first told the share that is done, and leaves no trace.
 
-    A log gets a line now and then instead.
+    A terminal also gets any `news` above it. A log gets a line now and then instead.
     """
     console, told = Console(file=file, stderr=True), time.monotonic()
     bar = Progress(
@@ -226,11 +259,13 @@ def progress_bar(title: str, file: IO[str] | None = None) -> Iterator[Callable[[
     )
     task = bar.add_task(title, total=1)
 
-    def show(share: float) -> None:
+    def show(share: float, news: str = "") -> None:
         nonlocal told
         bar.update(task, completed=share)
         if console.is_interactive or console.is_jupyter:
             bar.start()
+            if news:
+                console.out(printable(news), style="red", highlight=False)
         elif time.monotonic() - told > _SECONDS_BETWEEN_LINES:
             told = time.monotonic()
             console.out(f"{title}: {share:.0%}", highlight=False)

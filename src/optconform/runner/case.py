@@ -16,7 +16,7 @@ from ..adapters.calls import quietly
 from ..adapters.capabilities import Layout
 from ..errors import Failure, Inconclusive, PortError, assert_all
 from ..events import Event
-from ..hyperparameters import Setting, representable_in
+from ..hyperparameters import Setting, decay_and_momentum, representable_in
 from ..numerics.sameness import require_moves
 from ..port.fitting import inputs_for
 from ..port.port import Training
@@ -55,12 +55,20 @@ class Case(contextlib.ExitStack):
         self._journal: list[Any] = []
 
     def settings_for(self, dtype: str) -> dict[str, Any]:
-        """Return values for the defaults that a dtype cannot hold, under `--against`.
+        """Return values for the defaults that a dtype cannot hold, where float32 judges it.
 
-        The hazard checks try those defaults, as they do under a rule.
+        The hazard checks try those defaults.
         """
         port = self.port
-        return representable_in(dtype, port.settings, port.not_shared) if self.plan.against else {}
+        is_compared = not (port.rule_name or self.plan.check.basis.is_law)
+        return representable_in(dtype, port.settings, port.not_shared) if is_compared else {}
+
+    @property
+    def decay_and_momentum(self) -> dict[str, Any]:
+        """Values that switch both on beside the case's setting, which may need them."""
+        if not self.setting or self.port.rule_name:
+            return {}
+        return decay_and_momentum(self.port.settings, [*self.port.not_shared, self.setting.field])
 
     def steps(self, count: int) -> int:
         """Return this many steps, plus those that the optimizer waits before it moves."""

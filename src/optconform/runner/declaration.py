@@ -21,7 +21,7 @@ DISTINCT_MODES = (Role.DISTINCT,)
 MAIN_MODES = (Role.DISTINCT, Role.TRACED)
 # A report leads with the earliest failure, so the plainest checks come first.
 _LEADING_TOPICS = ["test_dense", "test_laws", "test_sparse", "test_values"]
-_CLOSING_TOPICS = ["test_life", "test_options"]
+_CLOSING_TOPICS = ["test_life", "test_options", "test_pairs"]
 
 
 class Basis(enum.Enum):
@@ -29,6 +29,8 @@ class Basis(enum.Enum):
 
     # A rule, or else the optimizer that was named with --against.
     FORMULA = enum.auto()
+    # Those, or else the laws: its own run in the usual mode, in float32.
+    STRONGEST = enum.auto()
     # Only a rule's bound.
     RULE = enum.auto()
     # Only the optimizer that was named with --against.
@@ -37,20 +39,19 @@ class Basis(enum.Enum):
     EXACT_LAW = enum.auto()
     # The optimizer's rule, or else its own plain run, within its rounding noise.
     LAW = enum.auto()
-    # The same, for a law that a rule's other checks already imply.
-    LAW_WITHOUT_RULE = enum.auto()
     # Its own plain run alone, bit for bit, for inputs on which that may be far from its rule.
     OWN_RUN = enum.auto()
 
     @property
     def is_law(self) -> bool:
-        return self not in (Basis.FORMULA, Basis.RULE, Basis.OTHER_PORT)
+        return self in (Basis.EXACT_LAW, Basis.LAW, Basis.OWN_RUN)
 
     def serves(self, port: Port) -> bool:
         """Whether a check on this basis runs for this optimizer."""
         if port.rule_name:
-            return self not in (Basis.OTHER_PORT, Basis.LAW_WITHOUT_RULE)
-        return self.is_law or (self is not Basis.RULE and bool(port.against))
+            return self is not Basis.OTHER_PORT
+        needs_formula = not self.is_law and self is not Basis.STRONGEST
+        return not needs_formula or (self is not Basis.RULE and bool(port.against))
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +69,9 @@ class Check:
             dtype, mode, setting, options and the extras. The report then names the smallest one
             that fails, which has the options that the check `keeps`.
         basis: What can judge it, and so for which optimizers it runs.
+        as_given: Whether a class with a rule is built as it is without one, at its own defaults.
+        aliases: More names that select some of its cases, each with a test of the `Plan`.
+        quick: A test of the `Plan` for the cases that `--quick` keeps, and that run first.
         hazard: A remedy, which makes any failure a hazard. `hazard_if_raises` does so only for
             exceptions.
         depends_on: The plainer checks and capabilities that it builds on, or a function from the
@@ -89,6 +93,9 @@ class Check:
     keeps: Sequence[str] = ()
     in_full: bool = False
     basis: Basis = Basis.FORMULA
+    as_given: bool = False
+    aliases: Mapping[str, Callable[[Any], object]] = field(default_factory=dict)
+    quick: Callable[[Any], object] | None = None
     hazard: str | None = None
     hazard_if_raises: str | None = None
     depends_on: Sequence[str] | Callable[..., Sequence[str]] = ()

@@ -7,22 +7,23 @@ import contextlib
 import functools
 import itertools
 from dataclasses import dataclass, replace
-from typing import Any, Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Callable, Iterable, Iterator, Mapping, Sequence, cast
 
 import numpy as np
 
 from optconform.reference import Rule
 from optconform.reference.fields import hyperparameters_of
-from optconform.reference.precision import Precision
+from optconform.reference.precision import FORMATS, Precision
 
 from ..adapters.base import Setup
 from ..adapters.capabilities import Capability, Mode, Role
-from ..errors import QUANTIZED_STATE, Ending, Failure, Inconclusive
+from ..errors import QUANTIZED_STATE, Ending, Failure, Inconclusive, assert_all
 from ..events import Group
 from ..inputs import cached
 from ..numerics.expected import PrecisionOf
 from ..numerics.noise import Recorder, constant_rounding, rounding_noise, typical_noise
 from ..numerics.sameness import (
+    KEEP_IN_FLOAT32,
     NOISES,
     ROUNDED_BETA,
     STRIDES,
@@ -31,6 +32,7 @@ from ..numerics.sameness import (
     RunsDiffer,
     agrees,
     are_identical,
+    assert_as_long,
     assert_identical,
     assert_within_bound,
     assert_within_noise,
@@ -47,7 +49,6 @@ from .declaration import Basis
 
 # Makes the run that a recording is compared with, of this optimizer or of another, in this mode.
 Baseline = Callable[[Port, Mode, Trial], Recording]
-KEEP_IN_FLOAT32 = "keep the state and arithmetic of 16-bit variables in float32"
 NARROW_FLOAT64 = (
     "float64 weights get float32 accuracy",
     "keep hyperparameters and compute each step's scalars and elements in float64",
@@ -59,7 +60,8 @@ def plain_run(port: Port, mode: Mode, trial: Trial) -> Recording:
 
     It is in groups, or on a schedule, only where the trial's settings call for that.
     """
-    groups = [Group((i,), settings) for own in trial.changes[:1] for i, settings in enumerate(own)]
+    alike = itertools.groupby(enumerate(trial.changes[0] if trial.changes else ()), lambda x: x[1])
+    groups = [Group(tuple(i for i, _ in own), settings) for settings, own in alike]
     rate = port.api.changing_rate if callable(trial.settings.learning_rate) else None
     return port.record(trial.summed(), Setup(mode, groups=groups or (), rate=rate))
 
@@ -206,6 +208,48 @@ class ByOwnRun(Oracle):
             recorders, trial, self.reorders or bool(port.hardware.device), random_noise(port, trial)
         )
         return assert_within_noise(recording, twin, variables, noise)
+
+
+@dataclass(frozen=True)
+class ByPlainRun(Oracle):
+    """Compares the steps with the optimizer's own, in the usual mode and in float32."""
+
+    def assert_matches(self, recording: Recording, baseline: Baseline = plain_run) -> None:
+        usual, trial = self.port.api.usual_mode, recording.trial
+        if all(weight.dtype == "float32" for weight in trial.weights):
+            return ByOwnRun(self.port, usual).assert_matches(recording, baseline)
+        # Both take each step from the same weights, so rounding those costs neither anything.
+        forced = [[FORMATS["float32"].round(x) for x in step] for step in recording.before]
+        twin = baseline(self.port, usual, replace(trial.in_dtype("float32"), forced_weights=forced))
+        return assert_as_long(recording, twin)
+
+
+@dataclass(frozen=True)
+class ByFormulaAndLaws(Oracle):
+    """Adds the laws to a formula. They can fail a case, and cannot pass it in the formula's place.
+
+    Steps within a rule's bound agree with one another too, so a rule needs the laws only where its
+    bound is too loose.
+    """
+
+    formula: Oracle
+
+    def expects(self, trial: Trial) -> bool:
+        return self.formula.expects(trial)
+
+    def assert_matches(self, recording: Recording, baseline: Baseline = plain_run) -> None:
+        def assert_lawful() -> None:
+            with contextlib.suppress(Inconclusive):
+                ByPlainRun(self.port, self.mode).assert_matches(recording, baseline)
+
+        assert_right = functools.partial(self.formula.assert_matches, recording, baseline)
+        if not self.port.rule_name:
+            return assert_all([assert_right, assert_lawful], needs_each=True)
+        try:
+            return assert_right()
+        except Inconclusive:
+            assert_lawful()
+            raise
 
 
 @dataclass(frozen=True)
@@ -361,12 +405,15 @@ def _noise(
 
 
 def oracles_for(port: Port, mode: Mode, basis: Basis, is_exact: bool = False) -> list[Oracle]:
-    """Choose the oracles of a check. A law that `is_exact` is so even if its basis is not."""
+    """Choose the oracles of a check. If it `is_exact`, its baseline does the same arithmetic."""
+    exact, formula = ByOwnRun(port, mode, is_exact=True), None
     if port.rule_name and basis is not Basis.OWN_RUN:
-        return [
-            ByRule(port, mode),
-            *([ByOwnRun(port, mode, is_exact=True)] if basis is Basis.EXACT_LAW else []),
-        ]
-    if port.against and not basis.is_law:
-        return [ByOther(port, mode, port.against)]
+        formula = cast(Oracle, ByRule(port, mode))
+    elif port.against and not basis.is_law:
+        formula = ByOther(port, mode, port.against)
+    if basis is Basis.STRONGEST:
+        strongest = ByFormulaAndLaws(port, mode, formula) if formula else ByPlainRun(port, mode)
+        return [exact, strongest] if is_exact else [strongest]
+    if formula:
+        return [formula, exact] if basis is Basis.EXACT_LAW else [formula]
     return [ByOwnRun(port, mode, is_exact or basis is Basis.EXACT_LAW)]

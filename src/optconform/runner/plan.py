@@ -33,6 +33,31 @@ class Plan:
     # The check's other axes, by name.
     extras: Mapping[str, Any]
     seed: int
+    # The port with a rule that the case counts for, if it runs that one's `as_given`.
+    owner: Port | None = None
+
+    @property
+    def subject(self) -> Port:
+        """The port whose verdict the case is a part of."""
+        return self.owner or self.port.having(())
+
+    @property
+    def has_formula(self) -> bool:
+        """Whether a rule or another optimizer judges its steps."""
+        return bool(self.port.rule_name or self.against)
+
+    @property
+    def is_usual_mode(self) -> bool:
+        return self.mode is self.port.api.usual_mode
+
+    @property
+    def is_quick(self) -> bool:
+        """Whether it is among the likeliest to fail, which run first and make up `--quick`."""
+        return bool(self.check.quick and self.check.quick(self))
+
+    @property
+    def aliases(self) -> list[str]:
+        return [name for name, selects in self.check.aliases.items() if selects(self)]
 
     @property
     def against(self) -> Port | None:
@@ -49,7 +74,7 @@ class Plan:
 
     @property
     def id(self) -> str:
-        return "-".join([self.port.name, *self.axes])
+        return "-".join([self.subject.name, *self.axes])
 
     @property
     def name(self) -> str:
@@ -66,7 +91,7 @@ class Plan:
             self.mode,
             (*self.check.needs, *varied),
             (self.setting.field,) if self.setting else (),
-            (self.check.name, *self.own_axes),
+            (self.check.name, *self.aliases, *self.own_axes),
         )
 
     @property
@@ -89,20 +114,33 @@ class Plan:
         constructor, declared = self.port.builder.constructor, self.check.evidence_for
         counts = {
             ESSENTIAL: declared == ESSENTIAL
+            and (self.has_formula or self.check.basis.is_law)
             and self.dtype == "float32"
             and self.path is Path.DENSE,
             # Other arguments are passed in every case, but the suite varies the hyperparameters.
             ARGUMENTS: declared == ARGUMENTS
             and constructor
             and set(constructor.fixed) & set(constructor.match),
-            AGAINST: self.against and self.check.basis is Basis.FORMULA,
+            AGAINST: self.against and self.check.basis is not Basis.OTHER_PORT,
             RANKS: Capability.SHARDS in self.check.needs,
         }
         return [name for name, does in counts.items() if does]
 
 
 def plans_of(check: Check, port: Port, seed: int = 0) -> Iterator[Plan]:
-    """Yield each case of a check that means something in the optimizer's API."""
+    """Yield each case of a check that means something in the optimizer's API.
+
+    A class with a rule also gets the cases without one that vary an argument which the rule lacks.
+    """
+    if not (port.as_given and check.as_given):
+        yield from _plans(check, port, seed)
+    unmodelled = {field for fields in port.unmodelled.values() for field in fields}
+    for plan in _plans(check, port.as_given, seed) if port.as_given else ():
+        if check.as_given or (plan.setting and plan.setting.field in unmodelled):
+            yield replace(plan, owner=port)
+
+
+def _plans(check: Check, port: Port, seed: int) -> Iterator[Plan]:
     points = check.combinations or functools.partial(_product, check)
     for point in points(port) if check.basis.serves(port) else ():
         plan = Plan(
@@ -115,8 +153,19 @@ def plans_of(check: Check, port: Port, seed: int = 0) -> Iterator[Plan]:
             {name: point.get(name) for name in check.extras},
             seed,
         )
-        if (check.in_full or not port.lacks(plan.mode)) and plan.conditions.are_known:
+        # Without a formula, only the laws that are about sparse gradients can judge those.
+        has_oracle = plan.has_formula or check.basis.is_law or plan.path is Path.DENSE
+        if (
+            has_oracle
+            and (check.in_full or not port.lacks(plan.mode))
+            and plan.conditions.are_known
+        ):
             yield plan
+
+
+def plainest(plan: Plan) -> bool:
+    """Whether a case is in float32 and the usual mode, on its check's first kind of gradient."""
+    return plan.is_usual_mode and plan.dtype == "float32" and plan.path is plan.check.paths[0]
 
 
 def _product(check: Check, port: Port) -> Iterator[dict[str, Any]]:
@@ -198,7 +247,7 @@ def require_known_words(port: Port) -> None:
     known = {
         *(word for case in cases for word in case.conditions.words),
         *map(str, OPTIONS),
-        *all_checks(),
+        *(name for check in all_checks().values() for name in (check.name, *check.aliases)),
         *(member.value for kind in (Capability, Layout, Path) for member in kind),
         *(word for api in APIS for mode in api.modes for word in (*mode.axes, *mode.aliases)),
     }

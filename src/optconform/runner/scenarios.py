@@ -15,7 +15,7 @@ from optconform.reference.precision import FORMATS
 
 from ..adapters.base import Setup
 from ..adapters.capabilities import Capability, Layout, Mode
-from ..errors import Failure, assert_all, failure_of, needs, require
+from ..errors import Failure, PortError, assert_all, has_no_fault, needs, require
 from ..events import COPIES, LOADS, STEP, STEPS, Action, Event, Group, Life, Scenario
 from ..hyperparameters import changeable
 from ..numerics.sameness import RunsDiffer, are_equal
@@ -28,39 +28,51 @@ from .plan import Plan
 
 # The layouts of the first optimizer's weights, and of each later one's.
 Layouts = Tuple[Optional[Layout], Optional[Layout]]
+_COPY_HAZARD = (
+    "a copied or unpickled optimizer raises",
+    "keep every setting in the groups, or add the attributes to `__getstate__`",
+)
 
 
 def assert_survives(
-    plan: Plan, birth: Life, scenario: Scenario, layouts: Layouts = (None, None)
+    plan: Plan, birth: Life, scenario: Scenario, layouts: Layouts = (None, None), **options: Any
 ) -> None:
-    """Assert that the optimizer takes the steps that the model of its life expects."""
+    """Assert that the optimizer takes the steps that the model of its life expects.
 
-    def run(**options: Any) -> None:
+    The `options` are those of `Setup`.
+    """
+
+    def run(scenario: Scenario, **more: Any) -> None:
         with Case(plan) as case:
-            Player(case, birth, layouts, **options).run(scenario).assert_matches()
+            Player(case, birth, layouts, **options, **more).run(scenario).assert_matches()
 
     try:
-        run()
+        run(scenario)
+    except PortError as raised:
+        # An error that goes away without the scenario's copies is only a hazard.
+        uncopied = tuple(event for event in scenario if event.action not in COPIES)
+        if uncopied != scenario:
+            assert_survives(plan, birth, uncopied, layouts, **options)
+            raised.labelled(*_COPY_HAZARD)
+        raise
     except RunsDiffer as difference:
-        may_cast = Capability.LIVE_STATE in plan.port.api.has and any(
-            x.action in LOADS for x in scenario
-        )
-        again = failure_of(lambda: run(keeps_scalars=True)) if may_cast else difference
-        if not again or again.remedy:
+        has_load = any(event.action in LOADS for event in scenario)
+        may_cast = has_load and Capability.LIVE_STATE in plan.port.api.has and not difference.remedy
+        if may_cast and has_no_fault(lambda: run(scenario, keeps_scalars=True)):
             remedy = "keep them as Python numbers, or put them back after the load"
             difference.labelled("a load casts the state's single numbers", remedy)
         raise
 
 
 def assert_resumes(
-    plan: Plan, trial: Trial, cuts: Iterable[int], layouts: Layouts = (None, None)
+    plan: Plan, trial: Trial, cuts: Iterable[int], layouts: Layouts = (None, None), **options: Any
 ) -> None:
     """Assert that a save and a load after so many steps change no step of a trial."""
     scenario = [STEP] * len(trial.steps)
     for cut in sorted(cuts, reverse=True):
         scenario.insert(cut, Event(Action.LOAD))
     birth = Life(trial, (), True, (Group(tuple(range(len(trial.weights)))),))
-    assert_survives(plan, birth, tuple(scenario), layouts)
+    assert_survives(plan, birth, tuple(scenario), layouts, **options)
 
 
 def by_own_run(plan: Plan) -> Plan:
@@ -104,6 +116,17 @@ def changing_settings(port: Port) -> list[str]:
     return [name for name in names if port.rule_name or port.against or name == "learning_rate"]
 
 
+def events_of(port: Port) -> list[Event]:
+    """Return the events of the optimizer's API, whether it takes them or not."""
+    # Only a formula says which settings a load must bring back.
+    actions = [x for x in port.api.actions if port.rule_name or x is not Action.LOAD_INTO_OTHER]
+    return [
+        Event(x, name)
+        for x in actions
+        for name in (changing_settings(port) if x is Action.SET else [""])
+    ]
+
+
 class Player:
     """Makes events happen to an optimizer and to the model of its life, and records the steps."""
 
@@ -111,6 +134,7 @@ class Player:
         self, case: Case, birth: Life, layouts: Layouts = (None, None), **options: Any
     ) -> None:
         self._case, self.life, self._layouts, self._options = case, birth, layouts, options
+        self._birth = birth
         # The steps of all the optimizers that take each other's place.
         self.recording = Recording(birth.inputs)
         self._weights = [weight.start for weight in birth.inputs.weights]
@@ -126,7 +150,8 @@ class Player:
         """Build a new optimizer, on new variables that hold the present weights."""
         life, has_rule = self.life, self._case.port.rule_name
         # Without a rule, nothing says that a load brings back all that a constructor has noted.
-        groups = [Group(g.variables, {} if has_rule else g.first_settings) for g in life.groups]
+        is_loaded = has_rule and life is not self._birth
+        groups = [Group(g.variables, {} if is_loaded else g.first_settings) for g in life.groups]
         settings = with_values(
             life.inputs.settings,
             **life.defaults if life.saves_settings else life.groups[0].settings,
@@ -178,7 +203,7 @@ class Player:
             )
         elif action is not Action.ROLL_BACK:
             self._start(self._layouts[1])
-        # Some APIs make the slots that they are to restore in a step.
+        # A graph has slots only for the variables of its update op.
         stepped = {
             i for step in self.life.steps for i, g in enumerate(step.gradients) if not is_missing(g)
         }
@@ -216,22 +241,20 @@ class Player:
             for xs in (self.recording.before, self.recording.after)
         )
         recording = Recording(replace(trial, alternatives=others), before, after, self._training)
-        oracles = oracles_for(
-            port, mode, self._case.plan.check.basis, is_exact=not any(self._layouts)
-        )
+        basis = self._case.plan.check.basis
+        oracles = oracles_for(port, mode, basis, is_exact=not any(self._layouts))
         # Its own run would ignore a changed setting in the same way.
-        oracles += [ByOther(port, mode, port.against)] if port.against and trial.changes else []
-        assert_all(
-            functools.partial(x.assert_matches, recording, functools.partial(_uninterrupted, life))
-            for x in oracles
-        )
+        if port.against and trial.changes and basis.is_law:
+            oracles.append(ByOther(port, mode, port.against))
+        baseline = functools.partial(_uninterrupted, self._birth, life)
+        assert_all(functools.partial(x.assert_matches, recording, baseline) for x in oracles)
 
 
-def _uninterrupted(life: Life, port: Port, mode: Mode, trial: Trial) -> Recording:
+def _uninterrupted(birth: Life, life: Life, port: Port, mode: Mode, trial: Trial) -> Recording:
     """Record the steps that a life's state descends from, taken by one optimizer."""
-    held, saves = [Group(life.groups[0].variables)], 0
+    held, saves = [Group(life.groups[0].variables), *birth.groups[1:]], 0
     trial = replace(trial, changes=(), late_starts={})
-    with contextlib.closing(Training(port, trial, Setup(mode, groups=held[:1]))) as training:
+    with contextlib.closing(Training(port, trial, Setup(mode, groups=list(held)))) as training:
         changed = {name for step in life.steps for group in step.groups for name in group.settings}
         lacking = changed - set(training.adapter.settable() if changed else ())
         needs(not lacking, f"changing {', '.join(sorted(lacking))}")

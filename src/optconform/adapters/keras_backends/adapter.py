@@ -16,7 +16,7 @@ from ...trial import UNLISTED, Gradient, Weight, is_missing
 from .. import base
 from ..calls import calling
 from ..capabilities import Capability
-from . import JIT, schedule_of
+from . import JIT, files, schedule_of
 from .driver import KerasRun, tensor
 
 _BACKEND = keras.backend.backend()
@@ -95,6 +95,10 @@ class KerasAdapter(base.Adapter):
         for own, value in zip([*weights, *state], [*ends[0], *ends[1]]):
             own.assign(value)
 
+    @calling("`finalize_variable_values`")
+    def finalize(self) -> None:
+        self.optimizer.finalize_variable_values(self._variables)
+
     def read(self) -> list[np.ndarray]:
         return list(map(_to_float64, self._variables))
 
@@ -124,12 +128,19 @@ class KerasAdapter(base.Adapter):
         self._assign([self.optimizer.variables[position]], [value])
 
     def save(self, folder: Path) -> None:
+        if self.setup.through & files.FILES:
+            return files.save(self.optimizer, self._variables, folder, self.setup.through)
         store: dict[str, Any] = {}
         with calling("`save_own_variables`"):
             self.optimizer.save_own_variables(store)
         (folder / "state").write_bytes(pickle.dumps(store))
 
     def restore(self, folder: Path, gradients: Sequence[Gradient]) -> None:
+        if self.setup.through & files.FILES:
+            with keras.device(self._device):
+                loaded = files.load(self.optimizer, self._variables, folder, self.setup.through)
+            self._outer, self._variables = self.optimizer, _ = loaded
+            return
         with keras.device(self._device), calling("`load_own_variables`"):
             self.optimizer.load_own_variables(pickle.loads((folder / "state").read_bytes()))
 

@@ -24,7 +24,7 @@ from ...errors import NO_HARDWARE, Failure, NotOffered
 from ...events import Group
 from ...hyperparameters import changeable
 from ...spelling import Holder, Spelling, signatures
-from ...trial import Gradient, is_missing
+from ...trial import UNLISTED, Gradient, is_missing
 from .. import base
 from ..calls import calling
 from ..capabilities import Capability
@@ -63,7 +63,11 @@ class TorchAdapter(base.Adapter):
             self._views = [self._lay_out(x, "weights") if self._lay_out else x for x in starts]
             if layout:
                 tensors.has_intact_surroundings(self._views[0])
-            return list(map(torch.nn.Parameter, self._views))
+            # A weight that no step lists is frozen.
+            return [
+                torch.nn.Parameter(x, any(step[i] is not UNLISTED for step in self.trial.steps))
+                for i, x in enumerate(self._views)
+            ]
 
     def _tensor(self, values: np.ndarray, dtype: Any) -> Any:
         # Quicker than `torch.tensor`. The copy is aligned and resizable, as users' tensors are.

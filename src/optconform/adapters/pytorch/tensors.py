@@ -25,8 +25,6 @@ def built(make: Any, parameters: list[Any] | None = None, device: str | None = N
     """Build an optimizer on the parameters, or else on samples.
 
     A function that makes its own groups may need a sample for each of them.
-
-    A function that makes its own groups may need a sample for each of them.
     """
     if not callable(make):
         return make

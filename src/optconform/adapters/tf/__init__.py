@@ -152,7 +152,7 @@ APIS = (
         r".*keras\..*\._BaseOptimizer",
         ("tensorflow", "keras", "tf_keras"),
         _MODES,
-        has=_KERAS | {Capability.RATE_AS_TENSOR, Capability.MINIMIZE},
+        has=_KERAS | {Capability.RATE_AS_TENSOR, Capability.MINIMIZE, Capability.FINALIZE},
         cannot={
             **_NOT_KERAS,
             Capability.RATE_AS_VARIABLE: "Keras 2.11+ copies a variable given as the rate",
@@ -170,7 +170,13 @@ APIS = (
         r"keras\..*\.BaseOptimizer",
         ("tensorflow", "keras"),
         _MODES,
-        has=_KERAS | {Capability.RATE_AS_CALLABLE},
+        has=_KERAS
+        | {
+            Capability.RATE_AS_CALLABLE,
+            Capability.FINALIZE,
+            Capability.WEIGHTS_FILE,
+            Capability.MODEL_FILE,
+        },
         cannot={
             **_NOT_KERAS,
             Capability.RATE_AS_TENSOR: "Keras 3 takes no tensor as the rate",

@@ -247,13 +247,14 @@ class TensorFlowAdapter(base.Adapter):
             with calling("saving a checkpoint"):
                 checkpoint.write(str(folder / "checkpoint"))
 
-    def _create_state(self, gradients: Sequence[Gradient]) -> None:
-        """The older APIs create state in a step, and would restore slots in the weight's dtype."""
-        if not self.builds_first and not all(map(is_missing, gradients)):
-            self.step(gradients)
+    def _declare_state(self, gradients: Sequence[Gradient]) -> None:
+        """A graph needs its update op, and with that its slots, before anything is restored."""
+        if isinstance(self.executor, Session) and not all(map(is_missing, gradients)):
+            with calling("`apply_gradients`"):
+                self._compiled(gradients)
 
     def restore(self, folder: Path, gradients: Sequence[Gradient]) -> None:
-        self._create_state(gradients)
+        self._declare_state(gradients)
         with self.executor.running():
             # State that does not exist yet is restored as it appears, while this object lives.
             self._restoring = self._checkpoint()

@@ -61,12 +61,9 @@ class TensorFlowRun:
         ), folder
 
     def restore(self, weights: Any, saved: Any) -> None:
-        # The older APIs create their state in a step.
-        if not hasattr(self.optimizer, "build"):
-            self.step(0, weights)
-        tf.train.Checkpoint(optimizer=self.optimizer, weights=self.variables).restore(
-            saved[0]
-        ).expect_partial()
+        # State that does not exist yet is restored as it appears, while this object lives.
+        self.checkpoint = tf.train.Checkpoint(optimizer=self.optimizer, weights=self.variables)
+        self.checkpoint.restore(saved[0]).expect_partial()
 
     def change(self, group: int, settings: Any) -> None:
         for name, value in settings.items():

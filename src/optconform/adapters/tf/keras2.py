@@ -86,6 +86,10 @@ class KerasAdapter(TensorFlowAdapter):
     def load_from(self, other: Adapter) -> None:
         self.optimizer.set_weights(other.optimizer.get_weights())
 
+    @calling("`finalize_variable_values`")
+    def finalize(self) -> None:
+        self.optimizer.finalize_variable_values(self.variables)
+
     def iterations(self) -> int:
         with calling("reading `iterations`"):
             iterations = self.optimizer.iterations

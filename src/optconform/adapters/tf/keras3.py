@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any
+from pathlib import Path
+from typing import Any, Sequence
 
 import keras
 import tensorflow as tf
 from keras.src.utils import naming
 
-from ...trial import Weight
+from ...trial import Gradient, Weight
 from ..keras_backends import adapter as any_backend
+from ..keras_backends import files
 from .adapter import Pairs
 from .keras2 import KerasAdapter
 from .modes import to_native
@@ -37,3 +39,16 @@ class Keras3Adapter(KerasAdapter):
             scale = self._outer.scale_loss(1.0)
             pairs = [(tf.math.scalar_mul(scale, gradient), v) for gradient, v in pairs]
         return super()._apply(pairs)
+
+    def save(self, folder: Path) -> None:
+        if not self.setup.through & files.FILES:
+            return super().save(folder)
+        with self._scope():
+            return files.save(self.optimizer, self.variables, folder, self.setup.through)
+
+    def restore(self, folder: Path, gradients: Sequence[Gradient]) -> None:
+        if not self.setup.through & files.FILES:
+            return super().restore(folder, gradients)
+        with self._scope():
+            loaded = files.load(self.optimizer, self.variables, folder, self.setup.through)
+        self._outer, self.variables = self.optimizer, _ = loaded
