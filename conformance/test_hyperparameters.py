@@ -41,8 +41,8 @@ def _each_end(port: Port) -> Iterator[dict[str, Any]]:
             name for name in specs if not options or name not in hyperparameters_of(port.settings)
         ]
         for setting in (Setting(name, value) for name in own for value in specs[name].ends):
-            yield from in_each_mode(port, options=options, setting=setting)
-            yield {"options": options, "setting": setting, "path": Path.SPARSE}
+            for path in (Path.DENSE, Path.SPARSE):
+                yield from in_each_mode(port, options=options, setting=setting, path=path)
 
 
 FALLING_RATE = InverseTimeDecay(0.5, 0.25)

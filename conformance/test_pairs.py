@@ -106,11 +106,16 @@ def _rows(port: Port) -> list[dict[str, Any]]:
         options = [*on(row), *port.offer.standing]
         rivalries = [option.rivalry for option in options if option.rivalry]
         setting, others = row.get("setting"), ("size", "grouped", "length", "life")
+        names = {*map(str, options), setting and setting.field}
         return not (
             len(set(rivalries)) < len(rivalries)
             or (setting and (row.get("numbers") or setting.field in [x.needs for x in options]))
             # A joint norm may be that of one group, or of all.
-            or (row.get("grouped") is Capability.GROUPS and "global_clipnorm" in map(str, options))
+            or (row.get("grouped") is Capability.GROUPS and "global_clipnorm" in names)
+            or (
+                row.get("mode")
+                and row["mode"].breaks & (names - set(map(str, port.offer.standing)))
+            )
             # A layout concerns one step's kernel. `resume_in_another_layout` has its events.
             or (row.get("layout") and any(map(row.get, others)))
             # Many steps on large weights take long, and need no more than one row.

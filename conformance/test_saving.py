@@ -103,7 +103,8 @@ def test_keras_files(case: Case, saved: Capability) -> None:
             assert_resumes(case.plan, trial, [first], through={saved})
     except Failure as failure:
         remedy = "decorate the class with `keras.saving.register_keras_serializable()`"
-        raise failure.labelled("`load_model` needs `custom_objects` for it", remedy) from None
+        unknown = Failure(f"without them, {failure.headline or 'the run does not resume'}")
+        raise unknown.labelled("`load_model` needs `custom_objects` for it", remedy) from failure
 
 
 @check(

@@ -45,8 +45,10 @@ from optconform.harness import (
 
 
 def _as_its_user_runs_it(port: Port) -> list[dict[str, Any]]:
-    rows = [*in_each_mode(port), {"path": Path.SPARSE}] if port.builder.constructor else []
-    return [{**row, "options": port.offer.own_options} for row in rows]
+    paths = [Path.DENSE, Path.SPARSE] if port.builder.constructor else []
+    return [
+        x for path in paths for x in in_each_mode(port, path=path, options=port.offer.own_options)
+    ]
 
 
 @check(
@@ -153,9 +155,8 @@ def _with_zeros(port: Port) -> Iterator[dict[str, Any]]:
         yield from in_each_mode(port, gradient=gradient)
     # Only a formula can tell a fault from what float16 costs any optimizer.
     if port.rule_name or port.against:
-        yield from in_each_mode(port, gradient="zero_at_first", dtype="float16")
-        for dtype in ("float32", "float16"):
-            yield {"gradient": "zero_at_first", "dtype": dtype, "path": Path.SPARSE}
+        for dtype, path in [("float16", Path.DENSE), *((x, Path.SPARSE) for x in FLOATS[::2])]:
+            yield from in_each_mode(port, gradient="zero_at_first", dtype=dtype, path=path)
 
 
 @check(

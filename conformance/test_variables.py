@@ -150,12 +150,7 @@ def test_vector_blocks(case: Case) -> None:
 )
 def test_list_positions(case: Case, odd: str) -> None:
     """An empty, scalar or gradient-less variable may stand at any place in the list."""
-    # A class that was told to use none of its fast paths takes one weight at a time.
-    flags = case.mode.arguments
-    is_plain = not any(flags.values()) and all(
-        name in case.port.builder.parameters for name in flags
-    )
-    may_batch = Capability.BATCHES in case.port.api.has and not is_plain
+    may_batch = Capability.BATCHES in case.port.api.has
     # Every other place is odd. Then only one is: the last of a batch of any usual size.
     lengths, sizes = ((131, 131), BATCH_SIZES) if may_batch else ((3, 39), ())
     lists = [(length, range(first, length, 2), 2) for first, length in enumerate(lengths)]

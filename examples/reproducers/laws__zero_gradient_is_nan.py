@@ -1,6 +1,6 @@
 """If the first gradients are all zero, the weights become NaN.
 
-Found by: finite_weights
+Found by: zero_gradients
 In: optax.contrib.dadapt_adamw, optax.contrib.prodigy
 """
 

@@ -16,34 +16,21 @@ ORACLES = ("rule", "twin", "laws")
 SEED = 0
 
 
-class Broken(AssertionError):
-    """The law itself does not hold. Only this can be an expected failure, and no faulty setup."""
-
-
-def each(names, cells, expected_failures=()):
+def each(names, cells):
     """Parametrize a test over tuples of words, the first of which is a framework.
 
     The seed picks one cell for each framework and oracle. On plain arrays, which take a second or
     two, that one always runs and the rest are `slow`. Elsewhere it is `slow`, and the rest are
     `exhaustive`.
     """
-    cells = list(cells)
-    ids = ["-".join(cell) for cell in cells]
-    assert set(expected_failures) <= set(ids), "an expected failure names no cell"
-    strata = collections.defaultdict(list)
-    for cell, name in zip(cells, ids):
-        # A cell that is expected to fail cannot show that its framework and oracle still work.
-        if name not in expected_failures:
-            strata[cell[0], next((word for word in cell if word in ORACLES), None)].append(cell)
+    cells, strata = list(cells), collections.defaultdict(list)
+    for cell in cells:
+        strata[cell[0], next((word for word in cell if word in ORACLES), None)].append(cell)
     sample = [random.Random(f"{SEED} {names} {key}").choice(own) for key, own in strata.items()]
-    parameters = []
-    for cell, name in zip(cells, ids):
-        tiers = [[], [pytest.mark.slow], [pytest.mark.exhaustive]]
+    tiers, parameters = [[], [pytest.mark.slow], [pytest.mark.exhaustive]], []
+    for cell in cells:
         marks = [pytest.mark.laws, *tiers[(cell[0] != "arrays") + (cell not in sample)]]
-        if name in expected_failures:
-            why = expected_failures[name]
-            marks.append(pytest.mark.xfail(reason=why, raises=Broken, strict=True))
-        parameters.append(pytest.param(*cell, id=name, marks=marks))
+        parameters.append(pytest.param(*cell, id="-".join(cell), marks=marks))
     return pytest.mark.parametrize(names, parameters)
 
 

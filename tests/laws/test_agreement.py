@@ -7,14 +7,12 @@ import pytest
 
 import optconform
 from tests.commands import ROOT, environment
-from tests.laws.cells import FRAMEWORKS, Broken, each
+from tests.laws.cells import FRAMEWORKS, each
 from tests.laws.in_arrays import RULES, arguments_for, on_arrays
 from tests.laws.real_faults import REAL_FAULTS
 from tests.verdicts import assert_earned, named
 
 STOCK = [(framework, name) for framework, part in FRAMEWORKS.items() for name in part.STOCK]
-# Stock optimizers with a fault that the laws find, and that a rule or a twin misses.
-MISSED = {"optax-adadelta": "a rule is never tried at a default learning rate of None"}
 
 
 def real_faults_in(report, framework, name, verdict):
@@ -36,7 +34,7 @@ def test_a_port_agrees_with_itself(framework, name):
     assert optconform.compare(optimizer, optimizer).same
 
 
-@each("framework,name", STOCK, MISSED)
+@each("framework,name", STOCK)
 def test_the_oracles_agree(framework, name):
     optimizer = FRAMEWORKS[framework].STOCK[name]
     reports = {"laws": optconform.check(optimizer, "none")}
@@ -51,8 +49,7 @@ def test_the_oracles_agree(framework, name):
         for oracle, x in reports.items()
     }
     for oracle, faults in found.items():
-        if not faults >= found["laws"]:
-            raise Broken(f"the {oracle} misses {found['laws'] - faults}, which the laws find")
+        assert faults >= found["laws"], f"the {oracle} misses a fault that the laws find"
 
 
 @pytest.mark.slow

@@ -10,7 +10,7 @@ import pytest
 
 import optconform
 from tests import commands
-from tests.laws.cells import FRAMEWORKS, ORACLES, Broken, checked, each, options_for
+from tests.laws.cells import FRAMEWORKS, ORACLES, checked, each, options_for
 from tests.laws.flaws import Flaw
 
 # More calls than any stock optimizer makes in a step.
@@ -130,5 +130,4 @@ def test_an_irrelevant_thing_changes_nothing(framework, oracle, thing):
     changed = {case: pair for case, pair in sorted(changed.items()) if pair[0] != pair[1]}
     # The laws cannot see a step that is half as long in every run.
     assert "failed" in first.values() or (oracle, thing) == ("laws", "busy_work")
-    if changed:
-        raise Broken(f"{len(changed)} outcomes change, such as {next(iter(changed.items()))}")
+    assert not changed, f"{len(changed)} outcomes change, such as {next(iter(changed.items()))}"

@@ -2,24 +2,22 @@
 
 import functools
 import itertools
-from pathlib import Path
 
-from tests.laws.cells import FRAMEWORKS, ORACLES, Broken, checked, each
+from tests.laws.cells import FRAMEWORKS, ORACLES, checked, each
 from tests.laws.flaws import AXES, Flaw
 from tests.verdicts import assert_earned
 
 SHARES = {"half": 0.5, "none": 0.0, "opposite": -1.0}
 # On any other axis, the two runs that a law compares are wrong alike.
 VARIED_BY_THE_LAWS = {"mode", "dtype", "groups", "event"}
-# By axis, the checks that are about it. One of these must be among those that fail.
+# By axis, the checks that are about it. One of these must fail, or else the one that crosses them.
 ABOUT = {
-    "mode": {"dense_updates", "fast_paths"},
+    "mode": {"dense_updates"},
     "dtype": {
         "dense_updates",
         "bfloat16",
         "sizes_in_other_dtypes",
         "vector_blocks",
-        "combinations",
     },
     "setting": {"each_option", "each_hyperparameter", "event_sequences", "settings_by_group"},
     "weights": {"large_variables", "sizes_and_ranks"},
@@ -34,11 +32,6 @@ ABOUT = {
         "resume_in_other_dtypes",
     },
 }
-# The cells whose sabotage is accepted, one on each line. Take a cell out once it is found.
-SURVIVORS = dict.fromkeys(
-    Path(__file__).with_name("survivors.txt").read_text().split(),
-    "no case crosses these two values",
-)
 
 
 def cells():
@@ -60,17 +53,16 @@ def _control(framework, oracle):
     return checked(framework, oracle, part.flawed(Flaw(part.VALUES)))
 
 
-@each("framework,oracle,first,second,step", cells(), SURVIVORS)
+@each("framework,oracle,first,second,step", cells())
 def test_sabotage_is_found(framework, oracle, first, second, step):
     control = _control(framework, oracle)
     assert control.verdict == ("consistent" if oracle == "laws" else "conforms"), control
     assert_earned(control)
     sabotaged = FRAMEWORKS[framework].flawed(Flaw((first, second), SHARES[step]))
     report = checked(framework, oracle, sabotaged)
-    if report.verdict != "does not conform":
-        raise Broken(f"the verdict is {report.verdict!r}")
+    assert report.verdict == "does not conform", report
     faults = [finding for finding in report.findings if finding.level == "fault"]
     # A typo in the wrapper would be rejected too, and prove nothing.
     assert not any(" raised " in finding.headline for finding in faults), report
     failing = {case.partition("[")[0] for finding in faults for case in finding.cases}
-    assert failing & (ABOUT[AXES[first]] | ABOUT[AXES[second]]), failing
+    assert failing & {"combinations", *ABOUT[AXES[first]], *ABOUT[AXES[second]]}, failing

@@ -20,14 +20,14 @@ class Climbs(Noisy):
         return -super().gradient(p, h)
 
 
-@caught_by("finite_weights", "holds nan")
+@caught_by("zero_gradients", "holds nan")
 class DividesByARowsNorm(Squash):
     def gradient(self, p, h):
         g = super().gradient(p, h)
         return g / g.norm(dim=-1, keepdim=True)
 
 
-@caught_by("weight_without_gradient", "has moved")
+@caught_by("other_variables_are_left_alone", "has moved")
 class ShrinksFrozenWeights(Squash):
     def step(self, closure=None):
         loss = super().step(closure)
@@ -42,7 +42,7 @@ class MaximizesOnlyItsMomentum(Squash):
         return super().direction(p, g, state, h) + p.grad / 1000
 
 
-@caught_by("fast_paths", "weight_decay")
+@caught_by("each_hyperparameter", "weight_decay")
 class ForeachDecaysLast(Squash):
     def move(self, p, update, h):
         if not h["foreach"]:

@@ -65,6 +65,8 @@ class Setup:
     requirement: Requirement | None = None
     # A load's cast of single numbers to the weights' dtype is undone.
     keeps_scalars: bool = False
+    # It is built to load a checkpoint, and a step on all its weights comes next.
+    steps_after_load: bool = False
 
 
 class Adapter(abc.ABC):

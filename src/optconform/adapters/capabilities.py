@@ -137,6 +137,8 @@ class Mode:
     aliases: tuple[str, ...] = ()
     needs: tuple[Capability, ...] = ()
     lacks: frozenset[Capability] = frozenset()
+    # The arguments of the framework's own base class that do not work in it.
+    breaks: frozenset[str] = frozenset()
     # The constructor arguments by which users choose it.
     arguments: Mapping[str, Any] = field(default_factory=dict)
 

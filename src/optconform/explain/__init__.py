@@ -278,7 +278,7 @@ def _fails_without_staging(plan: Plan, failure: Failure) -> bool:
         setup.mode,
         place=setup.place,
         requirement=setup.requirement,
-        through=setup.through & {Capability.MUTABLE_GRADIENTS},
+        through=setup.through & {Capability.MUTABLE_GRADIENTS, Capability.FINALIZE},
     )
     # Repeating a long trial costs more than a headline is worth.
     if (

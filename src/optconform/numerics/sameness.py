@@ -310,7 +310,9 @@ def _assert_as_long(ours: Recording, twin: Recording, variable: int) -> None:
             # Lost digits make the ratios scatter, or drift slowly. A slip changes them all at once.
             is_uniform = np.mean(np.abs(ratios - factor) < 0.2 * max(abs(factor), 1)) > 0.8
             if is_uniform and not 2 / 3 < factor < 3 / 2:
-                wrong = _unlike_float32(ours, twin, variable, first + int(gaps.argmax()))
+                wrong = _unlike_float32(
+                    ours, twin, variable, first + int(np.argmax(gaps > gaps.max() / 4))
+                )
                 wrong.cause = wrong.cause or f"its steps are {factor:.2g} times as long"
                 raise wrong
             break

@@ -76,6 +76,11 @@ class Conditions:
                 yield NotOffered(f"{option} for sparse gradients", "not defined")
             if Capability.LOSS_SCALE in needs and not option.takes_loss_scaler:
                 yield NotOffered(f"{option} in a loss scaler", "not defined")
+        for name in self.mode.breaks & {
+            *self.hyperparameters,
+            *map(str, options_in(port.settings)),
+        }:
+            yield NotOffered(f"{name} in the mode {self.mode.name}", f"{api.framework.name} cannot")
         names = (
             *(["lr_multiplier"] if Capability.MULTIPLIERS in needs else []),
             *self.hyperparameters,

@@ -60,8 +60,8 @@ class Check:
 
     Attributes:
         headline: What is wrong when it fails.
-        paths: The kinds of gradient. Those after the first are tried only in the first mode, and a
-            mode that the optimizer lacks is not listed as skipped, unless the check is `in_full`.
+        paths: The kinds of gradient.
+        in_full: Whether a mode that the optimizer lacks is listed as skipped.
         settings: From the optimizer's settings to the hyperparameters to change, one in each case.
         extras: More axes, each an argument of the function: its values, or a function from the
             port to those. `check` takes them as keywords.

@@ -176,12 +176,7 @@ def _product(check: Check, port: Port) -> Iterator[dict[str, Any]]:
         "setting": check.settings(port.settings) if check.settings else [None],
         **{name: axis(port) if callable(axis) else axis for name, axis in check.extras.items()},
     }
-    points = (dict(zip(axes, values)) for values in itertools.product(*axes.values()))
-    return (
-        x
-        for x in points
-        if check.in_full or x["path"] is check.paths[0] or x["mode"] is axes["mode"][0]
-    )
+    return (dict(zip(axes, values)) for values in itertools.product(*axes.values()))
 
 
 def in_each_mode(port: Port, **point: Any) -> list[Row]:

@@ -141,7 +141,8 @@ class Player:
         self._start(layouts[0])
 
     def run(self, scenario: Scenario) -> Player:
-        for event in scenario:
+        for event, following in zip(scenario, (*scenario[1:], None)):
+            self._options["steps_after_load"] = following == STEP
             earlier, self.life = self.life, self.life.after(event)
             self._perform(event.action, event.field, earlier)
         return self

@@ -174,9 +174,8 @@ class TorchAdapter(base.Adapter):
     def step(self, gradients: Sequence[Gradient], update_op: int = 0) -> None:
         self._give(gradients)
         through, self._steps = self.setup.through, self._steps + 1
-        moves = self._steps - self.trial.settings.quiet_steps
         is_compiled = Capability.COMPILE in through
-        compiling = stepping.compiling(moves) if is_compiled else contextlib.nullcontext()
+        compiling = stepping.compiling() if is_compiled else contextlib.nullcontext()
         threads = stepping.on_one_thread() if self._is_small else contextlib.nullcontext()
         with compiling, threads, stepping.default_dtype(self.trial.default_dtype):
             if Capability.CLOSURE in through:

@@ -15,8 +15,6 @@ from ..capabilities import Requirement
 from . import devices, driver
 
 _SCALE = 8.0
-# One that makes the state, and one that uses it.
-_COMPILED_MOVES = 2
 
 
 @calling("`step`")
@@ -79,12 +77,8 @@ def uncompiled() -> ContextManager[Any]:
     return _stance("force_eager")
 
 
-def compiling(moves: int) -> ContextManager[Any]:
-    """A class that counts in Python would be compiled anew for each step.
-
-    So after the first steps that move, its graphs serve where they still apply.
-    """
-    return _stance("default" if moves <= _COMPILED_MOVES else "eager_on_recompile")
+def compiling() -> ContextManager[Any]:
+    return _stance("default")
 
 
 def _stance(name: str) -> ContextManager[Any]:

@@ -67,6 +67,8 @@ SESSION = Mode(
     spelling=("session", "resource"),
     aliases=("graph",),
     lacks=_WRAPPERS,
+    # Keras assigns in a `cond` for these, which a session prunes.
+    breaks=frozenset({"gradient_accumulation_steps", "ema_overwrite_frequency"}),
 )
 REF = Mode(
     "ref",

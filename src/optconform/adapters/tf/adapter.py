@@ -247,14 +247,22 @@ class TensorFlowAdapter(base.Adapter):
             with calling("saving a checkpoint"):
                 checkpoint.write(str(folder / "checkpoint"))
 
-    def _declare_state(self, gradients: Sequence[Gradient]) -> None:
-        """A graph needs its update op, and with that its slots, before anything is restored."""
-        if isinstance(self.executor, Session) and not all(map(is_missing, gradients)):
+    def _create_state(self, gradients: Sequence[Gradient]) -> None:
+        """Make the slots before a restore, in the older APIs, which make them in a step.
+
+        A graph needs only its update op for that. Otherwise users leave it to the next step, but a
+        second save or an assignment before that step would miss the state that is yet to come.
+        """
+        if self.builds_first or all(map(is_missing, gradients)):
+            return
+        if isinstance(self.executor, Session):
             with calling("`apply_gradients`"):
                 self._compiled(gradients)
+        elif not self.setup.steps_after_load:
+            self.step(gradients)
 
     def restore(self, folder: Path, gradients: Sequence[Gradient]) -> None:
-        self._declare_state(gradients)
+        self._create_state(gradients)
         with self.executor.running():
             # State that does not exist yet is restored as it appears, while this object lives.
             self._restoring = self._checkpoint()

@@ -65,6 +65,6 @@ class V1Adapter(TensorFlowAdapter):
     def restore(self, folder: Path, gradients: Sequence[Gradient]) -> None:
         if not isinstance(self.executor, Session):
             return super().restore(folder, gradients)
-        self._declare_state(gradients)
+        self._create_state(gradients)
         with self.executor.scope(), calling("`Saver.restore`"):
             v1.train.Saver().restore(self.executor.session, str(folder / "saver"))
