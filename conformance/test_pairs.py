@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from dataclasses import replace
 from typing import Any, Sequence
 
@@ -17,11 +16,9 @@ from optconform.harness import (
     Case,
     Event,
     Group,
-    Inconclusive,
     Layout,
     Path,
     Port,
-    RunsDiffer,
     Setting,
     Trial,
     all_changed,
@@ -30,6 +27,7 @@ from optconform.harness import (
     cached,
     check,
     each_other,
+    failure_of,
     hyperparameters_of,
     is_switch,
     needs,
@@ -97,15 +95,18 @@ def _factors(port: Port) -> dict[str, list[Any]]:
 @cached
 def _rows(port: Port) -> list[dict[str, Any]]:
     """Return rows in which every two values of the factors meet."""
-    factors, own = _factors(port), ("setting", "numbers")
+    factors = _factors(port)
 
     def on(row: dict[str, Any]) -> list[Any]:
         return [option for option in port.offer.optional if row.get(option.name)]
 
+    def unusual(row: dict[str, Any]) -> set[str]:
+        return {name for name in row if row[name] != factors[name][0]}
+
     def allowed(row: dict[str, Any]) -> bool:
         options = [*on(row), *port.offer.standing]
         rivalries = [option.rivalry for option in options if option.rivalry]
-        setting, others = row.get("setting"), ("size", "grouped", "length", "life")
+        setting = row.get("setting")
         names = {*map(str, options), setting and setting.field}
         return not (
             len(set(rivalries)) < len(rivalries)
@@ -117,21 +118,18 @@ def _rows(port: Port) -> list[dict[str, Any]]:
                 and row["mode"].breaks & (names - set(map(str, port.offer.standing)))
             )
             # A layout concerns one step's kernel. `resume_in_another_layout` has its events.
-            or (row.get("layout") and any(map(row.get, others)))
-            # Many steps on large weights take long, and need no more than one row.
-            or (row.get("size") and row.get("length") and (on(row) or any(map(row.get, own))))
+            or (row.get("layout") and unusual(row) & {"size", "grouped", "length", "life"})
+            # Many steps on large weights take long, so that pair has a row to itself.
+            or (row.get("size") and row.get("length") and len(unusual(row)) > 2)
         )
 
     def counts(row: dict[str, Any], *pair: str) -> bool:
         """Whether a row can show a pair's fault, which it cannot if it is refused or too coarse."""
-        is_coarse = "dtype" not in pair and row.get("dtype", "float32") != "float32"
-        may_be_refused = any(row.get(name) and name not in pair for name in own)
-        return not (is_coarse or may_be_refused)
+        return not (unusual(row) - set(pair)) & {"dtype", "setting", "numbers"}
 
     rows = pairwise(factors, allowed, counts) if factors["mode"] else []
     # The rest are the cases of `dense_updates`.
-    special = [name for name in factors if name not in ("dtype", "mode")]
-    return [{**row, "options": on(row)} for row in rows if any(map(row.get, special))]
+    return [{**row, "options": on(row)} for row in rows if unusual(row) - {"dtype", "mode"}]
 
 
 def _steps(case: Case, is_long: bool, is_plain: bool) -> int:
@@ -148,8 +146,10 @@ def _events(case: Case, only_pauses: bool) -> list[Event]:
     events = [
         x
         for x in sound_events(case)
-        # A loss scaler takes only float32 gradients.
         if (x.action in PAUSES or not only_pauses)
+        # No API promises a slot for a momentum that was 0 at the first step.
+        and not (case.setting and x.field == case.setting.field)
+        # A loss scaler takes only float32 gradients.
         and (x.action is not Action.OVERFLOW or case.dtype == "float32")
     ]
     needs(events, "any event of an optimizer's life")
@@ -165,16 +165,20 @@ def _two_groups(case: Case, trial: Trial, count: int) -> tuple[Group, ...]:
 
 
 def _assert_order_is_irrelevant(case: Case, trial: Trial, groups: Sequence[Group]) -> None:
-    """Assert that two groups with equal settings may swap places, which needs no formula."""
-    equal = [Group(group.variables) for group in groups]
+    """Assert that two groups with equal settings act as one group, or else may swap places.
+
+    Some optimizers normalise by group, and some draw numbers for the weights in their order. A slip
+    that strikes only a later group breaks both.
+    """
+    equal, oracle = (
+        [Group(x.variables) for x in groups],
+        ByOwnRun(case.port, case.mode, reorders=True),
+    )
     recording = case.start(trial, groups=equal).finish()
-    try:
-        with contextlib.suppress(Inconclusive):
-            ByOwnRun(case.port, case.mode, reorders=True).assert_matches(
-                recording, run_with(groups=equal[::-1])
-            )
-    except RunsDiffer as difference:
-        raise difference.labelled("the steps depend on the order of the groups") from None
+    if failure_of(lambda: oracle.assert_matches(recording)):
+        swapped = failure_of(lambda: oracle.assert_matches(recording, run_with(groups=equal[::-1])))
+        if swapped:
+            raise swapped.labelled("the steps depend on the order of the groups")
 
 
 @check(
@@ -233,6 +237,7 @@ def test_combinations(
         case.assert_follows_reference(replace(trial, changes=[own] * steps), groups=groups)
     else:
         case.assert_follows_reference(trial)
-    if groups[1:] and not port.rule_name and case.dtype == "float32":
+    # A random optimizer may draw once for each group.
+    if groups[1:] and not (port.rule_name or port.profile.is_random) and case.dtype == "float32":
         _assert_order_is_irrelevant(case, trial, groups)
     return None

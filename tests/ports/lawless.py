@@ -188,3 +188,39 @@ class StopsItsMomentumLate(Squash):
     def direction(self, p, g, state, h):
         state["m"].mul_(state["t"] < 1000)
         return super().direction(p, g, state, h)
+
+
+@caught_by("dense_updates", "it never moves")
+class StepsOnACopyIn16Bits(Squash):
+    def move(self, p, update, h):
+        super().move(p.float(), update, h)
+
+
+@caught_by("combinations", "with groups, in the mode foreach")
+class ForeachReadsTheDefaultDecay(Squash):
+    def settings(self, group):
+        return {
+            **group,
+            "weight_decay": (self.defaults if group["foreach"] else group)["weight_decay"],
+        }
+
+
+@caught_by("combinations", "with long, in the mode foreach")
+class ForeachMissesItsSecondRefresh(Squash):
+    def __init__(self, params, lr=0.01, foreach=False, period=150):
+        super().__init__(params, lr, foreach=foreach)
+        self.param_groups[0]["period"] = self.defaults["period"] = period
+
+    def direction(self, p, g, state, h):
+        period = self.defaults["period"]
+        if state["t"] % period == 0 and not (h["foreach"] and state["t"] == 2 * period > 12):
+            state["v"].fill_(1)
+        return super().direction(p, g, state, h)
+
+
+@caught_by("resume_with_idle_weights")
+class LoadsItsStateInOrder(Squash):
+    """A weight without state takes that of the next one."""
+
+    def load_state_dict(self, saved):
+        super().load_state_dict({**saved, "state": dict(enumerate(saved["state"].values()))})

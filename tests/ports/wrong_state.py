@@ -191,3 +191,19 @@ class MovesBeforeItsGradientIsRead(Adam, V1):
 class UnlistedCountCapped(UntrackedCount, RAdam, V1):
     def step(self):
         return tf.minimum(super().step(), 5000)
+
+
+@caught_by("keras_files")
+class SavesOnlyItsCountWithAModel(Adam, Keras3):
+    def save_own_variables(self, store):
+        store["count"] = self.iterations.numpy()
+
+    def load_own_variables(self, store):
+        self._iterations.assign(store["count"][()])
+
+
+@caught_by("weight_average")
+class AveragesAtItsDefaultMomentum(Adam, Keras3):
+    def _update_model_variables_moving_average(self, variables):
+        self.ema_momentum = 0.99
+        super()._update_model_variables_moving_average(variables)

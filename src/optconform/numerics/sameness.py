@@ -293,30 +293,30 @@ def assert_as_long(ours: Recording, twin: Recording) -> None:
 
 def _assert_as_long(ours: Recording, twin: Recording, variable: int) -> None:
     steps, dtype = twin.finite_steps, ours.trial.weights[variable].dtype
-    mine, theirs = ours.moves(variable)[:steps], twin.moves(variable)[:steps]
-    rounding = FORMATS[dtype if is_16_bit(dtype) else "float32"].error
-    weights = np.array([x[variable] for x in twin.before])[:steps]
-    is_visible, has_passed = np.abs(theirs) > _VISIBLE * rounding(weights), False
+    mine, theirs, weights = (
+        np.reshape(x[:steps], (steps, ours.trial.weights[variable].start.size))
+        for x in (ours.moves(variable), twin.moves(variable), [x[variable] for x in twin.before])
+    )
+    rounding = FORMATS[dtype if is_16_bit(dtype) else "float32"].error(weights)
+    ratios = np.ma.array(mine / theirs, mask=np.abs(theirs) <= _VISIBLE * rounding)
+    gaps, has_passed = np.abs(mine - theirs).sum(axis=1), False
     for first in range(0, steps, _WINDOW):
-        window = slice(first, first + _WINDOW)
-        ratios = (mine[window] / theirs[window])[is_visible[window]]
-        gaps = np.abs(mine[window] - theirs[window]).reshape(len(mine[window]), -1).sum(axis=1)
-        if not np.isfinite(gaps).all():
-            lost = _unlike_float32(ours, twin, variable, first + int(np.isfinite(gaps).argmin()))
+        window, later = ratios[first : first + _WINDOW].compressed(), ratios[first:].compressed()
+        if not np.isfinite(gaps[first : first + _WINDOW]).all():
+            lost = _unlike_float32(ours, twin, variable, int(np.isfinite(gaps).argmin()))
             remedy = KEEP_IN_FLOAT32 if is_16_bit(dtype) else None
             raise lost.labelled(f"a weight does not stay finite in {dtype}", remedy)
-        factor = np.median(ratios) if ratios.size >= _ENOUGH else np.nan
-        if abs(factor - 1) > 0.15:
-            # Lost digits make the ratios scatter, or drift slowly. A slip changes them all at once.
-            is_uniform = np.mean(np.abs(ratios - factor) < 0.2 * max(abs(factor), 1)) > 0.8
+        if window.size >= _ENOUGH and abs(np.median(window) - 1) > 0.15:
+            # Lost digits make the ratios scatter or drift. A slip changes all alike, and for good.
+            factor = np.median(later)
+            is_uniform = np.mean(np.abs(later - factor) < 0.2) > 0.8
             if is_uniform and not 2 / 3 < factor < 3 / 2:
-                wrong = _unlike_float32(
-                    ours, twin, variable, first + int(np.argmax(gaps > gaps.max() / 4))
-                )
+                step = first + int(np.argmax(gaps[first:] > np.median(gaps[first:]) / 4))
+                wrong = _unlike_float32(ours, twin, variable, step)
                 wrong.cause = wrong.cause or f"its steps are {factor:.2g} times as long"
                 raise wrong
             break
-        has_passed = has_passed or ratios.size >= _ENOUGH
+        has_passed = has_passed or window.size >= _ENOUGH
     if not has_passed:
         raise Inconclusive(f"rounding to {dtype} could hide a wrong step")
 

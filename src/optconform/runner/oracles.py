@@ -49,6 +49,8 @@ from .declaration import Basis
 
 # Makes the run that a recording is compared with, of this optimizer or of another, in this mode.
 Baseline = Callable[[Port, Mode, Trial], Recording]
+# A matrix, a vector and a kernel.
+_KINDS = ((8, 4), (16,), (6, 4, 3, 3))
 NARROW_FLOAT64 = (
     "float64 weights get float32 accuracy",
     "keep hyperparameters and compute each step's scalars and elements in float64",
@@ -204,9 +206,13 @@ class ByOwnRun(Oracle):
             or Capability.COMPILE in setup.through
         ):
             recorders.append(lambda x: port.record(x, setup))
-        noise = _noise(
-            recorders, trial, self.reorders or bool(port.hardware.device), random_noise(port, trial)
-        )
+
+        def more() -> Iterator[list[np.ndarray]]:
+            if recorders[1:]:
+                yield from _typical_noise(twin, _typical_shares(port, self.mode))
+            yield from random_noise(port, trial)
+
+        noise = _noise(recorders, trial, self.reorders or bool(port.hardware.device), more())
         return assert_within_noise(recording, twin, variables, noise)
 
 
@@ -276,7 +282,7 @@ class ByOther(Oracle):
         trial, ours = recording.trial, functools.partial(baseline, self.port, self.mode)
         self._require_offered(trial)
         twin = theirs(trial)
-        more = itertools.chain(self._typical_noise(twin), random_noise(self.other, twin.trial))
+        more = itertools.chain(self._usual_noise(twin), random_noise(self.other, twin.trial))
         try:
             noise = _noise([theirs, ours], trial, bool(self.port.hardware.device), more)
             assert_within_noise(recording, twin, range(len(trial.weights)), noise)
@@ -294,6 +300,13 @@ class ByOther(Oracle):
                 ) from None
             own[0].others = own[1:]
             raise own[0] from None
+
+    def _usual_noise(self, twin: Recording) -> Iterator[list[np.ndarray]]:
+        sides = (self.port, self.mode), (self.other, self.other.api.usual_mode)
+        # Keras and TensorFlow round a constant to float32 in float64 too, which no run can measure.
+        is_rounded = any("float64_accuracy" in port.api.stock_hazards for port, _ in sides)
+        least = dict.fromkeys(map(kind_of, _KINDS), ROUNDED_BETA / NOISES if is_rounded else 0)
+        yield from _typical_noise(twin, least, *(_typical_shares(*side) for side in sides))
 
     def _record(self, baseline: Baseline, trial: Trial) -> Recording:
         other, mode = self.other, self.other.api.usual_mode
@@ -329,29 +342,24 @@ class ByOther(Oracle):
         if lacking:
             raise Inconclusive(f"{other.label} does not offer {lacking}")
 
-    def _typical_noise(self, twin: Recording) -> Iterator[list[np.ndarray]]:
-        """Yield the noise of the noisier optimizer on ordinary weights, scaled to these steps."""
-        shares = (
-            _typical_shares(self.port, self.mode),
-            _typical_shares(self.other, self.other.api.usual_mode),
-        )
-        sample = []
-        for i, weight in enumerate(twin.trial.weights):
-            moves = twin.moves(i).reshape(len(twin.after), -1)
-            share = max(each.get(kind_of(weight.shape), 0) for each in shares)
-            sample.append(np.broadcast_to(share * root_mean_square(moves)[:, None], moves.shape))
-        yield sample
+
+def _typical_noise(twin: Recording, *shares: Mapping[str, float]) -> Iterator[list[np.ndarray]]:
+    """Yield the largest of some `_typical_shares`, scaled to these steps."""
+    sample = []
+    for i, weight in enumerate(twin.trial.weights):
+        moves = twin.moves(i).reshape(len(twin.after), -1)
+        share = max(each.get(kind_of(weight.shape), 0) for each in shares)
+        sample.append(np.broadcast_to(share * root_mean_square(moves)[:, None], moves.shape))
+    yield sample
 
 
 @cached
 def _typical_shares(port: Port, mode: Mode) -> dict[str, float]:
-    shapes, shares = [(8, 4), (16,), (6, 4, 3, 3)], {}
+    """Return an optimizer's noise on ordinary weights, as a share of a step, by kind of weight."""
     with contextlib.suppress(Ending):
-        trial = inputs_for(port, seed="noise").trial(shapes, 4 + port.settings.quiet_steps)
-        shares = typical_noise(functools.partial(plain_run, port, mode), trial)
-    # Keras and TensorFlow round a constant to float32 in float64 too, so no run can measure that.
-    least = ROUNDED_BETA / NOISES if "float64_accuracy" in port.api.stock_hazards else 0
-    return {kind: max(shares.get(kind, 0), least) for kind in map(kind_of, shapes)}
+        trial = inputs_for(port, seed="noise").trial(_KINDS, 4 + port.settings.quiet_steps)
+        return typical_noise(functools.partial(plain_run, port, mode), trial)
+    return {}
 
 
 @cached
