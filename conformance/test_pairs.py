@@ -53,6 +53,18 @@ BRIEF_STEPS, LONG_STEPS = 12, 110
 BRIEF_PERIOD, LONG_PERIOD = 16, 500
 # The events that leave the steps as they are, and so suit any option and any way to group weights.
 PAUSES = (Action.SAVE, Action.LOAD, Action.LOAD_THROUGH_CONFIG, Action.ROLL_BACK, *COPIES)
+# By axis, the checks that try it alone.
+_PLAINER = {
+    "size": ["large_variables", "equal_seeds"],
+    "grouped": ["multipliers", "rate_zero", "settings_by_group", "setting_in_a_group"],
+    "length": ["long_run"],
+    "life": [
+        "checkpoint_resume",
+        "resume_in_other_dtypes",
+        "resume_at_each_step",
+        "resume_at_each_setting",
+    ],
+}
 
 
 def _settings(port: Port) -> list[Setting]:
@@ -186,16 +198,7 @@ def _assert_order_is_irrelevant(case: Case, trial: Trial, groups: Sequence[Group
     paths=[Path.DENSE],
     combinations=_rows,
     basis=Basis.STRONGEST,
-    depends_on=lambda size, grouped, length, life, **_: [
-        *(["large_variables", "equal_seeds"] if size else []),
-        *(
-            ["multipliers", "rate_zero", "settings_by_group", "setting_in_a_group"]
-            if grouped
-            else []
-        ),
-        *(["long_run"] if length else []),
-        *(["checkpoint_resume", "resume_at_each_step", "resume_at_each_setting"] if life else []),
-    ],
+    depends_on=lambda **extras: [x for name in _PLAINER if extras[name] for x in _PLAINER[name]],
     **dict.fromkeys(["layout", "numbers", "size", "grouped", "length", "life"], ()),
 )
 def test_combinations(
@@ -221,7 +224,8 @@ def test_combinations(
     spare = (
         [SHAPES[0]] if {x.action for x in events} & {Action.ADD_GROUP, Action.ADD_VARIABLE} else []
     )
-    steps = _steps(case, bool(length), case.plan.own_axes == [length] and case.dtype == "float32")
+    is_plain = not (case.setting or numbers or size) and case.dtype == "float32"
+    steps = _steps(case, bool(length), is_plain)
     trial = case.inputs.trial(shapes + spare, steps + len(events), **changes)
     groups: tuple[Group, ...] = (Group(tuple(range(len(shapes)))),)
     if grouped is Capability.GROUPS:

@@ -212,8 +212,8 @@ def test_three_lines_in_a_users_own_test_file(run, tmp_path, workers):
     (tmp_path / "test_own.py").write_text(OWN_TESTS)
     chosen = "(checkpoint_resume and Adam) or dense_updates or not_judged or something"
     result = run("pytest", workers, "-k", chosen, "--junitxml=junit.xml", PYTHONPATH=str(ROOT))
-    assert "2 failed, 8 passed" in result.text, result.text
+    assert "2 failed, 11 passed" in result.text, result.text
     assert result.text.count("FAULT: ForgetfulAdam/adam: after") == 1
-    assert "Verdict: does not conform on 8 of" in result.text
+    assert "Verdict: does not conform on 11 of" in result.text
     assert "Cubic fits no rule" in result.text
     assert len(ElementTree.parse(tmp_path / "junit.xml").findall(".//failure")) == 2

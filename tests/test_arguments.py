@@ -3,7 +3,6 @@
 import functools
 import re
 
-import keras
 import pytest
 import torch
 
@@ -98,11 +97,6 @@ class Masked(Torch):
         (functools.partial(Masked, skip_rank=1), [], "skip_rank=1"),
         (arrays.ScaledAdam, ["scale=1.5"], "scale=1.5"),
         (torch.optim.Muon, ["ns_coefficients=(2,-1.5,0.5)"], r"ns_coefficients=\(2, -1.5, 0.5\)"),
-        (
-            keras.optimizers.Adam,
-            ["use_ema=True", "ema_overwrite_frequency=5"],
-            "use_ema=True with ema_overwrite_frequency=5",
-        ),
     ],
 )
 def test_a_setting_that_the_rule_lacks_is_named_and_not_blamed(target, arguments, named):

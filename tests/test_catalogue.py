@@ -83,8 +83,7 @@ def test_the_catalogue_covers_every_check():
     assert len(catalogue.faulty()) >= 60
     assert len(catalogue.correct()) >= 10
     named = {entry.check for entry in catalogue.faulty() + catalogue.hazardous()}
-    # That one only lists what it finds.
-    assert named == set(catalogue.CHECKS) - {"arguments_have_an_effect"}
+    assert named == set(catalogue.CHECKS)
 
 
 def test_each_wrong_formula_fails_and_most_causes_are_named_and_none_wrongly():

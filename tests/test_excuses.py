@@ -90,7 +90,8 @@ def test_a_fast_path_that_mixes_up_elements_is_not_taken_for_random():
 
     assert optconform.check(Squash, "none", select="fast_paths").conforms
     assert checks_in(*faults(optconform.check(Rolls, "none", select="fast_paths"))) == [
-        "fast_paths"
+        "dense_updates",
+        "each_hyperparameter",
     ]
 
 

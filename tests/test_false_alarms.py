@@ -74,7 +74,7 @@ def test_a_slot_that_build_assigns_to_starts_there_in_a_session_too():
 
     stock, select = keras.optimizers.ScheduleFreeAdamW, "fast_paths session-resource"
     assert verdict_on(stock, "none", select=select) == "consistent"
-    assert failing(StartsAtZeroInAGraph, "none", select=select) == {"fast_paths"}
+    assert failing(StartsAtZeroInAGraph, "none", select=select) == {"dense_updates"}
 
 
 def test_bfloat16_is_skipped_only_if_the_optimizer_raises_in_it_and_then_with_its_words():
@@ -151,7 +151,7 @@ def test_jit_may_round_a_constant_otherwise_than_eager_code():
 @pytest.mark.parametrize(("error", "dtype"), [(0.0005, None), (0.002, "float32")])
 @pytest.mark.slow
 def test_the_run_in_float64_excuses_no_wrong_formula_and_no_fault_of_float32(error, dtype):
-    assert failing(with_guard(error, dtype), "none", select="fast_paths") == {"fast_paths"}
+    assert failing(with_guard(error, dtype), "none", select="fast_paths") == {"dense_updates"}
 
 
 def test_tensorflow_may_round_a_beta_that_no_argument_reaches():

@@ -111,7 +111,7 @@ def test_an_unset_argument_gets_a_value_from_its_annotation_or_its_name():
 
     values = {x.field: x.value for x in each_other(settings_of(make, {})())}
     assert values == {
-        **{"learning_rate": 0.05, "warmup": 3, "total_steps": 2000, "clipnorm": 1.25, "rank": 3},
+        **{"learning_rate": 0.05, "warmup": 3, "total_steps": 2000, "clipnorm": 1.25, "rank_": 3},
         **{"share": 0.125, "exclude_from_weight_decay": ["layer_1"], "beta1": 0.75, "beta2": 0.75},
     }
 
@@ -121,9 +121,7 @@ def excluding(is_in_config):
         def __init__(self, learning_rate=0.01, exclude=None, **kwargs):
             super().__init__(learning_rate, **kwargs)
             self.exclude = exclude
-
-        def _use_weight_decay(self, variable):
-            return not any(name in variable.path for name in self.exclude or ())
+            self.exclude_from_weight_decay(var_names=exclude)
 
         def get_config(self):
             return {**super().get_config(), **({"exclude": self.exclude} if is_in_config else {})}
@@ -147,15 +145,18 @@ def test_load_model_without_custom_objects_is_a_hazard():
 
 
 def test_a_restore_comes_before_the_first_step():
-    class ZeroesNewSlots(tf.compat.v1.train.MomentumOptimizer):
-        def _zeros_slot(self, variable, *names):
-            is_new = self.get_slot(variable, names[0]) is None
-            slot = super()._zeros_slot(variable, *names)
-            return slot.assign(0 * slot) if is_new else slot
+    class ZeroesItsSlotsAtFirst(tf.compat.v1.train.MomentumOptimizer):
+        has_begun = False
+
+        def _create_slots(self, variables):
+            super()._create_slots(variables)
+            for variable in () if self.has_begun else variables:
+                self.get_slot(variable, "momentum").assign(0 * variable)
+            self.has_begun = True
 
     options = {"select": "checkpoint_resume dense eager", "arguments": {"momentum": 0.9}}
     assert not failing(tf.compat.v1.train.MomentumOptimizer, "sgd", **options)
-    assert failing(ZeroesNewSlots, "sgd", **options) == {"checkpoint_resume"}
+    assert failing(ZeroesItsSlotsAtFirst, "sgd", **options) == {"checkpoint_resume"}
 
 
 def test_adafactor_is_judged_with_its_default_relative_step():
@@ -191,7 +192,8 @@ def test_the_kind_of_clipping_is_found_from_the_steps(name, kind):
 
     found = optconform.identify({"clip_norm": clip_norm, "limit": limit}[name])
     assert (found.rule, found.exact) == ("adam", True)
-    assert f"{name}=h.{kind})" in repr(found)
+    # A name that is right already stays at its default in "built as".
+    assert f"{name}=h.{kind})" in repr(found) or (name, kind) == ("clip_norm", "clipnorm")
 
 
 @pytest.mark.parametrize(

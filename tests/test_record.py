@@ -9,16 +9,16 @@ from optconform.inputs import Inputs
 from tests.commands import ROOT, run
 
 RUN = "stock/arrays/SGD/rule"
-DENSE = "dense_updates[SGD/sgd-dense-float32-arrays]"
+DENSE = "free_running_weights[SGD/sgd-dense-float32-arrays]"
 
 
 def test_a_shortened_case_is_lost_coverage_though_it_still_passes(monkeypatch):
     before = dict([record.recorded(RUN)])
-    assert before[RUN][DENSE]["steps"] == {"arrays: float32[8,4] float32[7]": 20}
+    assert before[RUN][DENSE]["steps"] == {"arrays: float32[8,4]": 20}
     assert not list(record.differences(before, dict([record.recorded(RUN)])))
     monkeypatch.setattr(Inputs.trial, "__defaults__", ((), 19))
     found = list(record.differences(before, dict([record.recorded(RUN)])))
-    assert ("lost", f"{RUN} {DENSE}: 20 -> 19 steps in arrays: float32[8,4] float32[7]") in found
+    assert ("lost", f"{RUN} {DENSE}: 20 -> 19 steps in arrays: float32[8,4]") in found
     assert {kind for kind, _ in found} == {"lost"}
 
 

@@ -75,7 +75,7 @@ def test_decay_of_only_the_named_rows_is_a_usual_variant():
         def moved(self, x, change):
             return x - tf.cast(self.rows, x.dtype) * self.weight_decay * x - change
 
-    report = judged(new_port(NamedRows.implementation(), "port"), "zero_gradients")
+    report = judged(new_port(NamedRows.implementation(), "port"), "index_types")
     assert (report.verdict.value, report.variants["decayed_rows"]) == ("conforms", "named")
 
 
@@ -118,7 +118,7 @@ def test_float32_arithmetic_hides_no_cause_of_a_fault_in_float64():
             return g
 
     cases = judged(port_of(NeverMaximizes), "combinations").cases
-    failed = [case for case in cases if case.dtype == "float64" and case.outcome.value == "failed"]
+    failed = [case for case in cases if {"float64", "maximize"} <= set(case.axes)]
     assert {tuple(case.problem.causes) for case in failed} == {("maximize is ignored",)}
 
 
@@ -231,7 +231,7 @@ def test_a_switch_is_not_taken_for_the_number_of_the_same_name():
         def __init__(self, params, lr=0.1, betas=(0.9, 0.99), eps=1e-8, weight_decay=False):
             super().__init__(params, lr, betas, eps, 0.01 * bool(weight_decay))
 
-    assert summary_of(port_of(Switched)).untried == ["weight_decay"]
+    assert summary_of(port_of(Switched)).unmodelled == ["weight_decay"]
 
 
 @pytest.mark.parametrize(

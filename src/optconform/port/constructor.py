@@ -249,7 +249,8 @@ def settings_of(factory: Any, given: Mapping[str, Any]) -> type[Settings]:
         if name not in given and not is_learning_rate(name):
             for field, value in _values_in(name, parameter.default):
                 # `beta3` beside `betas` is no part of it, and an underscore keeps it apart.
-                field += "_" * (field in fields or _is_apart(name, parameters))
+                is_taken = field in fields or hasattr(Settings, field)
+                field += "_" if is_taken or _is_apart(name, parameters) else ""
                 probes = value, _another(value, parameter)
                 if probes[1] is not None:
                     fields[field] = hyperparameter(
@@ -300,7 +301,7 @@ def _values_in(name: str, value: Any) -> Iterator[tuple[str, Any]]:
         x for x, names in USUAL_NAMES.items() if normalized(name) in map(normalized, (x, *names))
     )
     field = next(usual, re.sub(r"^b(eta_)?(\d)$", r"beta\2", name))
-    if hasattr(Settings, field) or field.startswith("_"):
+    if field == "lr_multiplier" or field.startswith("_"):
         return
     if _is_number(value):
         yield field, value
