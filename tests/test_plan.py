@@ -112,7 +112,7 @@ def test_an_unset_argument_gets_a_value_from_its_annotation_or_its_name():
     values = {x.field: x.value for x in each_other(settings_of(make, {})())}
     assert values == {
         **{"learning_rate": 0.05, "warmup": 3, "total_steps": 2000, "clipnorm": 1.25, "rank_": 3},
-        **{"share": 0.125, "exclude_from_weight_decay": ["layer_1"], "beta1": 0.75, "beta2": 0.75},
+        **{"share": 0.125, "exclude_from_weight_decay": ["kernel"], "beta1": 0.75, "beta2": 0.75},
     }
 
 

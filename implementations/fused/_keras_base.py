@@ -201,7 +201,8 @@ class Fused(keras.optimizers.Optimizer):
 
     def _lookup_dependency(self, name: str, *cached: Any) -> Any:
         """What a `tf.train.Checkpoint` restores its entry `name` into."""
-        if name == "_learning_rate" and hasattr(self._learning_rate, "assign"):
+        is_variable = name == "_learning_rate" and hasattr(self._learning_rate, "assign")
+        if is_variable and tf.executing_eagerly():
             # Keras's own is float32.
             on_restore(self, name, functools.partial(restored, self._learning_rate))
             return None

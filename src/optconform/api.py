@@ -119,6 +119,7 @@ def check(
             seed,
             with_script=bool(file),
             quick=quick,
+            with_lines=not select,
         )
     names = {plan: " ".join([plan.name, *plan.aliases]) for plan in run.plans}
     plans = [plan for plan in run.plans if all(word in names[plan] for word in select.split())]

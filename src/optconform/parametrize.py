@@ -122,7 +122,13 @@ def parametrize_with_checks(
             for x in map(summary_of, ports)
             if x.lacks_formula
         ]
-        run = Run(ports, lambda plan: f"pytest -k '{plan.check.name}-{plan.id}'", seed, quick=quick)
+        run = Run(
+            ports,
+            lambda plan: f"pytest -k '{plan.check.name}-{plan.id}'",
+            seed,
+            quick=quick,
+            with_lines=True,
+        )
     if not (run.plans or items):
         raise TargetError("parametrize_with_checks was given no optimizer")
     terms = outputs.Terms(tuple(port.name for port in ports), len(run.plans), seed, strict, quick)

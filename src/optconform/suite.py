@@ -25,7 +25,11 @@ _MOST_HANGS = 2
 
 
 class Run:
-    """The cases of some ports under one set of options. `how_to_repeat` words a case's command."""
+    """The cases of some ports under one set of options.
+
+    `how_to_repeat` words a case's command. `with_lines` measures which lines each case runs, which
+    makes TensorFlow's cases half as slow again.
+    """
 
     def __init__(
         self,
@@ -35,13 +39,16 @@ class Run:
         require_gpu: bool = False,
         with_script: bool = False,
         quick: bool = False,
+        with_lines: bool = False,
     ) -> None:
         self._how_to_repeat, self._require_gpu = how_to_repeat, require_gpu
         self._explainer = Explainer(with_script)
         self._hangs: collections.Counter[str] = collections.Counter()
         for port in ports:
             require_known_words(port)
-        self.quick, checks = quick, [x for x in all_checks().values() if x.quick or not quick]
+        # Most lines would go unreached in a short plan, and that would say nothing.
+        self._with_lines = with_lines and not quick
+        checks = [x for x in all_checks().values() if x.quick or not quick]
         plans = (x for port in ports for check in checks for x in plans_of(check, port, seed))
         self.plans = [plan for plan in plans if plan.is_quick or not quick]
         self._positions = {plan: i for i, plan in enumerate(self.plans)}
@@ -73,8 +80,9 @@ class Run:
         port, result = plan.port, self.unfinished(plan)
         if self._hangs[port.name] >= _MOST_HANGS and port.api.on_ranks & set(plan.check.needs):
             return result.ended(Inconclusive("its ranks kept hanging", ABANDONED))
-        # Most of a short plan's lines would go unreached, and say nothing.
-        with measuring(None if self.quick or plan.obstacle else result.port.source) as lines:
+        with measuring(
+            result.port.source if self._with_lines and not plan.obstacle else None
+        ) as lines:
             ending, figures = attempt(plan)
         self._hangs[port.name] += isinstance(ending, RankHung)
         if self._require_gpu and isinstance(ending, Skip) and ending.label == NO_HARDWARE:

@@ -51,7 +51,12 @@ class Worker:
             with _watchdog(patience and patience + SECONDS_TO_IMPORT), self._no_exit():
                 ports, self.left_out = load(targets, Selection.of(option, recognised), known)
             more = option.impl_seed, option.impl_require_gpu, bool(option.impl_script)
-            self._run = Run(ports, self._command, *more, option.impl_quick)
+            # A terminal lists the lines of several ports only under -v.
+            is_listed = len(ports) == 1 or option.verbose > 0 or option.impl_in_full
+            with_lines = (
+                bool(is_listed or option.impl_json or option.impl_html) and not option.keyword
+            )
+            self._run = Run(ports, self._command, *more, option.impl_quick, with_lines)
         except TargetError as error:
             self._run, self._error = Run([], self._command), indented(str(error))
 

@@ -233,8 +233,8 @@ _BY_MEANING = {
     "(^|_)eps(ilon)?\\d?$": 2.0**-10,
 }
 _BY_ANNOTATION = {"float": 0.125, "int": 3, "bool": True}
-# A list of weights to leave out, which matches the name of each trial's second weight.
-_EXCLUDED = ("layer_1",)
+# A list of weights to leave out, which matches the names that trials give them.
+_EXCLUDED = ("kernel",)
 
 
 def settings_of(factory: Any, given: Mapping[str, Any]) -> type[Settings]:

@@ -175,12 +175,8 @@ def _unreached(report: Verdicts, in_full: bool) -> Iterator[str]:
         yield from (f"  {block.place:<24} {block.guard}" for block in shown)
         if len(shown) < len(found):
             yield f"  and {len(found) - len(shown)} more, which -v lists"
-    counts = [len(port.unreached or ()) for port in report.ports if not (lists or in_full)]
-    if any(counts):
-        yield (
-            f"{sum(map(bool, counts))} of {len(counts)} ports have lines that no case judged, "
-            "which -v lists."
-        )
+    if len(report.ports) > 1 and not (in_full or report.extent.quick or report.extent.chosen_by):
+        yield "For the lines that never ran, pass -v."
 
 
 def _not_run(report: Verdicts, in_full: bool) -> Iterator[str]:
