@@ -152,6 +152,12 @@ def _steps(case: Case, is_long: bool, is_plain: bool) -> int:
     return case.steps_for_dtype(max([least, *(2 * x + 2 for x in periods)]))
 
 
+def _is_crossed(case: Case, name: str) -> bool:
+    """Whether this is a switch or the case's own setting, which must hold for all of its run."""
+    is_own = bool(case.setting) and name == case.setting.field
+    return is_own or isinstance(getattr(case.port.settings, name, None), bool)
+
+
 def _events(case: Case, only_pauses: bool) -> list[Event]:
     """Return each event that suits the case, with a step after those that a step must follow."""
     only_pauses = only_pauses or not all(x.suits_any_event for x in options_in(case.port.settings))
@@ -159,8 +165,7 @@ def _events(case: Case, only_pauses: bool) -> list[Event]:
         x
         for x in sound_events(case)
         if (x.action in PAUSES or not only_pauses)
-        # No API promises a slot for a momentum that was 0 at the first step.
-        and not (case.setting and x.field == case.setting.field)
+        and not _is_crossed(case, x.field)
         # A loss scaler takes only float32 gradients.
         and (x.action is not Action.OVERFLOW or case.dtype == "float32")
     ]
@@ -170,7 +175,11 @@ def _events(case: Case, only_pauses: bool) -> list[Event]:
 
 def _two_groups(case: Case, trial: Trial, count: int) -> tuple[Group, ...]:
     """Split the first `count` weights. The last two get another value for each hyperparameter."""
-    names = [x for x in case.start(trial).adapter.settable() if x not in case.port.not_shared]
+    names = [
+        x
+        for x in case.start(trial).adapter.settable()
+        if x not in case.port.not_shared and not _is_crossed(case, x)
+    ]
     values = {x: other_values(case.port.settings, x) for x in names}
     own = {x: next(y for y in values[x][::-1] if y != getattr(trial.settings, x)) for x in names}
     return Group(tuple(range(count - 2))), Group((count - 2, count - 1), own, own)
