@@ -180,8 +180,7 @@ def _two_groups(case: Case, trial: Trial, count: int) -> tuple[Group, ...]:
         for x in case.start(trial).adapter.settable()
         if x not in case.port.not_shared and not _is_crossed(case, x)
     ]
-    values = {x: other_values(case.port.settings, x) for x in names}
-    own = {x: next(y for y in values[x][::-1] if y != getattr(trial.settings, x)) for x in names}
+    own = {name: other_values(trial.settings, name)[1] for name in names}
     return Group(tuple(range(count - 2))), Group((count - 2, count - 1), own, own)
 
 
