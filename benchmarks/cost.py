@@ -43,14 +43,18 @@ class Job(NamedTuple):
 
 
 JOBS = [
-    Job(ADAMW, TORCH, 3, runs=5),
-    Job(f"{ADAMW} --ranks=2", TORCH, 6, runs=3),
-    Job("check optax:adamw -n2", OPTAX, 7, runs=3),
+    Job(f"{ADAMW} --quick", TORCH, 2, runs=5),
+    Job(ADAMW, TORCH, 6, runs=3),
+    Job(f"{ADAMW} --ranks=2", TORCH, 9, runs=3),
+    Job("check optax:adamw -n2 --quick", OPTAX, 3, runs=5),
+    Job("check optax:adamw -n2", OPTAX, 10, runs=3),
     Job("identify tensorflow.compat.v1.train:AdamOptimizer", TENSORFLOW, 3),
     Job("identify pytorch_optimizer:*", TENSORFLOW, 30),
     Job("check v1 --rule=adam -n2", TENSORFLOW, 12),
-    Job("--impl=fused --impl-strict -n2", TENSORFLOW, 36, program=SUITE),
-    Job("check pytorch_optimizer:* -n2", TORCH, 100),
+    Job("--impl=fused --impl-strict -n2 --impl-quick", TENSORFLOW, 9, program=SUITE),
+    Job("--impl=fused --impl-strict -n2", TENSORFLOW, 43, program=SUITE),
+    Job("check pytorch_optimizer:* -n2 --quick", TORCH, 50),
+    Job("check pytorch_optimizer:* -n2", TORCH, 300),
 ]
 # Some classes with a rule, and some without.
 LIBRARY = """

@@ -20,7 +20,7 @@ import os
 import random
 import sys
 import types
-from typing import Any, Iterator, NamedTuple
+from typing import Any, Callable, Iterator, NamedTuple
 
 import numpy as np
 
@@ -45,6 +45,11 @@ class Subject(NamedTuple):
     # Where its arithmetic lies in another module: that one, and its functions.
     helper: str = ""
     functions: tuple[str, ...] = ()
+
+    @property
+    def cost(self) -> int:
+        """Roughly how many times as long as in PyTorch a whole run takes."""
+        return {"keras": 4, "tensorflow": 4, "optax": 2}.get(self.module.partition(".")[0], 1)
 
 
 _OPTAX = "optax._src.transform"
@@ -195,25 +200,55 @@ def differ(ours: np.ndarray | None, theirs: np.ndarray | None) -> bool:
 
 
 def judged(
-    optimizer: Any, selection: Selection, excused: set[str] | None = None
-) -> tuple[list[Any], list[Any]]:
-    """Return the cases that fail and the blocks that a report would name.
+    optimizer: Any, selection: Selection, unchanged: Callable[[str], bool]
+) -> tuple[Any, list[Any]]:
+    """Return the first case that fails, or else None and the blocks that a report would name.
 
-    With cases that are `excused`, since the unchanged class fails them, it stops at another one.
+    A case does not count if the `unchanged` class fails it too.
     """
     (port,) = load_ports([optimizer], selection)
-    failed, ran, strict, source = [], [], [], port.builder.source
+    ran, strict, source = [], [], port.builder.source
     for plan in sorted(Run([port]).plans, key=lambda plan: not plan.is_quick):
         with measuring(None if plan.obstacle else source) as lines:
             outcome = outcome_of(attempt(plan)[0])
-        if outcome is Outcome.FAILED and plan.name not in (excused or ()):
-            failed.append(plan)
-            if excused is not None:
-                return failed, []
+        if outcome is Outcome.FAILED and not unchanged(plan.name):
+            return plan, []
         if outcome is not Outcome.SKIPPED:
             ran.append(lines)
             strict += [lines] if plan.has_formula or not (port.rule_name or port.against) else []
-    return failed, unreached(source, ran, strict)
+    return None, unreached(source, ran, strict)
+
+
+class Judge:
+    """Judges changed copies of one optimizer under one oracle."""
+
+    def __init__(self, original: Any, selection: Selection) -> None:
+        self._original, self._selection = original, selection
+        self._plans = {x.name: x for x in Run(load_ports([original], selection)).plans}
+        self._fails = functools.lru_cache(maxsize=None)(self._fails_unchanged)
+        # What never runs in the unchanged class, once that has proved worth knowing.
+        self._dead: list[Any] = []
+
+    def _fails_unchanged(self, case: str) -> bool:
+        return case in self._plans and outcome_of(attempt(self._plans[case])[0]) is Outcome.FAILED
+
+    def verdict(self, mutant: Any, file: str, line: int) -> tuple[str, str]:
+        """Return "quick" or "full" with the case that catches it, or "named", or "survived"."""
+        if names(self._dead, file, line):
+            return "named", ""
+        try:
+            failed, blocks = judged(mutant, self._selection, self._fails)
+        except optconform.TargetError as error:
+            # That is exit 2 on either plan.
+            return "quick", str(error)
+        if failed:
+            return "quick" if failed.is_quick else "full", failed.name
+        if not names(blocks, file, line):
+            return "survived", ""
+        if not self._dead and names([x for x in blocks if not x.only_laws], file, line):
+            blocks = judged(self._original, self._selection, lambda case: True)[1]
+            self._dead = [block for block in blocks if not block.only_laws]
+        return "named", ""
 
 
 def names(blocks: list[Any], file: str, line: int) -> bool:
@@ -231,7 +266,7 @@ def measure(subject: Subject, options: argparse.Namespace) -> list[dict[str, str
         "twin": Selection(against=original),
         "laws": Selection("none"),
     }
-    unchanged = {oracle: judged(original, x) for oracle, x in selections.items()}
+    judges = {oracle: Judge(original, x) for oracle, x in selections.items()}
     (port,) = load_ports([original], selections["laws"])
     usual, rows = [random_run(original, port, seed) for seed in range(options.runs)], []
     for mutant, file, line, change in mutants(subject, options.seed):
@@ -240,34 +275,29 @@ def measure(subject: Subject, options: argparse.Namespace) -> list[dict[str, str
         if random_run(mutant, port, 0) is None or not any(map(differ, runs, usual)):
             continue
         row = {}
-        for oracle in ORACLES if len(rows) < options.laws else ORACLES[:2]:
-            failed, blocks = unchanged[oracle]
-            if names([x for x in blocks if not x.only_laws], file, line):
-                row[oracle] = "named"
-                continue
-            try:
-                failed, blocks = judged(mutant, selections[oracle], {x.name for x in failed})
-                caught = failed and ("quick" if failed[0].is_quick else "full")
-            except optconform.TargetError:
-                # It cannot be built or run, which is exit 2 on either plan.
-                caught = "quick"
-            row[oracle] = caught or ("named" if names(blocks, file, line) else "survived")
+        # Most changes survive the laws, and each of those costs a whole run.
+        for oracle in ORACLES if len(rows) < options.laws / subject.cost else ORACLES[:2]:
+            row[oracle], case = judges[oracle].verdict(mutant, file, line)
             if row[oracle] in ("full", "survived") and oracle != "laws":
-                how = f"only {failed[0].name}" if caught else "SURVIVED"
-                print(f"{oracle}, {os.path.basename(file)}:{line}, {change}: {how}", flush=True)
+                place = f"{os.path.basename(file)}:{line}"
+                print(f"{oracle}, {place}, {change}: {case or 'SURVIVED'}", flush=True)
         rows.append(row)
         if "jax" in sys.modules:
             sys.modules["jax"].clear_caches()
         if len(rows) == options.count:
             break
-    print(f"{subject.module}:{subject.name}: {len(rows)} changes", flush=True)
+    print(
+        f"{subject.module}:{subject.name}: {dict(collections.Counter(map(str, rows)))}", flush=True
+    )
     return rows
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--count", type=int, default=25, help="changes for each optimizer")
-    parser.add_argument("--laws", type=int, default=6, help="how many of those the laws alone get")
+    parser.add_argument(
+        "--laws", type=int, default=8, help="how many of those the laws get, in PyTorch"
+    )
     parser.add_argument("--runs", type=int, default=24, help="random runs to see a difference in")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("names", nargs="*", help="words from the modules to change (default: all)")

@@ -32,8 +32,8 @@ def test_no_command_hides_from_the_tests(page):
         "toml",
         "yaml",
     }
-    # The test below and test_record.py run the first two, and tox runs the others.
-    tested = {"detection", "record", "cost", "scoreboard", "moves"}
+    # The tests below and test_record.py run the first three, and tox runs the others.
+    tested = {"detection", "mutants", "record", "cost", "scoreboard", "moves"}
     assert set(re.findall(r"`python -m benchmarks\.(\w+)", page.read_text("utf-8"))) <= tested
 
 
@@ -41,6 +41,12 @@ def test_no_command_hides_from_the_tests(page):
 def test_the_benchmark_of_detection():
     printed = run(["benchmarks.detection", "--seeds=1", "CompiledPathLacksEpsilon", "Squash"], ROOT)
     assert "| optconform | 1 of 1 | 0 of 1 |\n| The usual test | 0 of 1 |" in printed.text
+
+
+@pytest.mark.slow
+def test_the_benchmark_of_random_changes():
+    printed = run(["benchmarks.mutants", "--count=2", "--laws=0", "optim.adamax"], ROOT)
+    assert re.search(r"\| rule \| 2 \| [12] \|", printed.text), printed.text
 
 
 def test_ci_runs_the_readmes_test_command():

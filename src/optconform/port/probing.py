@@ -14,7 +14,7 @@ from optconform.reference.fields import with_values
 from ..adapters.base import Setup
 from ..adapters.calls import CONSTRUCTING
 from ..adapters.capabilities import Capability, Mode
-from ..errors import CannotRun, Ending, NotOffered, PortError, Skip
+from ..errors import CannotRun, Ending, NotOffered, PortError
 from ..events import Group
 from ..hyperparameters import representable_in
 from ..inputs import TWO_SHAPES, Inputs, cached
@@ -55,7 +55,9 @@ def probed(port: Port) -> Port:
         [x for x in shapes for _ in halves], groups=halves
     )
     # The API promises groups, so only a constructor can refuse them.
-    if isinstance(error, Skip) or (isinstance(error, PortError) and error.doing == CONSTRUCTING):
+    if isinstance(error, NotOffered) or (
+        isinstance(error, PortError) and error.doing == CONSTRUCTING
+    ):
         refuses.update(
             dict.fromkeys([Capability.GROUPS, Capability.MULTIPLIERS], f"groups ({error})")
         )
@@ -70,7 +72,9 @@ def probed(port: Port) -> Port:
 
     limits: dict[str, Any] = {
         "refused_ranks": tuple(
-            len(x) for x in _SHAPES if x not in shapes and error_on([*shapes, x])
+            len(x)
+            for x in _SHAPES
+            if x not in shapes and isinstance(error_on([*shapes, x]), (PortError, NotOffered))
         )
     }
     # The checks report whatever it raises after its first step.
