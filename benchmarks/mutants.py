@@ -286,9 +286,7 @@ def measure(subject: Subject, options: argparse.Namespace) -> list[dict[str, str
             sys.modules["jax"].clear_caches()
         if len(rows) == options.count:
             break
-    print(
-        f"{subject.module}:{subject.name}: {dict(collections.Counter(map(str, rows)))}", flush=True
-    )
+    print(f"{subject.module}:{subject.name}: {len(rows)} changes", flush=True)
     return rows
 
 

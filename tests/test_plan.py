@@ -234,3 +234,14 @@ def test_the_quick_cases_run_first():
     assert 0 < len(quick) < len(full) / 5
     assert full[: len(quick)] == quick
     assert any("foreach" in x for x in listed("-k", "fast_paths"))
+
+
+@pytest.mark.parametrize("options", [{"against": Squash}, {"rule": "none"}], ids=["twin", "laws"])
+def test_a_side_that_turns_nan_is_not_excused_by_its_own_noise(options):
+    class BreaksDown(Squash):
+        def direction(self, p, g, state, h):
+            return super().direction(p, g, state, h) / (state["t"] < 2 or not h["foreach"])
+
+    select = "dense_updates float32 foreach"
+    assert not failing(Squash, select=select, **options)
+    assert failing(BreaksDown, select=select, **options) == {"dense_updates"}

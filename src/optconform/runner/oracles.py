@@ -393,7 +393,7 @@ def _noise(
     reorders: bool,
     more: Iterable[Sequence[np.ndarray]],
 ) -> Iterator[Sequence[np.ndarray]]:
-    """Yield samples of the rounding noise of each side, and then `more`.
+    """Yield samples of the rounding noise of each side, the twin first, and then `more`.
 
     A side that cannot take the changed inputs adds no allowance.
     """
@@ -402,7 +402,13 @@ def _noise(
         STRIDES[3:] if is_narrow else STRIDES[: 2 + reorders], recorders
     ):
         with contextlib.suppress(Ending):
-            yield rounding_noise(record, trial, stride)
+            sample = rounding_noise(record, trial, stride)
+            # That the side under test breaks down is no reason to allow it to.
+            yield (
+                sample
+                if record is recorders[0]
+                else [np.where(np.isfinite(x), x, 0) for x in sample]
+            )
     # The same code would round its constants alike.
     for record in recorders if len(recorders) > 1 else ():
         with contextlib.suppress(Ending):
