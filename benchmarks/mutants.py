@@ -48,7 +48,7 @@ class Subject(NamedTuple):
 
     @property
     def cost(self) -> int:
-        """Roughly how many times as long as in PyTorch a whole run takes."""
+        """Roughly how many times as long as in PyTorch a whole run takes. It gets fewer changes."""
         return {"keras": 4, "tensorflow": 4, "optax": 2}.get(self.module.partition(".")[0], 1)
 
 
@@ -284,7 +284,7 @@ def measure(subject: Subject, options: argparse.Namespace) -> list[dict[str, str
         rows.append(row)
         if "jax" in sys.modules:
             sys.modules["jax"].clear_caches()
-        if len(rows) == options.count:
+        if len(rows) >= options.count / subject.cost:
             break
     print(f"{subject.module}:{subject.name}: {len(rows)} changes", flush=True)
     return rows
@@ -292,10 +292,10 @@ def measure(subject: Subject, options: argparse.Namespace) -> list[dict[str, str
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--count", type=int, default=25, help="changes for each optimizer")
     parser.add_argument(
-        "--laws", type=int, default=8, help="how many of those the laws get, in PyTorch"
+        "--count", type=int, default=32, help="changes for each optimizer in PyTorch"
     )
+    parser.add_argument("--laws", type=int, default=8, help="how many of those the laws get")
     parser.add_argument("--runs", type=int, default=24, help="random runs to see a difference in")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("names", nargs="*", help="words from the modules to change (default: all)")

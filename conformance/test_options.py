@@ -29,6 +29,7 @@ from optconform.harness import (
     plain_and_each_option,
     plainest,
     require,
+    run_with,
     with_values,
 )
 
@@ -82,6 +83,17 @@ def _each_option(port: Port) -> Iterator[dict[str, Any]]:
             yield from in_each_mode(port, options=[option], path=path)
 
 
+def _with_average(port: Port) -> list[dict[str, Any]]:
+    options = [option for option in port.offer.optional if option.name == "use_ema"]
+    sides = filter(None, [port, port.against])
+    is_offered = (
+        hasattr(port.having(options).settings, "use_ema") and "use_ema" not in port.not_shared
+    )
+    if not (is_offered and all(Capability.FINALIZE in side.api.has for side in sides)):
+        return []
+    return [{"mode": mode, "options": options} for mode in port.api.modes_for(MAIN_MODES)]
+
+
 def _with_decay(port: Port) -> list[dict[str, Any]]:
     return [
         {"options": [option]} for option in port.offer.optional if option.name == "weight_decay"
@@ -107,17 +119,17 @@ def test_layouts(case: Case, layout: Layout | None) -> None:
 
 @check(
     "the average of the weights goes wrong",
-    combinations=lambda port: [
-        {"mode": mode, "options": [x for x in port.offer.optional if x.name == "use_ema"]}
-        for mode in port.api.modes_for(MAIN_MODES)
-        if Capability.FINALIZE in port.api.has and "use_ema" in map(str, port.offer.argument_of)
-    ],
+    combinations=_with_average,
     keeps=["use_ema"],
-    basis=Basis.RULE,
+    basis=Basis.STRONGEST,
     quick=plainest,
 )
 def test_weight_average(case: Case) -> None:
     """With `use_ema`, the weights become their average at intervals, and when finalized."""
+    if not case.port.rule_name:
+        trial, through = case.inputs.trial(steps=case.steps(9), use_ema=True), {Capability.FINALIZE}
+        recording = case.start(trial, through=through).finish()
+        return case.assert_matches(recording, baseline=run_with(through=through))
     oracle = replace(case.rule, choices=case.rule.choices_of("changes"))
     trial = case.inputs.trial(TWO_SHAPES, 9)
     every = {n: with_values(trial.settings, ema_overwrite_frequency=n) for n in (4, 9)}
