@@ -240,7 +240,8 @@ def test_the_quick_cases_run_first():
 def test_a_side_that_turns_nan_is_not_excused_by_its_own_noise(options):
     class BreaksDown(Squash):
         def direction(self, p, g, state, h):
-            return super().direction(p, g, state, h) / (state["t"] < 2 or not h["foreach"])
+            factor = float("nan") if state["t"] > 2 and h["foreach"] else 1
+            return super().direction(p, g, state, h) * factor
 
     select = "dense_updates float32 foreach"
     assert not failing(Squash, select=select, **options)

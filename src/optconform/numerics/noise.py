@@ -61,7 +61,10 @@ def constant_rounding(narrow: Recording, wide: Recording) -> Iterator[np.ndarray
         # β is rounded, and so is its power.
         most = 2 * ROUNDED_BETA * np.abs(wide.moves(i)) + FORMATS["float32"].error(ends)
         yield np.array(
-            [x if np.linalg.norm(x) <= np.linalg.norm(y) else 0 * y for x, y in zip(gaps, most)]
+            [
+                x if np.linalg.norm(x) <= np.linalg.norm(y) else np.zeros_like(y)
+                for x, y in zip(gaps, most)
+            ]
         )
 
 
