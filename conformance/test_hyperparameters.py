@@ -74,7 +74,7 @@ def test_each_hyperparameter(case: Case) -> None:
         case.assert_follows_reference(trial)
     if case.port.rule_name or not case.plan.is_usual_mode:
         return
-    for others in ({}, case.decay_and_momentum):
+    for others in ({}, case.prerequisites):
         changed = with_values(trial.settings, **others)
         usual = with_values(changed, **{name: getattr(case.port.settings, name)})
         if differ(*(case.start(replace(trial, settings=x)) for x in (changed, usual))):

@@ -172,7 +172,7 @@ def test_resume_at_each_step(case: Case, weights: str) -> None:
 )
 def test_resume_at_each_setting(case: Case) -> None:
     """State that only some setting brings, or that starts after a short warm-up, is saved too."""
-    trial = case.inputs.trial(steps=case.steps(11), **case.decay_and_momentum)
+    trial = case.inputs.trial(steps=case.steps(11), **case.prerequisites)
     assert_resumes(case.plan, trial, [2, case.steps(7)])
 
 

@@ -121,6 +121,7 @@ def test_layouts(case: Case, layout: Layout | None) -> None:
     "the average of the weights goes wrong",
     combinations=_with_average,
     keeps=["use_ema"],
+    depends_on=["config_round_trip"],
     basis=Basis.STRONGEST,
     quick=plainest,
 )
@@ -137,7 +138,11 @@ def test_weight_average(case: Case) -> None:
     finalized = case.start(trial, through={Capability.FINALIZE}).finish()
     oracle.assert_matches(replace(finalized, trial=replace(trial, settings=every[9])))
     if "ema_overwrite_frequency" in case.port.builder.parameters:
-        oracle.assert_matches(case.start(replace(trial, settings=every[4])).finish())
+        # A config that loses one of the three settings shows only here.
+        for through in (set(), {Capability.CONFIG}):
+            oracle.assert_matches(
+                case.start(replace(trial, settings=every[4]), through=through).finish()
+            )
 
 
 @check(

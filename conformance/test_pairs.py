@@ -221,7 +221,7 @@ def test_combinations(
     """Every two of the modes, dtypes, settings, sizes, groups, lengths and events work together."""
     if layout:
         return assert_right_without_side_effects(case, layout)
-    port, changes = case.port, case.decay_and_momentum
+    port, changes = case.port, case.prerequisites
     if numbers:
         changes = all_changed(port.settings, port.not_shared)
     if grouped is Capability.MULTIPLIERS:

@@ -168,7 +168,7 @@ def test_loaded_state_is_a_copy(case: Case) -> None:
 def test_config_round_trip(case: Case) -> None:
     """An optimizer made from another's config, with no setting at its default, is the same."""
     multipliers = None if "lr_multiplier" in case.port.not_offered else {"layer_0": 0.5}
-    trial = case.inputs.trial(lr_multiplier=multipliers, **case.decay_and_momentum)
+    trial = case.inputs.trial(lr_multiplier=multipliers, **case.prerequisites)
     case.assert_follows_reference(trial, through={Capability.CONFIG})
 
 

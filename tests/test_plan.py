@@ -246,3 +246,16 @@ def test_a_side_that_turns_nan_is_not_excused_by_its_own_noise(options):
     select = "dense_updates float32 foreach"
     assert not failing(Squash, select=select, **options)
     assert failing(BreaksDown, select=select, **options) == {"dense_updates"}
+
+
+@pytest.mark.parametrize("lost", ["use_ema", "ema_momentum", "ema_overwrite_frequency"])
+@pytest.mark.parametrize(
+    ("rule", "select"), [("none", "config_round_trip ema dense"), ("sgd", "weight_average eager")]
+)
+def test_a_setting_that_needs_others_must_survive_the_config(lost, rule, select):
+    class Forgets(keras.optimizers.SGD):
+        def get_config(self):
+            return {name: x for name, x in super().get_config().items() if name != lost}
+
+    assert not failing(keras.optimizers.SGD, rule, select=select)
+    assert failing(Forgets, rule, select=select) == {select.split()[0]}

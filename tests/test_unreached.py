@@ -49,7 +49,7 @@ def for_other_optimizers():
 NEVER = {
     "descent.py:12-13": 'if self.style == "<b>signed"',
     "descent.py:20": "def reset",
-    "helpers.py:4": "after if rate < 100",
+    "helpers.py:4": "else of if rate < 100",
 }
 
 

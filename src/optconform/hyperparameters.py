@@ -81,13 +81,20 @@ def is_switch(rule: Settings, setting: Setting) -> bool:
     return not isinstance(setting.value, float) or getattr(rule, setting.field) is None
 
 
-def decay_and_momentum(rule: Settings, but: Sequence[str] = ()) -> dict[str, Any]:
-    """Return values for the weight decay and the momentum, if those are off by default.
+def prerequisites(rule: Settings, name: str, but: Sequence[str] = ()) -> dict[str, Any]:
+    """Return values for the settings that are off by default, and that this one may need.
 
-    Many other arguments do nothing without them.
+    Those are the weight decay and the momentum, and the rest of a family such as `use_ema`,
+    `ema_momentum` and `ema_overwrite_frequency`.
     """
-    off = [x for x in ("weight_decay", "momentum") if x not in but and not getattr(rule, x, 1)]
-    return {x.field: x.value for x in each_other(rule) if x.field in off}
+    families = {x[len("use_") :] for x in vars(rule) if x.startswith("use_")} & set(name.split("_"))
+    return {
+        x.field: x.value
+        for x in each_other(rule)
+        if x.field not in (name, *but)
+        and not getattr(rule, x.field)
+        and (x.field in ("weight_decay", "momentum") or families & set(x.field.split("_")))
+    }
 
 
 def representable_in(dtype: str, rule: Settings, but: Sequence[str] = ()) -> dict[str, Any]:

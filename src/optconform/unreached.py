@@ -128,7 +128,8 @@ def unreached(source: Source, ran: Iterable[Lines], judged: Iterable[Lines]) -> 
             for x in partly
             if not every[file].isdisjoint(range(x.line, x.last_line + 1))
         ]
-    return sorted(blocks, key=lambda block: block.only_laws)
+    # A package's shared code would crowd out the class's own file.
+    return sorted(blocks, key=lambda x: (x.only_laws, x.file not in (source.own_class or ())))
 
 
 def _joined(each: Iterable[Lines]) -> dict[str, set[int]]:
@@ -177,7 +178,12 @@ class _Reader:
         for i, node in enumerate(body):
             if not any(line in self._reached for line in _span(body[i:])):
                 if not isinstance(body[-1], ast.Raise):
-                    guard = f"after {self._header(body[i - 1])}" if i else guard
+                    if self._header(node).startswith("elif "):
+                        guard = self._header(node)
+                    elif i:
+                        # What came before has always returned, or gone on with its loop.
+                        word = "else of" if isinstance(body[i - 1], ast.If) else "after"
+                        guard = f"{word} {self._header(body[i - 1])}"
                     yield Block(self._file, node.lineno, _span(body)[-1], guard)
                 return
             for part in (node, *getattr(node, "handlers", ()), *getattr(node, "cases", ())):

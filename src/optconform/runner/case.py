@@ -16,7 +16,7 @@ from ..adapters.calls import quietly
 from ..adapters.capabilities import Layout
 from ..errors import Failure, Inconclusive, PortError, assert_all
 from ..events import Event
-from ..hyperparameters import Setting, decay_and_momentum, representable_in
+from ..hyperparameters import Setting, prerequisites, representable_in
 from ..numerics.sameness import require_moves
 from ..port.fitting import inputs_for
 from ..port.port import Training
@@ -64,11 +64,12 @@ class Case(contextlib.ExitStack):
         return representable_in(dtype, port.settings, port.not_shared) if is_compared else {}
 
     @property
-    def decay_and_momentum(self) -> dict[str, Any]:
-        """Values that switch both on beside the case's setting, which may need them."""
+    def prerequisites(self) -> dict[str, Any]:
+        """Values for the other settings without which the case's own may do nothing."""
         if not self.setting or self.port.rule_name:
             return {}
-        return decay_and_momentum(self.port.settings, [*self.port.not_shared, self.setting.field])
+        unusable = [*self.port.not_shared, *self.mode.breaks]
+        return prerequisites(self.port.settings, self.setting.field, unusable)
 
     def steps(self, count: int) -> int:
         """Return this many steps, plus those that the optimizer waits before it moves."""
