@@ -15,6 +15,7 @@ import contextlib
 import functools
 import importlib
 import inspect
+import linecache
 import multiprocessing
 import os
 import random
@@ -207,16 +208,17 @@ def judged(
     A case does not count if the `unchanged` class fails it too.
     """
     (port,) = load_ports([optimizer], selection)
-    ran, strict, source = [], [], port.builder.source
+    entered, ran, strict, source = [], [], [], port.builder.source
     for plan in sorted(Run([port]).plans, key=lambda plan: not plan.is_quick):
         with measuring(None if plan.obstacle else source) as lines:
             outcome = outcome_of(attempt(plan)[0])
         if outcome is Outcome.FAILED and not unchanged(plan.name):
             return plan, []
+        entered.append(lines)
         if outcome is not Outcome.SKIPPED:
             ran.append(lines)
             strict += [lines] if plan.has_formula or not (port.rule_name or port.against) else []
-    return None, unreached(source, ran, strict)
+    return None, unreached(source, entered, ran, strict)
 
 
 class Judge:
@@ -243,7 +245,7 @@ class Judge:
             return "quick", str(error)
         if failed:
             return "quick" if failed.is_quick else "full", failed.name
-        if not names(blocks, file, line):
+        if not names(blocks, file, line, as_guard=True):
             return "survived", ""
         if not self._dead and names([x for x in blocks if not x.only_laws], file, line):
             blocks = judged(self._original, self._selection, lambda case: True)[1]
@@ -251,8 +253,14 @@ class Judge:
         return "named", ""
 
 
-def names(blocks: list[Any], file: str, line: int) -> bool:
-    return any(x.file == os.path.realpath(file) and x.line <= line <= x.last_line for x in blocks)
+def names(blocks: list[Any], file: str, line: int, as_guard: bool = False) -> bool:
+    """Whether a line lies in one of the blocks, or may be the condition that is shown with one."""
+    text = linecache.getline(file, line).strip().rstrip(":")
+    return any(
+        x.line <= line <= x.last_line or (as_guard and text.startswith("if ") and text in x.guard)
+        for x in blocks
+        if x.file == os.path.realpath(file)
+    )
 
 
 @visiting()

@@ -25,7 +25,6 @@ from optconform.harness import (
     hyperparameters_of,
     in_each_mode,
     other_numbers,
-    plainest,
     schedules,
     with_values,
 )
@@ -58,7 +57,9 @@ FALLING_RATE = InverseTimeDecay(0.5, 0.25)
         "fast_paths": lambda plan: not plan.is_usual_mode,
     },
     quick=lambda plan: (
-        plan.has_formula and plainest(plan) and plan.setting in each_other(plan.port.settings)
+        plan.has_formula
+        and plan.path is Path.DENSE
+        and plan.setting in each_other(plan.port.settings)
     ),
 )
 def test_each_hyperparameter(case: Case) -> None:

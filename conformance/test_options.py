@@ -100,7 +100,7 @@ def _with_decay(port: Port) -> list[dict[str, Any]]:
     ]
 
 
-@check("a step goes wrong", combinations=_each_option, quick=plainest)
+@check("a step goes wrong", combinations=_each_option, quick=lambda plan: plan.path is Path.DENSE)
 def test_each_option(case: Case) -> None:
     """Each option that the constructor offers has its effect, and no other."""
     assert_right_without_side_effects(case)

@@ -110,3 +110,11 @@ def test_a_terminal_shows_a_fault_before_the_report(folder, rate, is_shown):
     )
     shown = os.read(ours, 100_000).decode(errors="replace")
     assert shown.count("FAULT: Descent/sgd: the update does not follow the rule") == is_shown
+
+
+def test_a_function_that_ran_only_in_skipped_cases_is_named(folder):
+    refusing = SOURCE.replace("[g / 2 for g in gradients]", "helpers.halved(gradients)")
+    (folder / "descent.py").write_text(refusing)
+    (folder / "helpers.py").write_text(f"{HELPERS}\n\ndef halved(gradients):\n    return typo\n")
+    (port,) = optconform.check(f"{folder}/descent.py:Descent", "none").to_dict()["ports"]
+    assert {x["place"] for x in port["unreached"]} == {*NEVER, "descent.py:15", "helpers.py:12"}

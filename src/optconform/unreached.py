@@ -6,6 +6,7 @@ No verdict depends on this.
 from __future__ import annotations
 
 import ast
+import collections
 import contextlib
 import functools
 import inspect
@@ -115,28 +116,33 @@ def measuring(source: Source | None) -> Iterator[dict[str, Sequence[int]]]:
     data.erase()
 
 
-def unreached(source: Source, ran: Iterable[Lines], judged: Iterable[Lines]) -> list[Block]:
-    """Return the blocks that no case `ran`, and then those that no case with a formula `judged`."""
+def unreached(
+    source: Source, entered: Iterable[Lines], ran: Iterable[Lines], judged: Iterable[Lines]
+) -> list[Block]:
+    """Return the blocks that no case `ran`, and then those that no case with a formula `judged`.
+
+    They lie in the functions that any case has `entered`, even one that was then skipped.
+    """
     every, strict = _joined(ran), _joined(judged)
     blocks: list[Block] = []
-    for file in sorted(filter(os.path.isfile, every)):
+    for file, touched in sorted(_joined(entered).items()):
         own = source.own_class[1] if source.own_class and source.own_class[0] == file else None
-        blocks += _Reader(file, every[file]).blocks(own, every[file])
-        partly = _Reader(file, strict.get(file, ())).blocks(own, every[file])
-        blocks += [
-            x._replace(only_laws=True)
-            for x in partly
-            if not every[file].isdisjoint(range(x.line, x.last_line + 1))
-        ]
+        if os.path.isfile(file):
+            blocks += _Reader(file, every[file]).blocks(own, touched)
+            blocks += [
+                x._replace(only_laws=True)
+                for x in _Reader(file, strict[file]).blocks(own, touched)
+                if not every[file].isdisjoint(range(x.line, x.last_line + 1))
+            ]
     # A package's shared code would crowd out the class's own file.
     return sorted(blocks, key=lambda x: (x.only_laws, x.file not in (source.own_class or ())))
 
 
 def _joined(each: Iterable[Lines]) -> dict[str, set[int]]:
-    joined: dict[str, set[int]] = {}
+    joined: dict[str, set[int]] = collections.defaultdict(set)
     for lines in each:
         for file, numbers in lines.items():
-            joined.setdefault(file, set()).update(numbers)
+            joined[file].update(numbers)
     return joined
 
 

@@ -193,7 +193,8 @@ class PortVerdict:
             return None
         has_formula = bool(self.port.rule or self.port.against)
         strict = (case.lines for case in judged if case.has_formula or not has_formula)
-        return unreached(self.port.source, (case.lines for case in judged), strict)
+        entered, ran = ((case.lines for case in cases) for cases in (self.cases, judged))
+        return unreached(self.port.source, entered, ran, strict)
 
     @property
     def declinable(self) -> Sequence[str]:
