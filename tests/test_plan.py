@@ -259,3 +259,18 @@ def test_a_setting_that_needs_others_must_survive_the_config(lost, rule, select)
 
     assert not failing(keras.optimizers.SGD, rule, select=select)
     assert failing(Forgets, rule, select=select) == {select.split()[0]}
+
+
+def test_a_fast_path_that_raises_halfway_through_a_step_has_refused_nothing():
+    class Refuses(Squash):
+        def gradient(self, p, h):
+            assert not h["foreach"]
+            return p.grad
+
+    class BreaksOff(Squash):
+        def move(self, p, update, h):
+            assert not h["foreach"]
+            super().move(p, update, h)
+
+    assert not failing(Refuses, "none", select="dense_updates float32")
+    assert failing(BreaksOff, "none", select="dense_updates float32") == {"dense_updates"}

@@ -14,7 +14,7 @@ from optconform.reference.fields import with_values
 from ..adapters.base import Setup
 from ..adapters.calls import CONSTRUCTING
 from ..adapters.capabilities import Capability, Mode
-from ..errors import CannotRun, Ending, NotOffered, PortError
+from ..errors import CannotRun, Ending, Failure, NotOffered, PortError
 from ..events import Group
 from ..hyperparameters import representable_in
 from ..inputs import TWO_SHAPES, Inputs, cached
@@ -207,7 +207,10 @@ def refusal(conditions: Conditions, training: Training, may_refuse_inputs: bool)
     )
     try:
         with contextlib.closing(Training(port, plain, setup)) as probe:
-            return _refusal_by_first_step(probe, optional) if optional else None
+            ending = _refusal_by_first_step(probe, optional) if optional else None
+            # A fast path that breaks off halfway through an ordinary step has refused nothing.
+            is_crash = optional == [setup.mode.name] and isinstance(ending, Failure)
+            return None if is_crash else ending
     except PortError as raised:
         return NotOffered(str(raised))
 
