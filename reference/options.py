@@ -85,7 +85,9 @@ NESTEROV = Option(
 _CLIPPING: dict[str, Any] = {"rivalry": "clipping", "takes_sparse": False, "suits_any_event": False}
 # In the order in which they meet the gradient.
 OPTIONS = (
-    Option("use_ema", WeightAverage, ("average",), takes_sparse=False, suits_any_event=False),
+    Option(
+        "use_ema", WeightAverage, ("averaged_weight",), takes_sparse=False, suits_any_event=False
+    ),
     Option("loss_scale_factor", FixedLossScale, takes_sparse=False, takes_loss_scaler=False),
     Option(
         "gradient_accumulation_steps",

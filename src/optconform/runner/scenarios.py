@@ -248,7 +248,11 @@ class Player:
         if port.against and trial.changes and basis.is_law:
             oracles.append(ByOther(port, mode, port.against))
         baseline = functools.partial(_uninterrupted, self._birth, life)
-        assert_all(functools.partial(x.assert_matches, recording, baseline) for x in oracles)
+        # A law cannot pass a case in the place of the formula that it asks for.
+        needs_each = self._case.plan.has_formula and not basis.is_law
+        assert_all(
+            (functools.partial(x.assert_matches, recording, baseline) for x in oracles), needs_each
+        )
 
 
 def _uninterrupted(birth: Life, life: Life, port: Port, mode: Mode, trial: Trial) -> Recording:
