@@ -14,6 +14,8 @@ FRAMEWORKS = {
 }
 ORACLES = ("rule", "twin", "laws")
 SEED = 0
+# A whole run in TensorFlow takes minutes, so CI samples only one oracle for each of its APIs.
+_SAMPLED_ORACLE = {"keras": "rule", "v1": "laws"}
 
 
 def each(names, cells):
@@ -27,6 +29,7 @@ def each(names, cells):
     for cell in cells:
         strata[cell[0], next((word for word in cell if word in ORACLES), None)].append(cell)
     sample = [random.Random(f"{SEED} {names} {key}").choice(own) for key, own in strata.items()]
+    sample = [x for x in sample if _SAMPLED_ORACLE.get(x[0], x[1]) == x[1] or x[1] not in ORACLES]
     tiers, parameters = [[], [pytest.mark.slow], [pytest.mark.exhaustive]], []
     for cell in cells:
         marks = [pytest.mark.laws, *tiers[(cell[0] != "arrays") + (cell not in sample)]]
