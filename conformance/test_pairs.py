@@ -195,7 +195,8 @@ def _assert_order_is_irrelevant(case: Case, trial: Trial, groups: Sequence[Group
         ByOwnRun(case.port, case.mode, reorders=True),
     )
     recording = case.start(trial, groups=equal).finish()
-    if failure_of(lambda: oracle.assert_matches(recording)):
+    joined = Group(tuple(i for group in groups for i in group.variables))
+    if failure_of(lambda: oracle.assert_matches(recording, run_with(groups=[joined]))):
         swapped = failure_of(lambda: oracle.assert_matches(recording, run_with(groups=equal[::-1])))
         if swapped:
             raise swapped.labelled("the steps depend on the order of the groups")

@@ -99,7 +99,7 @@ def hazardous():
 def judge(plans):
     """The results of some cases of one port."""
     plans = list(plans)
-    run = Run([plans[0].port.having(())], seed=plans[0].seed)
+    run = Run([plans[0].subject], seed=plans[0].seed)
     by_name = {plan.name: plan for plan in run.plans}
     return [run.judge(by_name[plan.name]) for plan in plans]
 
