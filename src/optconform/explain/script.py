@@ -340,6 +340,7 @@ class _Writer:
             or setup.as_for_gpu
             or setup.optimizer
             or trial.default_dtype
+            or trial.forced_weights
         )
         is_plain = (
             is_plain
