@@ -51,8 +51,8 @@ JOBS = [
     Job("identify tensorflow.compat.v1.train:AdamOptimizer", TENSORFLOW, 3),
     Job("identify pytorch_optimizer:*", TENSORFLOW, 30),
     Job("check v1 --rule=adam -n2", TENSORFLOW, 12),
-    Job("--impl=fused --impl-strict -n2 --impl-quick", TENSORFLOW, 9, program=SUITE),
-    Job("--impl=fused --impl-strict -n2", TENSORFLOW, 43, program=SUITE),
+    Job("--impl=fused --impl-strict -n2 --impl-quick", TENSORFLOW, 5, program=SUITE),
+    Job("--impl=fused --impl-strict -n2", TENSORFLOW, 24, program=SUITE),
     Job("check pytorch_optimizer:* -n2 --quick", TORCH, 50),
     Job("check pytorch_optimizer:* -n2", TORCH, 300),
 ]
