@@ -202,11 +202,7 @@ def _laws_of_the_other(port: Port) -> list[str]:
 def test_other_port_keeps_the_laws(case: Case, law: str) -> None:
     """The port that stands in for a formula keeps each law too. If not, that is a hazard."""
     other = cast(Port, case.port.against)
-    plans = [
-        x
-        for x in plans_of(all_checks()[law], other, case.plan.seed)
-        if x.mode is other.api.usual_mode
-    ]
+    plans = [x for x in plans_of(all_checks()[law], other, case.plan.seed) if x.is_usual_mode]
     endings = [attempt(plan)[0] for plan in plans]
     for ending in endings:
         if isinstance(ending, Failure) and not ending.remedy:

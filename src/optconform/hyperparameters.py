@@ -71,8 +71,7 @@ def all_changed(rule: Settings, but: Sequence[str] = ()) -> dict[str, Any]:
     return {
         x.field: x.value
         for x in each_other(rule)
-        if x.field not in but
-        and (isinstance(rule, Rule) or (isinstance(x.value, float) and not is_switch(rule, x)))
+        if x.field not in but and (isinstance(rule, Rule) or not is_switch(rule, x))
     }
 
 

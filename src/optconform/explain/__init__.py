@@ -136,13 +136,12 @@ class Explainer:
 
 def _described(plan: Plan, failure: Failure) -> Problem:
     port, headline = plan.port, plan.check.headline
-    if port.rule_name and not failure.remedy:
-        return Problem.of(failure, headline, variants_for(port).causes_of)
-    if port.rule_name:
+    if not port.rule_name:
+        other = port.against.label if port.against else "its own plain run"
+        return Problem.of(failure, headline.replace("the rule", other))
+    if failure.remedy:
         return Problem.of(failure, headline)
-    return Problem.of(
-        failure, headline.replace("the rule", getattr(port.against, "label", "its own plain run"))
-    )
+    return Problem.of(failure, headline, variants_for(port).causes_of)
 
 
 def _parts(failure: Failure) -> list[Failure]:

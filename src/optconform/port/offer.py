@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any, Iterable, NamedTuple
 
 from optconform.reference import Rule
 from optconform.reference.decay import WeightDecay
@@ -100,12 +100,13 @@ class Offer:
             for option, name in self.argument_of.items()
             if not option.mixin or option in on
         }
-        more = {x: getattr(rule, x) for option in on for x in self._more_arguments(option)}
+        more = {x: getattr(rule, x) for x in self._more_arguments(on)}
         return {**off, **passed, **more}
 
-    def _more_arguments(self, option: Option) -> list[str]:
-        """Return the arguments that tune an option which is a switch, as `ema_momentum` does."""
-        return [x for x in option.fields if x in self._builder.parameters and not option.is_number]
+    def _more_arguments(self, options: Iterable[Option]) -> list[str]:
+        """Return the arguments that tune the options which are switches, as `ema_momentum` does."""
+        fields = (name for option in options if not option.is_number for name in option.fields)
+        return [name for name in fields if name in self._builder.parameters]
 
     @property
     def own_options(self) -> list[Option]:
@@ -136,7 +137,7 @@ class Offer:
         known = {
             *map(self._spelling.name_of, self.absent),
             *self.argument_of.values(),
-            *(name for option in self.argument_of for name in self._more_arguments(option)),
+            *self._more_arguments(self.argument_of),
             *(name for name, on in self._rule.switches.items() if given.get(name) == on),
             *(name for mode in self._builder.api.modes for name in mode.arguments),
         }
@@ -149,7 +150,7 @@ class Offer:
         tried = {
             *("params", "name", *builder.given, *self.decay_switch),
             *map(self.argument_of.get, self.optional),
-            *(name for option in self.argument_of for name in self._more_arguments(option)),
+            *self._more_arguments(self.argument_of),
             *(builder.constructor.match if builder.constructor else ()),
             *(name for mode in builder.api.modes for name in mode.arguments),
         }

@@ -138,8 +138,10 @@ class KerasAdapter(base.Adapter):
     def restore(self, folder: Path, gradients: Sequence[Gradient]) -> None:
         if self.setup.through & files.FILES:
             with keras.device(self._device):
-                loaded = files.load(self.optimizer, self._variables, folder, self.setup.through)
-            self._outer, self._variables = self.optimizer, _ = loaded
+                self.optimizer, self._variables = files.load(
+                    self.optimizer, self._variables, folder, self.setup.through
+                )
+            self._outer = self.optimizer
             return
         with keras.device(self._device), calling("`load_own_variables`"):
             self.optimizer.load_own_variables(pickle.loads((folder / "state").read_bytes()))

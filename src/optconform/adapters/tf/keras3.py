@@ -50,5 +50,7 @@ class Keras3Adapter(KerasAdapter):
         if not self.setup.through & files.FILES:
             return super().restore(folder, gradients)
         with self._scope():
-            loaded = files.load(self.optimizer, self.variables, folder, self.setup.through)
-        self._outer, self.variables = self.optimizer, _ = loaded
+            self.optimizer, self.variables = files.load(
+                self.optimizer, self.variables, folder, self.setup.through
+            )
+        self._outer = self.optimizer
