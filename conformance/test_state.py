@@ -2,21 +2,32 @@
 
 from __future__ import annotations
 
+from typing import Any
+
+import numpy as np
+
 from optconform.harness import (
     DISTINCT_MODES,
     EVERY_MODE,
+    FLOATS,
     MAIN_MODES,
     Basis,
     Capability,
     Case,
+    Failure,
     Mismatch,
     Path,
+    Port,
     Role,
+    Rule,
     RunsDiffer,
     all_changed,
+    are_equal,
     check,
     failure_of,
+    in_each_mode,
     plain_and_scheduled,
+    plainest,
     require,
 )
 
@@ -108,3 +119,36 @@ def test_two_sessions(case: Case) -> None:
 def test_minimize_with_a_callable_loss(case: Case) -> None:
     """`minimize` takes a function as the loss, and applies its gradients."""
     case.assert_follows_reference(case.inputs.trial(steps=7), through={Capability.MINIMIZE})
+
+
+def _if_it_averages(port: Port) -> list[dict[str, Any]]:
+    averages = getattr(type(port.settings), "evaluated", Rule.evaluated) is not Rule.evaluated
+    return [x for dtype in FLOATS for x in in_each_mode(port, dtype=dtype) if averages]
+
+
+@check(
+    "the weights for evaluation are wrong",
+    paths=[Path.DENSE],
+    combinations=_if_it_averages,
+    basis=Basis.RULE,
+    depends_on=["dense_updates"],
+    quick=plainest,
+)
+def test_evaluation_weights(case: Case) -> None:
+    """Where a rule evaluates with an average of its weights, the optimizer gives that average."""
+    training = case.assert_follows_reference(case.inputs.trial([(24,)], 12, zeroed_share=0))
+    adapter, (trained,) = training.adapter, training.recording.latest
+    wanted, is_slot = case.rule.for_evaluation(training.recording)
+    if Capability.FINALIZE in case.port.api.has:
+        training.do("finalize")
+    found = adapter.evaluation_weights()
+    # An optimizer that does not swap the average in may hold it in its state.
+    is_swapped = adapter.evaluates or not are_equal(found[0], trained)
+    found = found if is_swapped else [x for x in adapter.state() if x.shape == trained.shape]
+    gaps = min((np.abs(x - wanted.value) for x in found), key=np.sum, default=np.inf)
+    if not np.all(gaps <= wanted.bound):
+        failure = Failure(f"after 12 steps they are up to {np.max(gaps):.3g} from the rule's")
+        if not (is_swapped or is_slot):
+            remedy = "swap the average in with `eval()`, or in Keras's `finalize_variable_values`"
+            failure.labelled("it never gives the weights that are meant for evaluation", remedy)
+        raise failure

@@ -35,7 +35,8 @@ def _idling(case: Case, trial: Trial, steps: int) -> tuple[Training, dict[int, l
     Also returns the last values of each counter or power, by its position in the state.
     """
     trial = replace(
-        trial.starting_at([0 * weight.start for weight in trial.weights]), idle_steps=steps
+        trial.starting_at([0 * weight.start for weight in trial.weights]),
+        idle_steps=steps + bool(trial.skipped_steps),
     )
     training, zeros, states = case.start(trial), list(map(zeros_like, trial.steps[0])), []
     for step in range(steps):
@@ -52,9 +53,8 @@ def _idling(case: Case, trial: Trial, steps: int) -> tuple[Training, dict[int, l
     return training, {i: list(x) for i, x in moving.items() if slots_rest or x[0].size == 1}
 
 
-def fast_forwarded(case: Case, trial: Trial, steps: int) -> Training:
-    """Start a trial with the counters and powers set to what they are after so many steps."""
-    skipped = steps - WATCHED_STEPS
+def fast_forwarded(case: Case, trial: Trial, skipped: int) -> Training:
+    """Start a trial with the counters and powers set forward by so many steps."""
     training, clocks = _idling(case, replace(trial, skipped_steps=skipped), WATCHED_STEPS)
     needs(clocks, "a step count that can be set forward")
     for position, (first, second, third) in clocks.items():
@@ -70,6 +70,8 @@ def fast_forwarded(case: Case, trial: Trial, steps: int) -> Training:
             np.array_equal(held, late),
             f"the step count cannot hold {late.max():g}: it reads {held.max():g}",
         )
+    # Some keep a number that each step works out from the count, for the next one to use.
+    training.do("step", list(map(zeros_like, trial.steps[0])))
     return training
 
 
@@ -110,7 +112,7 @@ def test_long_warm_up(case: Case) -> None:
 
 @check("late steps go wrong", basis=Basis.RULE, depends_on=["long_run", "thousands_of_steps"])
 def test_late_steps(case: Case) -> None:
-    """With its counters set forward to step 70,000, the port follows the rule."""
+    """With its counters set forward by 70,000 steps, the port follows the rule."""
     # Only the usual, long memories still tell step 70,000 from step 5,000.
     trial = case.inputs.trial(steps=6, **case.port.defaults)
     case.assert_matches(fast_forwarded(case, trial, 70_000).finish())

@@ -40,7 +40,7 @@ class Adamax(rule.Rule):
         inside, outside = (0, self.epsilon) if self.epsilon_use == "added" else (self.epsilon, 0)
         m = self.beta1 * m + (1 - self.beta1) * g
         u = self._largest(self.beta2 * u, g, inside)
-        return x - self.learning_rate / self._correction(t) * m / (u + outside), m, u
+        return x - self.learning_rate / self._correction(t) * self._masked(m) / (u + outside), m, u
 
     def _largest(self, u: Value, g: Value, epsilon: Value) -> Value:
         return np.maximum(u, np.abs(g) + epsilon)

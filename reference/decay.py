@@ -59,7 +59,7 @@ class WeightDecay(Rule):
         if self.unscaled_decay == "scheduled" and self.first_rate is None:
             rate = self.learning_rate
             first = float(rate(0) if callable(rate) else rate)
-            return with_values(self, first_rate=first).step(x, gradient, state)
+            return WeightDecay.step(with_values(self, first_rate=first), x, gradient, state)
         if not isinstance(gradient, SparseGradient) or self.decayed_rows == "updated":
             return super().step(x, gradient, state)
         named = gradient._counts(_shape(x)) > 0

@@ -102,7 +102,8 @@ def variant(
 ) -> Any:
     """Declare a point on which correct ports differ. The first choice is the default.
 
-    `shown_by` names the inputs that tell the choices apart: "dense", "sparse" or "gaps".
+    `shown_by` names the inputs that tell the choices apart: "dense", "sparse" or "gaps". With
+    "none", no probe does, and each case passes under any of them.
     `shown_at` gives hyperparameters to identify it at, if the usual ones hide it. It is not looked
     for while the field that it `needs` is zero or off.
     `departures` are more choices, each with a sentence, that some ports make on purpose and others

@@ -38,7 +38,7 @@ class Lion(rule.Rule):
     weight_decay: Value = weight_decay(0.0)
 
     def update(self, x: Value, g: Value, t: int, m: Value) -> tuple[Value, ...]:
-        direction = self._direction(g, m) + self.weight_decay * x
+        direction = self._masked(self._direction(g, m)) + self.weight_decay * x
         # Keras 2 gets the new m from the blend above, through β2/β1.
         m = inexact(self.beta2 * m + (1 - self.beta2) * g)
         return x - self.learning_rate * direction, m

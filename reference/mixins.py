@@ -15,7 +15,7 @@ from .fields import (
     with_values,
 )
 from .moments import AdamFamily
-from .rule import Rule
+from .rule import Rule, State
 
 
 @dataclass(frozen=True)
@@ -160,6 +160,87 @@ class WeightAverage(Rule):
         average = self.ema_momentum * average + (1 - self.ema_momentum) * moved
         is_due = self.ema_overwrite_frequency and t % self.ema_overwrite_frequency == 0
         return (average if is_due else moved, *own, average)
+
+
+@dataclass(frozen=True)
+class Cautious(Rule):
+    """Drop each element of the update u that points against the gradient, and scale up the rest.
+
+        φ = 1 where u·g > 0, and 0 elsewhere
+        u = u·φ / max(the mean of φ, 0.001)
+
+    Attributes:
+        rescaling: That is the "mean", as in timm and the authors' present code. Their first code
+            and pytorch-optimizer multiply by the "count" n / (Σφ + 1).
+        masked: In Adan and AdEMAMix the paper would mask the whole "update". The libraries mask
+            only its first term, the "momentum".
+
+    Liang and others, "Cautious Optimizers: Improving Training with One Line of Code",
+    https://arxiv.org/abs/2411.16085
+    """
+
+    elementwise = False
+    cautious: ClassVar[bool] = True
+    _compared_with: ClassVar[Value]
+
+    rescaling: str = variant(
+        "mean", "count", departures={"none": "what the cautious mask leaves is not scaled up"}
+    )
+    masked: str = variant("update", "momentum", is_quiet=True)
+
+    def update(self, x: Value, g: Value, t: int, *slots: Value) -> tuple[Value, ...]:
+        return super(Cautious, with_values(self, _compared_with=g)).update(x, g, t, *slots)
+
+    def _masked(self, u: Value, part: str | None = None) -> Value:
+        if not self.cautious or part not in (None, self.masked) or not np.size(u):
+            return u
+        mask = 1.0 * (u * self._compared_with > 0)
+        if self.rescaling == "count":
+            return u * mask * (np.size(u) / (np.sum(mask) + 1))
+        least = scalar_like(u, 0.001)
+        return u * mask / (np.maximum(np.mean(mask), least) if self.rescaling == "mean" else 1)
+
+
+@dataclass(frozen=True)
+class Lookahead(Rule):
+    """Every k steps, move slow weights s a part of the way to x, and go on from there.
+
+        s = s + α·(x − s)
+        x = s
+
+    Attributes:
+        sync_period: k.
+        slow_step_size: α.
+        slow_start: s starts at the first "weights". timm starts it at the "first_sync".
+        sync_count: A wrapper has one "global" count of steps. Some classes use each variable's own
+            ("per_variable").
+        sync_without_gradient: When the time comes, a variable without a gradient is "skipped", or
+            is "synced" too.
+
+    Zhang and others, "Lookahead Optimizer: k steps forward, 1 step back",
+    https://arxiv.org/abs/1907.08610
+    """
+
+    sync_period: int = hyperparameter(5, probes=(4, 2))
+    slow_step_size: Value = hyperparameter(0.5, probes=(0.375, 0.75))
+    slow_start: str = variant("weights", "first_sync", is_quiet=True)
+    sync_count: str = variant("global", "per_variable", shown_by=["gaps"])
+    sync_without_gradient: str = variant("skipped", "synced", shown_by=["gaps"])
+
+    def step(self, x: Value, gradient: Value, state: State) -> tuple[Value, State]:
+        # This wraps whole steps, also those without a gradient, so its slots lie beside the rule's.
+        slow = state.slots.get("slow_weight", x if self.slow_start == "weights" else None)
+        moved, new = super().step(x, gradient, state)
+        is_counted = gradient is not None or self.sync_count == "global"
+        offset = state.slots.get("count_offset", 0) + is_counted - (new.step - state.step)
+        is_due = is_counted and (new.step + offset) % int(self.sync_period) == 0
+        if is_due and (gradient is not None or self.sync_without_gradient == "synced"):
+            share = self._at(state.step, x).slow_step_size
+            slow = moved = self._synced(moved if slow is None else slow, moved, share)
+        return moved, State(new.step, {**new.slots, "slow_weight": slow, "count_offset": offset})
+
+    def _synced(self, slow: Value, fast: Value, share: Value) -> Value:
+        return slow + share * (fast - slow)
 
 
 def _clipped(g: Value, gradients: Sequence[Value], limit: Value) -> Value:

@@ -108,4 +108,4 @@ class AdamFamily(Rule):
 
     def _direction(self, m: Value, v: Value, t: int) -> Value:
         c1, c2 = self._corrections(t)
-        return self._mean(m, t, c1) / self._denominator(v, c2)
+        return self._masked(self._mean(m, t, c1)) / self._denominator(v, c2)

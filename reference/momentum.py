@@ -36,7 +36,7 @@ class Momentum(rule.Rule):
         in_velocity = self.rate_enters == "velocity"
         u = self.learning_rate * u if in_velocity else u
         b = self.momentum * b + share * u
-        step = self._ahead(u, b) if self.nesterov else b
+        step = self._masked(self._ahead(u, b) if self.nesterov else b)
         return x - (step if in_velocity else self.learning_rate * step), b
 
     def _ahead(self, u: Value, b: Value) -> Value:

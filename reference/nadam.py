@@ -54,7 +54,7 @@ class NAdam(AdamFamily):
         next_p = p * following if self.nesterov_style == "ahead" else p
         mean = self._look_ahead(following / (1 - next_p) * m, (1 - now) / (1 - p) * g)
         root = self._denominator(v, self._corrections(t)[1])
-        return x - self.learning_rate * mean / root, m, v, p
+        return x - self.learning_rate * self._masked(mean) / root, m, v, p
 
     @property
     def _decay(self) -> Value:

@@ -9,7 +9,10 @@ from typing import Any, Callable, Sequence
 
 import numpy as np
 
+from .adamax import Adamax
 from .adamirror import Adamirror
+from .adan import Adan
+from .adopt import ADOPT
 from .amsgrad import Maximum
 from .bound import Value
 from .decay import WeightDecay
@@ -17,14 +20,18 @@ from .fields import (
     OwnOption,
     hyperparameters_of,
     own_options_of,
+    variants_of,
     with_values,
 )
+from .lion import Lion
 from .mixins import (
     Accumulation,
+    Cautious,
     ClipGlobalNorm,
     ClipNorm,
     ClipValue,
     FixedLossScale,
+    Lookahead,
     Maximize,
     Nesterov,
     RootEpsilon,
@@ -32,7 +39,9 @@ from .mixins import (
     exact_like,
 )
 from .moments import AdamFamily
+from .momentum import Momentum
 from .nadam import NAdam
+from .novograd import NovoGrad
 from .rule import Rule, State, _shape
 from .settings import S, Settings
 
@@ -67,6 +76,11 @@ class Option:
         return [f.name for f in dataclasses.fields(self.mixin) if not hasattr(inherited, f.name)]
 
     @property
+    def companions(self) -> list[str]:
+        """The further settings that tune it, as `ema_momentum` does."""
+        return [x for x in self.fields if x != self.name and x not in variants_of(self.mixin)]
+
+    @property
     def is_number(self) -> bool:
         """Otherwise it is a switch."""
         return self.name in self.fields if self.mixin else not isinstance(self.on, bool)
@@ -83,8 +97,18 @@ NESTEROV = Option(
     "nesterov", Nesterov, suits=lambda rule: _is_adam_like(rule) and not issubclass(rule, NAdam)
 )
 _CLIPPING: dict[str, Any] = {"rivalry": "clipping", "takes_sparse": False, "suits_any_event": False}
+_WITH_MOMENTUM = (AdamFamily, Momentum, Adamax, Lion, NovoGrad, Adan, ADOPT)
+CAUTIOUS = Option(
+    "cautious",
+    Cautious,
+    takes_sparse=False,
+    suits=lambda rule: issubclass(rule, _WITH_MOMENTUM) and not issubclass(rule, Adamirror),
+    needs="momentum",
+)
+LOOKAHEAD = Option("sync_period", Lookahead, takes_sparse=False, suits_any_event=False)
 # In the order in which they meet the gradient.
 OPTIONS = (
+    LOOKAHEAD,
     Option(
         "use_ema", WeightAverage, ("averaged_weight",), takes_sparse=False, suits_any_event=False
     ),
@@ -107,6 +131,7 @@ OPTIONS = (
         ("largest_second_moment",),
         suits=lambda rule: _is_adam_like(rule) and not issubclass(rule, Adamirror),
     ),
+    CAUTIOUS,
     NESTEROV,
     Option("eps_root", RootEpsilon, suits=_is_adam_like),
 )

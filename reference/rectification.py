@@ -28,7 +28,8 @@ class Rectification(AdamFamily):
         return self.warm_up != "hold" or self._lengths(t)[1] > self.threshold
 
     def _warming_up(self, m: Value, t: int) -> Value:
-        return self._mean(m, t, self._corrections(t)[0]) if self.warm_up == "momentum" else 0.0
+        mean = self._mean(m, t, self._corrections(t)[0])
+        return self._masked(mean) if self.warm_up == "momentum" else 0.0
 
     def _lengths(self, t: int) -> tuple[Value, Value]:
         rho_inf = 2 / (1 - self.beta2) - 1

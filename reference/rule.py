@@ -31,10 +31,15 @@ class Rule(Settings):
     """
 
     slots: ClassVar[tuple[str, ...]] = ()
-    # Those of the slots that are single numbers, and fall to zero with the step count alone.
+    # Those of the slots that are single numbers, and change on each step whatever the gradient is.
     clocks: ClassVar[tuple[str, ...]] = ()
+    # Those that start as a copy of the weights. Such a rule need not notice weights that are set
+    # from outside, so no check does that.
+    copies: ClassVar[tuple[str, ...]] = ()
     # False if one element's update reads others, or if a slot has not the weight's shape.
     elementwise: ClassVar[bool] = True
+    # What else its classes are called.
+    other_names: ClassVar[tuple[str, ...]] = ()
     # Constructor arguments that select this rule, in a class that offers several.
     switches: ClassVar[Mapping[str, Any]] = {}
     # Options that turn it into another rule, so that a port must not have them on by default.
@@ -65,7 +70,7 @@ class Rule(Settings):
             for name, slot in slots.items():
                 held = Bounded.scalar if name in self.clocks else Bounded.stored
                 slots[name] = held(slot, x.precision)
-        return State(0, slots)
+        return State(0, {**slots, **dict.fromkeys(self.copies, x)})
 
     def step(self, x: Value, gradient: Value, state: State) -> tuple[Value, State]:
         """One update in float64, from a dense gradient, a `SparseGradient`, or None."""
@@ -96,6 +101,10 @@ class Rule(Settings):
             raise TypeError(f"update must return the weight, then the slots {self.slots}")
         return moved, State(state.step + 1, dict(zip(self.slots, new)))
 
+    def evaluated(self, x: Value, state: State) -> Value:
+        """The weights to evaluate a model with. In most rules, they are those that train."""
+        return x
+
     def in_step(self: R, gradients: Sequence[Value], earlier: Sequence[Rule]) -> R:
         """This rule, told of all variables' gradients and of its own settings on earlier steps."""
         return self
@@ -104,6 +113,16 @@ class Rule(Settings):
         """Time passes for a variable without a gradient."""
         ticked = self.step(x, np.zeros(_shape(x)), state)[1].slots if self.clocks else {}
         return State(state.step + 1, {**state.slots, **{n: ticked[n] for n in self.clocks}})
+
+    def _skipped(self, state: State, steps: int) -> State:
+        """The state after very many more steps with zero gradients, when powers have run out."""
+        return State(
+            state.step + steps, {**state.slots, **{n: 0 * state.slots[n] for n in self.clocks}}
+        )
+
+    def _masked(self, u: Value, part: str | None = None) -> Value:
+        """Mark the direction that a cautious update masks, or one `part` that it may mask."""
+        return u
 
     def narrowest_dtype(self) -> str | None:
         """A dtype in which the rule lets a port compute, whatever its weights are."""

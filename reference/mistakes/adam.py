@@ -6,7 +6,18 @@ from typing import Sequence
 
 import numpy as np
 
-from .. import AdaBelief, Adafactor, Adamax, Adamirror, AMSGrad, NAdam, RAdam
+from .. import (
+    MADGRAD,
+    AdaBelief,
+    Adafactor,
+    AdagradDA,
+    Adamax,
+    Adamirror,
+    AMSGrad,
+    NAdam,
+    RAdam,
+    ScheduleFreeAdamW,
+)
 from ..amsgrad import Maximum
 from ..bound import Value
 from ..fields import with_values
@@ -15,7 +26,7 @@ from ..options import NESTEROV, with_options
 from ..rule import Rule
 from .base import Mistake
 
-_COUNTING = (AdamFamily, Adamax, Adafactor)
+_COUNTING = (AdamFamily, Adamax, Adafactor, AdagradDA, MADGRAD, ScheduleFreeAdamW)
 
 
 class EpsilonNegated(Mistake):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, ClassVar, Sequence
 
-from .. import LAMB, AdamW, Lion, Muon
+from .. import LAMB, AdamW, Adan, Lion, Muon, NovoGrad, ScheduleFreeAdamW
 from ..bound import Value
 from ..fields import with_values
 from ..moments import AdamFamily
@@ -55,7 +55,7 @@ class NoState(Mistake):
 class CoupledDecay(Mistake):
     """the decay is added to the gradient, as L2, and not decoupled from the moments"""
 
-    of = (AdamW, Lion, LAMB, Muon)
+    of = (AdamW, Lion, LAMB, Muon, Adan, NovoGrad, ScheduleFreeAdamW)
 
     def update(self, x: Value, g: Value, t: int, *slots: Value) -> Value:
         rule = with_values(self, weight_decay=0.0)

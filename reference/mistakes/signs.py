@@ -1,10 +1,10 @@
-"""Mistakes in PowerSign, AddSign and Lion."""
+"""Mistakes in PowerSign, AddSign, Lion and Rprop."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from .. import Lion, PowerSign
+from .. import Lion, PowerSign, Rprop
 from ..bound import Value
 from ..fields import with_values
 from ..signs import SignRule
@@ -66,3 +66,22 @@ class NoSign(Mistake):
 
     def _direction(self, g: Value, m: Value) -> Value:
         return self.beta1 * m + (1 - self.beta1) * g
+
+
+class StepComesLate(Mistake):
+    """each step is the one that the previous gradient called for, and the first is none"""
+
+    of = Rprop
+
+    def update(self, x: Value, g: Value, t: int, p: Value, s: Value) -> Value:
+        return (x - np.where(g * p < 0, 0.0, np.sign(p) * s), *super().update(x, g, t, p, s)[1:])
+
+
+class FlippedGradientIsKept(Mistake):
+    """after a skipped step, the flipped gradient is kept as the previous one, and not 0"""
+
+    of = Rprop
+
+    def update(self, x: Value, g: Value, t: int, p: Value, s: Value) -> Value:
+        x, _, s = super().update(x, g, t, p, s)
+        return x, g, s

@@ -1,10 +1,10 @@
-"""Mistakes in LAMB, Adafactor and Muon."""
+"""Mistakes in LAMB, LARS, Adafactor and Muon."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from .. import LAMB, Adafactor, Muon
+from .. import LAMB, LARS, Adafactor, Muon
 from ..bound import Value
 from ..fields import with_values
 from .base import Mistake
@@ -13,7 +13,7 @@ from .base import Mistake
 class NoTrustRatio(Mistake):
     """the trust ratio is not applied"""
 
-    of = LAMB
+    of = (LAMB, LARS)
 
     def _trust_ratio(self, x: Value, u: Value) -> Value:
         return 1
@@ -44,6 +44,15 @@ class DecayOutsideNorm(Mistake):
 
     def _trust_ratio(self, x: Value, u: Value) -> Value:
         return super()._trust_ratio(x, u - self.weight_decay * x)
+
+
+class NormsSwapped(Mistake):
+    """the trust ratio is upside down"""
+
+    of = LARS
+
+    def _trust_ratio(self, weight: Value, size: Value) -> Value:
+        return super()._trust_ratio(size, weight)
 
 
 class NoUpdateClipping(Mistake):

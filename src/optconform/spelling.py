@@ -9,6 +9,7 @@ from typing import Any, Callable, Collection, Container, Iterable, Iterator, Map
 
 from optconform.reference.decay import DECOUPLING
 from optconform.reference.fields import hyperparameters_of, own_options_of
+from optconform.reference.options import Option
 from optconform.reference.settings import Settings
 
 # What most optimizers call these. A rule declares any other names as a field's `aliases`.
@@ -17,12 +18,26 @@ USUAL_NAMES = {
     "lr_multiplier": ("lr_multipliers", "multipliers"),
     "beta1": ("b1",),
     "beta2": ("b2",),
+    "beta3": ("b3",),
     "epsilon": ("eps", "e"),
     "weight_decay": ("wd", "weight_decay_rate"),
 }
 # No setting of a rule, but an argument that chooses one of its variants.
 DECAY_SWITCH = "decoupled_decay"
-_NAMES = {**USUAL_NAMES, DECAY_SWITCH: (*DECOUPLING, "decouple_wd", "decoupled_wd")}
+_NAMES = {
+    **USUAL_NAMES,
+    DECAY_SWITCH: (
+        *DECOUPLING,
+        "decouple_wd",
+        "decoupled_wd",
+        "decouple_decay",
+        "decoupled",
+        "decouple",
+    ),
+    "cautious": ("caution", "use_cautious"),
+    "sync_period": ("lookahead_k", "la_steps", "lookahead_merge_time", "lookahead_steps", "k"),
+    "slow_step_size": ("lookahead_alpha", "la_alpha", "lookahead_blending_alpha", "alpha"),
+}
 # A first argument of such a name takes the weights: as a list, with their names, or as a model.
 NAMED, MODELS = ("named_parameters", "named_params"), ("model", "module", "net")
 VARIABLES = ("params", "parameters", "param_groups", *NAMED, *MODELS)
@@ -70,12 +85,26 @@ class Spelling:
         family = self._family_of(setting)
         for layer in self._layers:
             found = [self._holder(setting, family, n, x) for n, x in layer.items() if n not in but]
-            if any(found):
-                return sorted(filter(None, found), key=lambda holder: len(holder.settings))
+            holders = sorted(filter(None, found), key=lambda holder: len(holder.settings))
+            # Beside the setting's own name, an alias such as `decay` must mean something else.
+            own = [x for x in holders if normalized(x.name) == normalized(setting)]
+            if holders:
+                return [x for x in holders if not own or x in own or x.settings[1:]]
         return []
 
     def name_of(self, setting: str) -> str | None:
         return next((holder.name for holder in self.holders(setting)), None)
+
+    def arguments_of(self, option: Option) -> dict[str, str]:
+        """Return the names that hold an option and its companions, each with its setting.
+
+        A number counts only beside all of those, as a `k` is Lookahead's only beside an `alpha`.
+        """
+        taken = {self.name_of(field) for field in self._fields if field != option.name}
+        settings = [option.name, *option.companions]
+        found = {x.name: field for field in settings for x in self.holders(field, taken)[:1]}
+        wanted = settings if option.is_number else settings[:1]
+        return found if set(wanted) <= set(found.values()) else {}
 
     def _holder(
         self, setting: str, family: tuple[str, ...], name: str, usual: Any
@@ -87,15 +116,17 @@ class Spelling:
         if self._is_called(setting, name):
             # No hyperparameter is negative, so a value that is must be one with a minus.
             return Holder(name, (setting,), isinstance(usual, float) and usual < 0)
-        return (
-            Holder(name, family)
-            if family and normalized(name) == normalized(f"{setting[:-1]}s")
-            else None
-        )
+        # `betas` may hold only the first two, beside a `beta3`.
+        unknown = len(family) if setting in self._fields else 2
+        held = family[: len(usual) if isinstance(usual, (tuple, list)) and usual[1:] else unknown]
+        is_plural = setting in held and normalized(name) == normalized(f"{setting[:-1]}s")
+        return Holder(name, held) if is_plural else None
+
+    def names_for(self, setting: str) -> tuple[str, ...]:
+        return (setting, *_NAMES.get(setting, ()), *self._aliases.get(setting, ()))
 
     def _is_called(self, setting: str, name: str) -> bool:
-        names = setting, *_NAMES.get(setting, ()), *self._aliases.get(setting, ())
-        return normalized(name) in map(normalized, names)
+        return normalized(name) in map(normalized, self.names_for(setting))
 
     def _family_of(self, setting: str) -> tuple[str, ...]:
         """Return the numbered settings, such as beta1 and beta2, that can share a name."""
@@ -143,14 +174,25 @@ def parameters_of(factory: Callable[..., Any]) -> dict[str, inspect.Parameter]:
     return found
 
 
+def takes_any_keyword(factory: Callable[..., Any]) -> bool:
+    return any(p.kind is p.VAR_KEYWORD for p in inspect.signature(factory).parameters.values())
+
+
 def defaults_in(parameters: Mapping[str, inspect.Parameter]) -> dict[str, Any]:
     return {name: p.default for name, p in parameters.items()}
 
 
 def required_by(factory: Any) -> list[str]:
-    """Return the arguments without a default, apart from the weights and those of parents."""
+    """Return the arguments without a default, apart from those of parents and of adapters."""
     own = next(filter(None, signatures(factory)), {})
-    return [name for name, p in own.items() if p.default is p.empty and name not in VARIABLES]
+    supplied = [*VARIABLES, "global_step"] if takes_global_step(factory) else VARIABLES
+    return [name for name, p in own.items() if p.default is p.empty and name not in supplied]
+
+
+def takes_global_step(factory: Any) -> bool:
+    """Whether it is a class of TensorFlow 1 that must be given the variable which counts steps."""
+    parameter = hasattr(factory, "compute_gradients") and parameters_of(factory).get("global_step")
+    return bool(parameter and parameter.default is parameter.empty)
 
 
 def takes_weights_as(factory: Callable[..., Any]) -> str | None:

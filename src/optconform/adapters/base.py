@@ -118,6 +118,10 @@ class Adapter(abc.ABC):
     def close(self) -> None:
         self.scopes.close()
 
+    def evaluation_weights(self) -> list[np.ndarray]:
+        """Return the weights that a user would evaluate with. No step may follow."""
+        return self.read()
+
     @abc.abstractmethod
     def create_variables(self) -> None: ...
 

@@ -29,6 +29,8 @@ class Expectation:
     after: np.ndarray
     expected: np.ndarray
     bound: np.ndarray
+    # The reference's own state after the step.
+    state: State
 
     @property
     def outside(self) -> np.ndarray:
@@ -73,19 +75,19 @@ def expected_steps(
                 states[first] = State(states[first].step, state.slots)
             earlier[first] += [now] * (states[first].step - state.step)
             got = _flat([after[i] for i in variables])
-            yield Expectation(
-                step, variables, dtype, *map(np.ravel, (start.value, got, end.value, end.bound))
-            )
+            x, got, expected, bound = map(np.ravel, (start.value, got, end.value, end.bound))
+            yield Expectation(step, variables, dtype, x, got, expected, bound, states[first])
 
 
 def _first_state(trial: Trial, rule: Rule, like: Bounded, gradient: Gradient) -> State:
     """Return the reference's state after the trial's idle steps."""
     x = Bounded.exact(0 * like.value, like.precision)
     state = rule.init(x if trial.idle_steps else like)
-    for _ in range(steps_to_idle(trial, rule)):
+    for step in range(1, steps_to_idle(trial, rule) + 1):
+        if trial.skipped_steps and step == trial.idle_steps:
+            state = rule._skipped(state, trial.skipped_steps)
         _, state = rule.step(x, zeros_like(gradient), state)
-    run_out = {name: 0 * state.slots[name] for name in rule.clocks if trial.skipped_steps}
-    return State(trial.earlier_steps, {**state.slots, **run_out})
+    return State(trial.earlier_steps, state.slots)
 
 
 def steps_to_idle(trial: Trial, rule: Rule) -> int:

@@ -8,7 +8,7 @@ import inspect
 import re
 import sys
 from dataclasses import dataclass
-from typing import Any, Iterator, Mapping
+from typing import Any, Iterable, Iterator, Mapping
 from unittest import mock
 
 from optconform.reference.settings import Settings
@@ -87,6 +87,13 @@ class Builder:
         # The arguments that `build` passes, by name.
         self.given = {**dict(zip(names, call.positional)), **call.keywords} if call else {}
         self.api = self.api.as_built_with(self.given)
+        self.add_keywords(self.given)
+
+    def add_keywords(self, names: Iterable[str]) -> None:
+        """Count among its arguments these, which it takes through `**kwargs`."""
+        kind = inspect.Parameter.KEYWORD_ONLY
+        for name in names:
+            self.parameters.setdefault(name, inspect.Parameter(name, kind, default=None))
 
     @property
     def source(self) -> Source:

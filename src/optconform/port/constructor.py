@@ -27,6 +27,7 @@ from ..spelling import (
     normalized,
     parameters_of,
     required_by,
+    takes_global_step,
     takes_weights_as,
 )
 
@@ -37,6 +38,13 @@ class UnmatchedArguments(TargetError, ValueError):
     def __init__(self, message: str, required: Sequence[str] = ()) -> None:
         super().__init__(message)
         self.required = required
+
+
+class _NoGlobalStep(int):
+    """Stands in for the global step in an optimizer that is built only to be looked at."""
+
+    def __repr__(self) -> str:
+        return "<global step>"
 
 
 class Constructor:
@@ -91,6 +99,8 @@ class Constructor:
     def arguments(self, h: Any) -> dict[str, Any]:
         """Return the keyword arguments for these hyperparameters."""
         arguments = dict(self.fixed)
+        if takes_global_step(self.factory):
+            arguments["global_step"] = getattr(h, "global_step", _NoGlobalStep)()
         for name, holder in self.match.items():
             values = {field: getattr(h, field) for field in holder.settings}
             if values[holder.settings[0]] is not None:
@@ -202,7 +212,7 @@ def fixed_arguments(
     fixed = {}
     for option in options_for(rule):
         is_kept = option.mixin and (foreign or option.name not in rule.foreign_options)
-        for name, *_ in spelling.holders(option.name) if is_kept else ():
+        for name in [*spelling.arguments_of(option)][:1] if is_kept else ():
             if is_on(defaults[name]):
                 fixed[name] = defaults[name]
             elif option.is_number and name in required_by(factory):

@@ -17,7 +17,14 @@ import numpy as np
 
 from optconform.reference import Rule
 from optconform.reference.fields import with_values
-from optconform.reference.options import Option, options_for, with_options, without_options
+from optconform.reference.options import (
+    CAUTIOUS,
+    LOOKAHEAD,
+    Option,
+    options_for,
+    with_options,
+    without_options,
+)
 from optconform.reference.precision import FORMATS, TENSOR_FLOAT, Format, Precision
 
 from ..adapters.base import QUANTIZED, Setup, parts_of_device
@@ -27,10 +34,10 @@ from ..inputs import TWO_SHAPES, Inputs, cached, is_elementwise, shape_for
 from ..numerics.expected import PrecisionOf
 from ..numerics.sameness import LEAST_DIFFERENCE, are_identical, share_apart
 from ..numerics.variants import Variants, shown_at
-from ..spelling import is_on, normalized
+from ..spelling import Spelling, is_on, normalized, takes_any_keyword
 from ..trial import Path, Recording, Trial, Weight
 from .conditions import open_modes
-from .offer import Clipping
+from .offer import Clipping, Offer
 from .port import Port, Training
 
 # Such a name promises that gradients are clipped, so the nearest kind counts even if it fits badly.
@@ -137,9 +144,8 @@ def storage_of(port: Port, dtype: str) -> tuple[bool, Mapping[str, Format]]:
                 (first, expected, narrow), (second, other, _) = (
                     _overwritten(port, x, mode) for x in (small, large)
                 )
-                return bool(
-                    np.abs(first - second).max() > 4 * np.abs(expected - other).max()
-                ), narrow
+                is_felt = np.abs(first - second).max() > 4 * np.abs(expected - other).max()
+                return bool(is_felt or small.rule.copies), narrow
     return False, {}
 
 
@@ -167,6 +173,26 @@ def _overwritten(
         if format and format.digits < min(FORMATS[weight.dtype].digits, 24):
             narrow[name] = format
     return end, x, narrow
+
+
+def with_unlisted_options(port: Port) -> Port:
+    """Return the port with each option in its `**kwargs` that changes its steps."""
+    builder, offer = port.builder, port.offer
+    rule = without_options(port.settings)
+    if not (builder.constructor and takes_any_keyword(builder.constructor.factory)):
+        return port
+    spelling, trial = Spelling(rule), Inputs(port.settings).trial(steps=6)
+    plain = port.try_record(trial)
+    for option in {CAUTIOUS, LOOKAHEAD}.intersection(options_for(rule)) - set(offer.argument_of):
+        on, settings = with_options(port.settings, [option]), [option.name, *option.companions]
+        # The later spellings, such as `k`, could mean anything.
+        for names in itertools.islice(zip(*map(spelling.names_for, settings)), 4):
+            arguments = {name: getattr(on, x) for name, x in zip(names, settings)}
+            run = port.try_record(trial, Setup(port.api.usual_mode, arguments=arguments))
+            if plain and run and not are_identical(plain, run):
+                builder.add_keywords(names)
+                break
+    return replace(port, offer=Offer(builder, rule, offer.clipping))
 
 
 def with_clipping(port: Port) -> Port:

@@ -79,7 +79,7 @@ class Offer:
 
     def _place(self, option: Option) -> None:
         """List an option as standing or optional, if the constructor has it."""
-        builder, name = self._builder, self._spelling.name_of(option.name)
+        builder, name = self._builder, next(iter(self._spelling.arguments_of(option)), None)
         is_flag = name and option.is_number and isinstance(builder.parameters[name].default, bool)
         if is_flag or (self.clipping and name == self.clipping.argument):
             # An argument of that name means something else.
@@ -92,21 +92,22 @@ class Offer:
             (self.standing if is_on(builder.given.get(name)) else self.optional).append(option)
 
     def arguments(self, rule: Settings) -> dict[str, Any]:
-        """Return the options' arguments. A rule's own are passed even when they are off."""
+        """Return the options' arguments. A rule's own are switched off if need be."""
         off = {self.clipping.argument: self.clipping.off} if self.clipping else {}
         on = options_in(rule)
         passed = {
             name: getattr(rule, option.name)
             for option, name in self.argument_of.items()
-            if not option.mixin or option in on
+            # Classes differ on how to say "off", so a default that says it is left alone.
+            if option in on or (not option.mixin and self._builder.parameters[name].default)
         }
-        more = {x: getattr(rule, x) for x in self._more_arguments(on)}
+        more = {name: getattr(rule, x) for name, x in self._more_arguments(on).items()}
         return {**off, **passed, **more}
 
-    def _more_arguments(self, options: Iterable[Option]) -> list[str]:
-        """Return the arguments that tune the options which are switches, as `ema_momentum` does."""
-        fields = (name for option in options if not option.is_number for name in option.fields)
-        return [name for name in fields if name in self._builder.parameters]
+    def _more_arguments(self, options: Iterable[Option]) -> dict[str, str]:
+        """Return the arguments that tune these options, each with its setting."""
+        each = ((x, self._spelling.arguments_of(x)) for x in options if x.companions)
+        return {n: field for x, names in each for n, field in names.items() if field != x.name}
 
     @property
     def own_options(self) -> list[Option]:
@@ -120,6 +121,8 @@ class Offer:
         builder, specs = self._builder, hyperparameters_of(rule)
         values = builder.constructor.own_values if builder.constructor else {}
         values.update({o.name: builder.given[self.argument_of[o]] for o in self.standing})
+        usual = {**defaults_in(builder.parameters), **builder.given}
+        values.update({x: usual[name] for name, x in self._more_arguments(self.standing).items()})
         if self.clipping and self.clipping.usual:
             values[self.clipping.option.name] = self.clipping.usual
         return {

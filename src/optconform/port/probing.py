@@ -16,7 +16,7 @@ from ..adapters.calls import CONSTRUCTING
 from ..adapters.capabilities import Capability, Mode
 from ..errors import CannotRun, Ending, Failure, NotOffered, PortError
 from ..events import Group
-from ..hyperparameters import representable_in
+from ..hyperparameters import changeable, representable_in
 from ..inputs import TWO_SHAPES, Inputs, cached
 from ..numerics.sameness import are_identical
 from ..trial import Path, Trial, with_numbers
@@ -61,9 +61,13 @@ def probed(port: Port) -> Port:
         refuses.update(
             dict.fromkeys([Capability.GROUPS, Capability.MULTIPLIERS], f"groups ({error})")
         )
+    if "global_step" in port.builder.given:
+        refuses[Capability.TWO_SESSIONS] = "a second graph, since it holds the first's global step"
+    forms = [need for need in Capability if need.name.startswith("RATE_")]
     if "learning_rate" in port.not_offered:
-        forms = [need for need in Capability if need.name.startswith("RATE_")]
         refuses.update(dict.fromkeys([*forms, Capability.MULTIPLIERS], "learning_rate"))
+    elif "learning_rate" not in changeable(port.settings):
+        refuses.update(dict.fromkeys(forms, "a learning rate that is read after the first step"))
     port = replace(
         port, profile=replace(port.profile, refuses=refuses, fails_on_groups=bool(error))
     )

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Iterable, Iterator, Mapping, Sequence
 
 from optconform.reference import Rule
+from optconform.reference.fields import hyperparameters_of
 
 from ..adapters.base import Setup
 from ..adapters.capabilities import Capability, Requirement, Role
@@ -102,10 +103,12 @@ def lacking(label: str, error: UnmatchedArguments) -> TargetError:
 def recognise(bare: BareClass, rules: Sequence[type[Rule]]) -> Port:
     """Return a port of the class as the rule that it follows or is named for, or raise `NoRule`."""
     stem = re.sub(r"optimi[sz]er$", "", re.sub(r"[\W_]", "", bare.name).lower())
-    endings = sorted(
-        (x for x in rules if stem.endswith(x.__name__.lower())), key=lambda x: -len(x.__name__)
-    )
-    named = [rule for rule in endings if re.fullmatch(f"(my|fused)*{rule.__name__.lower()}", stem)]
+    names = {name.lower(): x for x in rules for name in (x.__name__, *x.other_names)}
+    ends = sorted(filter(stem.endswith, names), key=len, reverse=True)
+    endings = [names[end] for end in ends]
+    named = [names[end] for end in ends if re.fullmatch(f"(my|fused)*{end}", stem)]
+    # A proximal rule at its defaults is a plainer one too, but only its own has all its arguments.
+    rules = sorted(rules, key=lambda x: "l1" not in hyperparameters_of(x))
     readings = [(rule, switches, False) for rule in named for switches in (False, True)]
     # Adam with `amsgrad` on is better called AMSGrad, and so comes last.
     readings += [(rule, False, False) for rule in (*endings, *rules)] + [

@@ -12,6 +12,7 @@ from typing import Any, Callable, Iterable, Iterator, Mapping, Sequence, cast
 import numpy as np
 
 from optconform.reference import Rule
+from optconform.reference.bound import Bounded
 from optconform.reference.fields import hyperparameters_of
 from optconform.reference.precision import FORMATS, Precision
 
@@ -20,7 +21,7 @@ from ..adapters.capabilities import Capability, Mode, Role
 from ..errors import QUANTIZED_STATE, Ending, Failure, Inconclusive, assert_all
 from ..events import Group
 from ..inputs import cached
-from ..numerics.expected import PrecisionOf
+from ..numerics.expected import PrecisionOf, expected_steps
 from ..numerics.noise import Recorder, constant_rounding, rounding_noise, typical_noise
 from ..numerics.sameness import (
     KEEP_IN_FLOAT32,
@@ -104,7 +105,7 @@ class ByRule(Oracle):
     def choices_of(self, kind: str) -> list[dict[str, Any]]:
         """Return every choice of the variants of one kind.
 
-        No plain step shows the kind "changes".
+        No plain step shows the kind "changes", and no probe the kind "none".
         """
         variants = variants_for(self.port)
         return candidates(variants.rule, kind, variants.pinned)
@@ -112,15 +113,23 @@ class ByRule(Oracle):
     def assert_matches(self, recording: Recording, baseline: Baseline = plain_run) -> None:
         errors: list[Ending] = []
         for trial in (recording.trial, *recording.trial.alternatives):
-            for choice in self.choices or (self.choices_of("changes") if trial.changes else [{}]):
+            choices = self.choices or (self.choices_of("changes") if trial.changes else [{}])
+            for choice, unseen in itertools.product(choices, self.choices_of("none")):
                 try:
-                    return self._assert_within(
-                        replace(recording, trial=trial), replace(self.rule_for(trial), **choice)
-                    )
+                    rule = replace(self.rule_for(trial), **choice, **unseen)
+                    return self._assert_within(replace(recording, trial=trial), rule)
                 except (Mismatch, Inconclusive) as error:
                     errors.append(error)
         hazards = [error for error in errors if isinstance(error, Failure) and error.remedy]
         raise (hazards or errors)[0]
+
+    def for_evaluation(self, recording: Recording) -> tuple[Bounded, bool]:
+        """Return what the rule evaluates one vector with at the end, and if a slot holds that."""
+        rule, precision = self.rule_for(recording.trial), precision_for(self.port, self.allowed)
+        *_, last = expected_steps(recording, rule, precision)
+        trained = Bounded.exact(last.after, precision(last.dtype))
+        wanted = rule.evaluated(trained.rounded(trained.precision.weight), last.state)
+        return wanted, any(wanted is slot for slot in last.state.slots.values())
 
     def _assert_within(self, recording: Recording, rule: Rule) -> None:
         """Assert right steps. No bound holds on a weight whose state is quantized."""

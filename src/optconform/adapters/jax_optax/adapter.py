@@ -10,6 +10,7 @@ from typing import Any, Sequence
 
 import jax
 import numpy as np
+import optax
 
 from ...trial import Gradient
 from .. import base
@@ -76,6 +77,12 @@ class OptaxAdapter(base.Adapter):
 
     def read(self) -> list[np.ndarray]:
         return [np.asarray(x).astype(float) for x in self._weights]
+
+    @calling("`schedule_free_eval_params`")
+    def evaluation_weights(self) -> list[np.ndarray]:
+        if hasattr(self._state, "z") and hasattr(self._state, "b1"):
+            self._weights = optax.contrib.schedule_free_eval_params(self._state, self._weights)
+        return self.read()
 
     def typed_state(self) -> list[tuple[np.ndarray, str]]:
         arrays = map(_as_numbers, jax.tree.leaves(self._state))

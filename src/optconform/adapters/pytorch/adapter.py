@@ -134,6 +134,10 @@ class TorchAdapter(base.Adapter):
             with calling(f"`{name}`"):
                 getattr(self.optimizer, name)()
 
+    def evaluation_weights(self) -> list[np.ndarray]:
+        self.train(False)
+        return self.read()
+
     @property
     def _keys(self) -> GroupKeys:
         if self._found_keys is None:

@@ -58,6 +58,7 @@ class TensorFlowAdapter(base.Adapter):
         native = base.tabulate_schedules(self.trial, _look_up)
         with self.executor.initializing(), self._scope():
             native["learning_rate"] = self._rate(native.get("learning_rate"))
+            native["global_step"] = self._shared_step
             self.optimizer = self.setup.optimizer or self._remade(self.build(**native))
             is_wrapped = Capability.LOSS_SCALE in self.setup.through
             with calling("wrapping it for loss scaling"):
@@ -65,6 +66,9 @@ class TensorFlowAdapter(base.Adapter):
             if self.builds_first:
                 with calling("`build`"):
                     self._outer.build(self.variables)
+
+    def _shared_step(self) -> Any:
+        """Return the global step, in an API whose constructors may ask for it."""
 
     def _remade(self, optimizer: Any) -> Any:
         return optimizer

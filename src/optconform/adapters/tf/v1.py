@@ -17,11 +17,18 @@ from .modes import Session, v1
 class V1Adapter(TensorFlowAdapter):
     _global_step: Any = None
 
-    def create_variables(self) -> None:
-        super().create_variables()
+    def renew(self) -> None:
+        self._global_step = None
         # Schedules in this API are functions of the global step. Otherwise users may pass none.
         is_scheduled = any(map(callable, vars(self.trial.settings).values()))
         if is_scheduled or Capability.ITERATIONS in self.setup.through:
+            with self.executor.initializing():
+                self._shared_step()
+        super().renew()
+
+    def _shared_step(self) -> Any:
+        """Return the global step, which is made when first asked for."""
+        if self._global_step is None:
             with self._scope():
                 self._global_step = v1.Variable(
                     0,
@@ -30,6 +37,7 @@ class V1Adapter(TensorFlowAdapter):
                     name="global_step",
                     use_resource=self._use_resource,
                 )
+        return self._global_step
 
     def _schedule(self, schedule: Any) -> Any:
         """As from `tf.train.exponential_decay`: a tensor in a graph, a callable elsewhere."""
