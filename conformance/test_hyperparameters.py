@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any, Iterator
 
+import numpy as np
+
 from optconform.harness import (
     DISTINCT_MODES,
     FLOATS,
@@ -45,6 +47,11 @@ def _each_end(port: Port) -> Iterator[dict[str, Any]]:
 
 
 FALLING_RATE = InverseTimeDecay(0.5, 0.25)
+
+
+def warming_up(step: Any) -> Any:
+    """A learning rate that rises for three steps, and then falls."""
+    return np.minimum((step + 1) / 8, 1.125 / (step + 1))
 
 
 @check(
@@ -149,7 +156,7 @@ def test_rate_as_tensor(case: Case) -> None:
 )
 def test_changing_rate(case: Case, form: Capability) -> None:
     """A rate that changes after the update was traced takes effect on the right step."""
-    case.assert_follows_reference(case.inputs.trial(steps=8, learning_rate=FALLING_RATE), rate=form)
+    case.assert_follows_reference(case.inputs.trial(steps=8, learning_rate=warming_up), rate=form)
 
 
 @check(

@@ -173,9 +173,10 @@ def test_decay_switch(case: Case) -> None:
     require(is_on or usual != "l2", f"{', '.join(switch)}=True adds the decay to the gradient")
     styles = ["scaled", "unscaled"] if is_on else ["l2", "unscaled", "scaled"]
     recording = case.start(trial, arguments=switch).finish()
-    replace(case.rule, choices=[{"decay_style": x} for x in styles if x != usual]).assert_matches(
-        recording
-    )
+    # A decay that is added to the gradient cannot show whether it acts on a step that holds.
+    others = [x for x in styles if x != usual]
+    choices = [{"decay_style": x, "held_weights": y} for x in others for y in ("decay", "stay")]
+    replace(case.rule, choices=choices).assert_matches(recording)
 
 
 @check(

@@ -46,7 +46,8 @@ def rounding(
     if ufunc is np.power:
         # Ports multiply step by step, or go through exp and log.
         steps = abs(values[1]) + 2 * abs(np.log(size + format.floor))
-        error = error + steps * format.unit * size
+        is_zero = (values[0] == 0) & (inherited == 0)
+        error = np.where(is_zero, 0.0, error + steps * format.unit * size)[()]
     elif not _all(inherited):
         digits = np.frexp(result)[0] * 2**_EXACT_DIGITS
         in_range = (size >= format.smallest_normal) | (size == 0)
@@ -80,7 +81,7 @@ def _logarithm(result: Value, a: Value, da: Value) -> Value:
 
 def _power(result: Value, a: Value, b: Value, da: Value, db: Value) -> Value:
     in_exponent = (abs(b) + db) * _logarithm(None, a, da) + abs(np.log(abs(a))) * db
-    return np.where(abs(a) > da, abs(result) * np.expm1(in_exponent), (2 * da) ** b)
+    return np.where(abs(a) > da, abs(result) * np.expm1(in_exponent), (da > 0) * (2 * da) ** b)
 
 
 def _choice(result: Value, a: Value, b: Value, da: Value, db: Value) -> Value:

@@ -36,13 +36,15 @@ class ScheduleFreeAdamW(rule.Rule):
         warm_up: γ rises "from_one" step's share, or as in optax "from_zero", with t − 1 for t.
         debiased: The "moment" v is debiased, as above. The first releases multiplied the "rate" γ
             by √(1 − β2^t) instead.
+        average: x is "derived" from y and z on each step, or is "stored". That shows only once β1
+            has changed.
         decay_style: The decay is "inside" z's step. Keras shrinks y by lr·λ first ("scaled").
 
     Defazio and others, "The Road Less Scheduled", https://arxiv.org/abs/2405.15682
     """
 
-    slots = ("z", "v", "largest", "total")
-    copies = ("z",)
+    slots = ("z", "x", "v", "largest", "total")
+    copies = ("z", "x")
     clocks = ("largest", "total")
     other_names = ("AdamWScheduleFree",)
 
@@ -62,13 +64,14 @@ class ScheduleFreeAdamW(rule.Rule):
     )
     warm_up: str = variant("from_one", "from_zero", needs="warmup_steps")
     debiased: str = variant("moment", "rate", is_quiet=True)
+    average: str = variant("derived", "stored", shown_by=["changes"], is_quiet=True)
     decay_style: str = variant("inside", "scaled", needs="weight_decay")
 
     def initial_slots(self, shape: tuple[int, ...]) -> tuple[Value, ...]:
-        return np.zeros(shape), np.zeros(shape), np.float64(0), np.float64(0)
+        return (*[np.zeros(shape)] * 3, np.float64(0), np.float64(0))
 
     def update(
-        self, y: Value, g: Value, t: int, z: Value, v: Value, largest: Value, total: Value
+        self, y: Value, g: Value, t: int, z: Value, x: Value, v: Value, largest: Value, total: Value
     ) -> tuple[Value, ...]:
         v = self.beta2 * v + (1 - self.beta2) * (g * g)
         u = g / (
@@ -79,12 +82,12 @@ class ScheduleFreeAdamW(rule.Rule):
         else:
             y = y - self.learning_rate * self.weight_decay * y
         old_z, z = z, z - self._rate(t) * u
-        x = self._before(y, old_z, z)
+        x = x if self.average == "stored" else self._before(y, old_z, z)
         weight, largest = self._weight(t, largest)
         total = total + weight
         c = np.where(total > 0, weight / total, 0.0)
         x = (1 - c) * x + c * z
-        return self.beta1 * x + (1 - self.beta1) * z, z, v, largest, total
+        return self.beta1 * x + (1 - self.beta1) * z, z, x, v, largest, total
 
     def evaluated(self, x: Value, state: rule.State) -> Value:
         return self._at(state.step, x)._average(x, state.slots["z"])
@@ -106,7 +109,7 @@ class ScheduleFreeAdamW(rule.Rule):
         return t**self.r * (largest * largest if self.fixed_power else 1), largest
 
     def _average(self, y: Value, z: Value) -> Value:
-        """x, which ports do not store, since y and z give it."""
+        """Work x out from y and z."""
         return (y - (1 - self.beta1) * z) / self.beta1
 
     def _before(self, y: Value, old_z: Value, new_z: Value) -> Value:

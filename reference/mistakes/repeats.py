@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Sequence
 
 import numpy as np
 
-from .. import Adadelta, Adafactor, Adagrad, Adamax, RMSprop
+from .. import FTRL, Adadelta, Adafactor, Adagrad, Adamax, RMSprop
 from ..bound import Bounded, Value
 from ..fields import with_values
 from ..moments import AdamFamily
@@ -33,7 +33,7 @@ class _RepeatedIndices(Mistake):
 class SumOfSquares(_RepeatedIndices):
     """the second moment uses the sum of squares, not the square of the sum"""
 
-    of: ClassVar[Any] = (AdamFamily, RMSprop, Adagrad)
+    of: ClassVar[Any] = (AdamFamily, RMSprop, Adagrad, FTRL)
     _squares = None
 
     def _misread(self, gradient: SparseGradient, x: Bounded) -> Value:
@@ -46,7 +46,7 @@ class SumOfSquares(_RepeatedIndices):
     def _misread_size(self, g: Value) -> Value:
         return g if self._squares is None else np.sqrt(self._squares)
 
-    def _accumulated(self, v: Value, g: Value) -> Value:
+    def _accumulated(self, v: Value, g: Value, *_: Value) -> Value:
         return v + (g * g if self._squares is None else self._squares)
 
     def _mean_square(self, v: Value, g: Value) -> Value:

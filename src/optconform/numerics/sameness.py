@@ -93,7 +93,8 @@ def assert_within_bound(
         own = FORMATS[rule.narrowest_dtype() or step.dtype].digits
         must_see = _MUST_SEE[min(int(precision(step.dtype).fewest_digits), own)]
         move = np.abs(step.expected - step.before)
-        if move.any():
+        # A step that is to move nothing proves that only under a finite bound.
+        if move.any() or (move.size and np.isinf(step.bound).all()):
             is_tight.append(np.any(step.bound < must_see * move))
     if not recording.after or 2 * sum(is_tight) < len(is_tight):
         raise Inconclusive("the bound on these inputs is too loose to show a wrong step")

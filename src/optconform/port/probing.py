@@ -12,7 +12,7 @@ import numpy as np
 from optconform.reference.fields import with_values
 
 from ..adapters.base import Setup
-from ..adapters.calls import CONSTRUCTING
+from ..adapters.calls import CONSTRUCTING, calling
 from ..adapters.capabilities import Capability, Mode
 from ..errors import CannotRun, Ending, Failure, NotOffered, PortError
 from ..events import Group
@@ -225,7 +225,9 @@ def _refusal_by_first_step(training: Training, features: Sequence[str]) -> Endin
     try:
         training.advance()
     except PortError as raised:
-        has_moved = not all(map(np.array_equal, weights, adapter.read()))
+        # An op without a kernel spoils its whole graph, in which nothing has run.
+        with calling(raised.doing):
+            has_moved = not all(map(np.array_equal, weights, adapter.read()))
         # It may create its state before it refuses: constants, or copies of the weights.
         new = [
             x

@@ -198,14 +198,15 @@ class TensorFlowAdapter(base.Adapter):
         if self._strategy:
             return modes.apply_in_shares(self._apply, pairs)
         if Capability.MINIMIZE in self.setup.through:
-            return self._outer.minimize(
-                lambda: _loss_with_gradients(pairs), var_list=[v for _, v in pairs]
-            )
+            return self._minimize(lambda: _loss_with_gradients(pairs), [v for _, v in pairs])
         if self.setup.device is Capability.GPU:
             # As in users' code, so that each op must have a kernel there.
             with tf.device(self._devices[0]):
                 return self._apply(pairs)
         return self._apply(pairs)
+
+    def _minimize(self, loss: Callable[[], Any], variables: list[Any]) -> Any:
+        return self._outer.minimize(loss, var_list=variables)
 
     def last_gradients(self) -> list[np.ndarray]:
         return self._read(self._kept)

@@ -51,6 +51,9 @@ class V1Adapter(TensorFlowAdapter):
     def _apply(self, pairs: Pairs) -> Any:
         return self._outer.apply_gradients(pairs, global_step=self._global_step)
 
+    def _minimize(self, loss: Any, variables: list[Any]) -> Any:
+        return self._outer.minimize(loss, self._global_step, variables)
+
     def iterations(self) -> int:
         return int(self._read([self._global_step])[0])
 
