@@ -10,7 +10,8 @@ from optconform import Implementation, reference
 _OTHER_NAMES = {"AMSGrad": "Adam"}
 _RULES = [
     *("Adam", "AMSGrad", "RAdam", "AdamW", "SGD", "RMSprop", "Adagrad", "Adadelta", "Adamax"),
-    *("NAdam", "Lion", "AdaBelief", "LAMB", "Adafactor", "Muon"),
+    *("NAdam", "Lion", "AdaBelief", "LAMB", "Adafactor", "Muon", "ASGD", "Rprop", "FTRL"),
+    *("LARS", "Yogi", "NovoGrad", "Adan", "ScheduleFreeAdamW"),
 ]
 
 

@@ -16,4 +16,8 @@ IMPLEMENTATIONS = [
         optax.optimistic_adam_v2, reference.Adamirror, arguments={"nesterov": False}
     ),
     Implementation.from_class(optax.contrib.muon, reference.Muon),
+    Implementation.from_class(optax.contrib.ademamix, reference.AdEMAMix),
+    Implementation.from_class(optax.contrib.adopt, reference.ADOPT),
+    Implementation.from_class(optax.contrib.madgrad, reference.MADGRAD),
+    Implementation.from_class(optax.contrib.schedule_free_adamw, reference.ScheduleFreeAdamW),
 ]

@@ -15,4 +15,10 @@ IMPLEMENTATIONS = [
     Implementation.from_class(_train.RMSPropOptimizer, reference.RMSprop),
     Implementation.from_class(_train.AdagradOptimizer, reference.Adagrad),
     Implementation.from_class(_train.AdadeltaOptimizer, reference.Adadelta),
+    Implementation.from_class(_train.FtrlOptimizer, reference.FTRL),
+    Implementation.from_class(_train.AdagradDAOptimizer, reference.AdagradDA),
+    Implementation.from_class(_train.ProximalAdagradOptimizer, reference.ProximalAdagrad),
+    Implementation.from_class(
+        _train.ProximalGradientDescentOptimizer, reference.ProximalGradientDescent
+    ),
 ]

@@ -4,4 +4,7 @@ from tensorflow_addons import optimizers
 
 from optconform import Implementation, reference
 
-PORTS = [Implementation.from_class(optimizers.AdamW, reference.AdamW, name="addons.AdamW")]
+PORTS = [
+    Implementation.from_class(getattr(optimizers, x), getattr(reference, x), name=f"addons.{x}")
+    for x in ("AdamW", "Yogi", "NovoGrad", "ProximalAdagrad")
+]

@@ -7,6 +7,7 @@ import dadaptation
 import lion_pytorch
 import madgrad
 import pytorch_optimizer
+import schedulefree
 import timm.optim
 import torch_optimizer
 import torchao.optim
@@ -18,13 +19,28 @@ _CLASSES = {
         (bitsandbytes.optim.AdamW8bit, reference.AdamW),
         (bitsandbytes.optim.Lion8bit, reference.Lion),
     ],
+    "bitsandbytes": [(bitsandbytes.optim.AdEMAMix, reference.AdEMAMix)],
     "lion-pytorch": [(lion_pytorch.Lion, reference.Lion)],
+    "madgrad": [(madgrad.MADGRAD, reference.MADGRAD)],
     "pytorch_optimizer": [
         (pytorch_optimizer.RAdam, reference.RAdam),
         (pytorch_optimizer.Lion, reference.Lion),
+        (pytorch_optimizer.Adan, reference.Adan),
+        (pytorch_optimizer.AdEMAMix, reference.AdEMAMix),
+        (pytorch_optimizer.ADOPT, reference.ADOPT),
+        (pytorch_optimizer.FTRL, reference.FTRL),
+        (pytorch_optimizer.LARS, reference.LARS),
+        (pytorch_optimizer.MADGRAD, reference.MADGRAD),
+        (pytorch_optimizer.NovoGrad, reference.NovoGrad),
+        (pytorch_optimizer.ScheduleFreeAdamW, reference.ScheduleFreeAdamW),
+        (pytorch_optimizer.Yogi, reference.Yogi),
     ],
+    "schedulefree": [(schedulefree.AdamWScheduleFree, reference.ScheduleFreeAdamW)],
     "timm": [
         (timm.optim.AdaBelief, reference.AdaBelief),
+        (timm.optim.Adan, reference.Adan),
+        (timm.optim.Adopt, reference.ADOPT),
+        (timm.optim.Lars, reference.LARS),
         (timm.optim.Lamb, reference.LAMB),
         (timm.optim.Lion, reference.Lion),
         (timm.optim.RMSpropTF, reference.RMSprop),
@@ -33,6 +49,7 @@ _CLASSES = {
     "torch-optimizer": [
         (torch_optimizer.RAdam, reference.RAdam),
         (torch_optimizer.Lamb, reference.LAMB),
+        (torch_optimizer.Yogi, reference.Yogi),
     ],
     "torchao": [(torchao.optim._AdamW, reference.AdamW)],
     "torchao.4bit": [(torchao.optim.AdamW4bit, reference.AdamW)],
@@ -45,9 +62,9 @@ _CLASSES = {
 # Those that break a law, and some that keep all. Kron is left out, for it can take 18 GB.
 _WITHOUT_RULE = {
     dadaptation: "DAdaptAdaGrad DAdaptAdam DAdaptAdan DAdaptLion",
-    madgrad: "MADGRAD MirrorMADGRAD",
-    pytorch_optimizer: "AdaBound AdaFactor Adan ApolloDQN CAME DAdaptAdaGrad DAdaptAdam DAdaptAdan "
-    "DAdaptLion DAdaptSGD FTRL Prodigy Ranger SOAP SPlus",
+    madgrad: "MirrorMADGRAD",
+    pytorch_optimizer: "AdaBound AdaFactor ApolloDQN CAME DAdaptAdaGrad DAdaptAdam DAdaptAdan "
+    "DAdaptLion DAdaptSGD Prodigy Ranger SOAP SPlus",
     timm.optim: "Adahessian",
 }
 

@@ -100,11 +100,13 @@ class Spelling:
 
         A number counts only beside all of those, as a `k` is Lookahead's only beside an `alpha`.
         """
-        taken = {self.name_of(field) for field in self._fields if field != option.name}
-        settings = [option.name, *option.companions]
-        found = {x.name: field for field in settings for x in self.holders(field, taken)[:1]}
-        wanted = settings if option.is_number else settings[:1]
-        return found if set(wanted) <= set(found.values()) else {}
+        name = self.name_of(option.name)
+        if not name:
+            return {}
+        taken = {self.name_of(field) for field in self._fields}
+        more = {x.name: each for each in option.companions for x in self.holders(each, taken)[:1]}
+        is_whole = not option.is_number or len(more) == len(option.companions)
+        return {name: option.name, **more} if is_whole else {}
 
     def _holder(
         self, setting: str, family: tuple[str, ...], name: str, usual: Any
@@ -126,7 +128,7 @@ class Spelling:
         return (setting, *_NAMES.get(setting, ()), *self._aliases.get(setting, ()))
 
     def _is_called(self, setting: str, name: str) -> bool:
-        return normalized(name) in map(normalized, self.names_for(setting))
+        return normalized(name) in _normalized_all(self.names_for(setting))
 
     def _family_of(self, setting: str) -> tuple[str, ...]:
         """Return the numbered settings, such as beta1 and beta2, that can share a name."""
@@ -141,8 +143,12 @@ def normalized(name: str) -> str:
 
 
 @functools.lru_cache(maxsize=None)
+def _normalized_all(names: tuple[str, ...]) -> set[str]:
+    return set(map(normalized, names))
+
+
 def is_learning_rate(name: str) -> bool:
-    return normalized(name) in map(normalized, ("learning_rate", *USUAL_NAMES["learning_rate"]))
+    return normalized(name) in _normalized_all(("learning_rate", *USUAL_NAMES["learning_rate"]))
 
 
 def signatures(factory: Callable[..., Any]) -> Iterator[dict[str, inspect.Parameter]]:

@@ -2,7 +2,6 @@
 
 import functools
 
-import numpy as np
 import tensorflow as tf
 
 from tests.laws.flaws import LARGE, SERIAL_NUMBERS, WRONG_ONCE_RESUMED, Flaw
@@ -16,11 +15,7 @@ STOCK = {
 }
 # It only wraps another.
 del STOCK["SyncReplicasOptimizer"]
-_REQUIRED = {
-    "AdagradDAOptimizer": {"global_step": np.int64(10)},
-    "MomentumOptimizer": {"momentum": 0.9},
-}
-STOCK.update({name: functools.partial(STOCK[name], **x) for name, x in _REQUIRED.items()})
+STOCK["MomentumOptimizer"] = functools.partial(_train.MomentumOptimizer, momentum=0.9)
 VALUES = ("graph", "float16", "nesterov", "large", "late", "resumed")
 
 

@@ -144,6 +144,12 @@ class Variants:
                     return Fit(choice, cause=cause)
         return _nearest(recording, rules)
 
+    def is_near(self, recording: Recording) -> bool:
+        """Whether the first plain steps are roughly those of some variant. This needs no bound."""
+        first = replace(recording, before=recording.before[:3], after=recording.after[:3])
+        rules = (rule for _, rule in self._candidates(recording, "dense"))
+        return any(rule.narrowest_dtype() or distance(first, rule) < 0.1 for rule in rules)
+
     def _candidates(self, recording: Recording, kind: str) -> Iterator[tuple[dict[str, Any], Rule]]:
         kinds = kinds_in(recording.trial.rule, recording.trial.shows)
         rule = self._apply(recording.trial.rule, list(itertools.takewhile(kind.__ne__, kinds)))

@@ -99,7 +99,7 @@ class Constructor:
     def arguments(self, h: Any) -> dict[str, Any]:
         """Return the keyword arguments for these hyperparameters."""
         arguments = dict(self.fixed)
-        if takes_global_step(self.factory):
+        if takes_global_step(self.factory) and "global_step" not in arguments:
             arguments["global_step"] = getattr(h, "global_step", _NoGlobalStep)()
         for name, holder in self.match.items():
             values = {field: getattr(h, field) for field in holder.settings}

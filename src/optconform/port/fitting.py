@@ -247,6 +247,7 @@ def _clipping_by(port: Port, argument: str, usual: Any) -> Clipping | None:
     """
     trial = Inputs(port.settings).trial(TWO_SHAPES, zeroed_share=0)
     is_used = is_on(usual) and usual > 0
+    is_promised = is_used and _PROMISES.fullmatch(normalized(argument))
     # Any of three values may switch it off.
     values = [*((None, 0.0, 1e30) if is_used else [usual]), _CLIPPING_LIMIT]
     *runs, clipped = (
@@ -263,7 +264,9 @@ def _clipping_by(port: Port, argument: str, usual: Any) -> Clipping | None:
         rule = with_values(with_options(trial.rule, kinds), **limits)
         variants = Variants(rule, lambda kind: (), {})
         recording = replace(recording, trial=replace(trial, settings=rule))
-        return (variants.fits_exactly(recording, "dense") or variants.sketch(recording)).distance
+        if variants.fits_exactly(recording, "dense"):
+            return 0.0
+        return variants.sketch(recording).distance if is_promised or not kinds else 1.0
 
     misfits = {
         x: misfit(clipped, x)
@@ -271,7 +274,6 @@ def _clipping_by(port: Port, argument: str, usual: Any) -> Clipping | None:
         if x.rivalry == "clipping"
     }
     nearest = min(misfits, key=misfits.__getitem__, default=None)
-    is_promised = is_used and _PROMISES.fullmatch(normalized(argument))
     if not nearest or (
         misfits[nearest] and (not is_promised or argument in port.offer.argument_of.values())
     ):

@@ -7,7 +7,6 @@ is a faulty port only where its own name says so.
 from __future__ import annotations
 
 import contextlib
-import itertools
 import re
 from dataclasses import dataclass, field, replace
 from typing import Any, Iterable, Iterator, Mapping, Sequence
@@ -18,11 +17,11 @@ from optconform.reference.fields import hyperparameters_of
 from ..adapters.base import Setup
 from ..adapters.capabilities import Capability, Requirement, Role
 from ..errors import Ending, Inconclusive, NoRule, NotJudged, TargetError
-from ..inputs import WEIGHT_LISTS
+from ..inputs import WEIGHT_LISTS, Inputs
 from ..numerics.sameness import Mismatch, are_identical, assert_within_bound, contradicts
 from ..numerics.variants import Fit, kinds_in, shown_at
 from ..report import phrase, printable
-from ..trial import Trial
+from ..trial import Recording, Trial
 from . import Implementation
 from .builder import api_of, require_api
 from .constructor import Constructor, UnmatchedArguments, fixed_arguments
@@ -50,6 +49,16 @@ class BareClass:
         self.target, self.factory, self.selection = target, factory, selection
         self.given = suited_to(factory, assignments(selection.arguments), self.label)
         self._ports: dict[object, Port] = {}
+        self._samples: dict[str, Recording | None] = {}
+
+    def sample(self, port: Port) -> Recording | None:
+        """Return some plain steps. Rules under which it gets the same arguments share them."""
+        h, setup = port.settings, Setup(port.api.usual_mode)
+        key = repr((port.builder.given, port.arguments(h, setup)))
+        if key not in self._samples:
+            self._samples[key] = port.try_record(Inputs(h).trial([(8, 4)], 12, zeroed_share=0))
+        run = self._samples[key]
+        return run and replace(run, trial=replace(run.trial, settings=h))
 
     def tried_as(self, rule: type[Rule], switches: bool = False, foreign: bool = False) -> Port:
         """Return a port of the class as this rule, with the first arguments that it accepts."""
@@ -127,7 +136,7 @@ def recognise(bare: BareClass, rules: Sequence[type[Rule]]) -> Port:
             continue
         if port in departing:
             continue
-        starts_right = _follows_at_first(port)
+        starts_right = _follows_at_first(bare, port)
         late = _own_mechanism(bare, port) if starts_right and rule not in named else None
         if starts_right and not late:
             others = (x for x in departing if x.implementation.rule is not rule)
@@ -143,7 +152,7 @@ def recognise(bare: BareClass, rules: Sequence[type[Rule]]) -> Port:
         if port.implementation.rule in endings and _is_explained(port, late):
             return port
     _require_buildable(bare, errors, named, is_built=bool(departing))
-    reason, nearest = _nearest(departing, endings)
+    reason, nearest = _nearest(bare, departing, endings)
     hint = f"{reason}; to hold it to that rule, pass --rule {nearest}. " if nearest else ""
     raise NoRule(
         f"{bare.label} fits no rule. {hint}For a rule of your own, pass --rule file.py:YourRule.",
@@ -151,7 +160,10 @@ def recognise(bare: BareClass, rules: Sequence[type[Rule]]) -> Port:
     )
 
 
-def _follows_at_first(port: Port) -> bool:
+def _follows_at_first(bare: BareClass, port: Port) -> bool:
+    sample = bare.sample(port)
+    if sample and not variants_for(port).is_near(sample):
+        return False
     recording = next(probes(port, "dense"), None)
     return bool(recording and variants_for(port).fits_exactly(recording, "dense"))
 
@@ -213,7 +225,7 @@ def _require_no_added_term(bare: BareClass, port: Port) -> None:
     for name, default in () if port.offer.unmodelled else _untried(port).items():
         for off in _with_a_share_at_zero(default):
             plain = _with_arguments(bare, port, {name: off})
-            if plain and _follows_at_first(plain):
+            if plain and _follows_at_first(bare, plain):
                 why = (
                     f"{name}={default!r} changes its steps, and its rule has no such setting. "
                     f"Pass --arg '{name}={off}' to judge the rest."
@@ -324,7 +336,7 @@ def _require_buildable(
 
 
 def _nearest(
-    departing: dict[Port, Mismatch | None], endings: Sequence[type[Rule]]
+    bare: BareClass, departing: dict[Port, Mismatch | None], endings: Sequence[type[Rule]]
 ) -> tuple[str, str | None]:
     """Return a sentence on the nearest rule, and that rule's name."""
     for port in filter(departing.get, departing):
@@ -336,7 +348,7 @@ def _nearest(
         port: variants_for(port).sketch(recording)
         for port in departing
         if len(port.offer.untried) == fewest or port.implementation.rule in endings
-        for recording in itertools.islice(probes(port, "dense"), 1)
+        for recording in filter(None, [bare.sample(port)])
     }
     if not fits:
         return "", None
