@@ -10,10 +10,9 @@ import pytest
 import torch
 
 import optconform
-from examples.lars.lars import LARS
-from examples.lars.my_lars import MyLARS
 from optconform import Implementation, reference
 from tests.ports import arrays
+from tests.ports.own_lars import LARS, MyLARS
 
 
 def test_a_rule_over_a_whole_tensor_gets_the_suite_even_if_it_does_not_say_what_it_is():

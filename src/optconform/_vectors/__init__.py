@@ -56,6 +56,8 @@ def cases_for(dtype: str) -> dict[str, VectorCase]:
 # Each hyperparameter's usual value, and its value in the case "other_settings".
 _EPSILONS, _DECAYS = (0.0625, 1.5), (0.25, 0.03125)
 _ADAM = {"beta1": (0.75, 0.5), "beta2": (0.875, 0.5), "epsilon": _EPSILONS}
+_PENALTIES = {"l1": (0.125, 0.75), "l2": (0.375, 1.5)}
+_ACCUMULATOR = {"initial_accumulator_value": (0.25, 2.0)}
 _SETTINGS = {
     **dict.fromkeys(["Adam", "AMSGrad", "RAdam", "Adamirror"], _ADAM),
     "AdamW": {**_ADAM, "weight_decay": _DECAYS},
@@ -75,6 +77,29 @@ _SETTINGS = {
         "clip_threshold": (1.0, 1.25),
     },
     "Muon": {"momentum": (0.75, 0.5), "ns_steps": (5, 2), "weight_decay": _DECAYS},
+    "ProximalGradientDescent": _PENALTIES,
+    **dict.fromkeys(["ProximalAdagrad", "AdagradDA"], {**_PENALTIES, **_ACCUMULATOR}),
+    "FTRL": {
+        **_PENALTIES,
+        **_ACCUMULATOR,
+        "power": (0.5, 0.25),
+        "l2_shrinkage": (0.1875, 0.03125),
+        "beta": (0.625, 2.0),
+    },
+    "ASGD": {"lambd": _DECAYS, "alpha": (0.625, 1.0)},
+    "Rprop": {
+        "eta1": (0.625, 0.25),
+        "eta2": (1.5, 1.125),
+        "step_size1": (0.25, 0.03125),
+        "step_size2": (0.875, 1.25),
+    },
+    "LARS": {"momentum": (0.75, 0.5), "trust_coefficient": (0.375, 0.625), "weight_decay": _DECAYS},
+    "Yogi": {**_ADAM, **_ACCUMULATOR},
+    **dict.fromkeys(["NovoGrad", "ScheduleFreeAdamW"], {**_ADAM, "weight_decay": _DECAYS}),
+    "Adan": {**_ADAM, "beta2": (0.625, 0.25), "beta3": (0.875, 0.5), "weight_decay": _DECAYS},
+    "AdEMAMix": {**_ADAM, "beta3": (0.953125, 0.984375), "alpha": (5.0, 1.5)},
+    "ADOPT": _ADAM,
+    "MADGRAD": {"momentum": (0.75, 0.5), "epsilon": _EPSILONS, "weight_decay": _DECAYS},
 }
 _RATES = (0.5, 0.09375)
 # How many of the 8 rows each sparse step names, in turn.
@@ -89,7 +114,8 @@ def trial_for(name: str, rule: type[Rule], dtype: str, seed: int) -> Trial:
     def signed(low: float, high: float, size: tuple[int, ...]) -> Any:
         return np.where(random.uniform(size=size) < 0.5, -1, 1) * random.uniform(low, high, size)
 
-    start, reset = format.round(signed(0.25, 1, shape)), name != "free_running"
+    start = format.round(signed(0.25, 1, shape))
+    reset = name != "free_running" and not rule.copies
     weight = Weight("weights", dtype, np.zeros(shape) if reset else start, np.full(shape, reset))
     if name == "cancelling":
         first = np.repeat([[1.0], [-0.5]], 8, axis=1)

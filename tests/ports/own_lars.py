@@ -1,4 +1,4 @@
-"""LARS, as a rule from outside the package."""
+"""A user's own rule that has the name of a built-in one, and a port of it on plain arrays."""
 
 from dataclasses import dataclass
 
@@ -26,3 +26,16 @@ class LARS(Rule):
         ratio = np.where(np.minimum(weight, gradient) > 0, self.trust * weight / gradient, 1.0)
         b = self.momentum * b + self.learning_rate * ratio * g
         return x - b, b
+
+
+class MyLARS:
+    def __init__(self, lr=0.1, momentum=0.9, trust_coefficient=0.001):
+        self.lr, self.momentum, self.trust = lr, momentum, trust_coefficient
+        self.velocities = {}
+
+    def step(self, weights, gradients):
+        for i, (x, g) in enumerate(zip(weights, gradients)):
+            norms = [np.linalg.norm(array.astype(np.float64)) for array in (x, g)]
+            ratio = self.trust * norms[0] / norms[1] if all(norms) else 1.0
+            self.velocities[i] = self.momentum * self.velocities.get(i, 0) + self.lr * ratio * g
+        return [x - self.velocities[i] for i, x in enumerate(weights)]
