@@ -6,12 +6,13 @@ import re
 from dataclasses import dataclass
 
 import numpy as np
+import optax
 import pytest
 import torch
 
 import optconform
 from optconform import Implementation, reference
-from tests.ports import arrays
+from tests.ports import arrays, own_lars
 from tests.ports.own_lars import LARS, MyLARS
 
 
@@ -72,7 +73,19 @@ def test_a_build_function_may_hand_on_a_rules_own_option():
 
 
 @pytest.mark.parametrize(
-    "name", ["SGD", "RMSprop", "Adagrad", "Adadelta", "Adamax", "NAdam", "Adafactor", "Muon"]
+    "name",
+    [
+        "SGD",
+        "RMSprop",
+        "Adagrad",
+        "Adadelta",
+        "Adamax",
+        "NAdam",
+        "Adafactor",
+        "Muon",
+        "ASGD",
+        "Rprop",
+    ],
 )
 def test_a_class_is_identified_by_its_steps_and_not_by_its_name(name):
     cls = getattr(torch.optim, name)
@@ -89,3 +102,34 @@ def test_a_class_is_not_excused_because_its_mistake_makes_another_rule_of_it():
     found = optconform.identify(type("MyLAMB", (arrays.Adam,), {}))
     assert (found.rule, found.exact) == ("lamb", False)
     assert "the trust ratio is not applied" in str(found)
+
+
+def test_a_rule_of_ones_own_may_have_the_name_of_a_built_in_one():
+    """This LARS has a field `trust`, which the suite's lacks."""
+    target, rule = (f"{own_lars.__file__}:{name}" for name in ("MyLARS", "LARS"))
+    assert "trust_coefficient=h.trust)" in optconform.check(target, rule, select="dense_up").text()
+    built_in = optconform.check(target, "lars", select="dense_up")
+    assert built_in.conforms
+    assert "h.trust_coefficient)" in built_in.text()
+
+
+@pytest.mark.parametrize("arguments", [{}, {"decay": 0}, {"rho": 0.5}])
+def test_beside_a_settings_own_name_its_alias_means_something_else(arguments):
+    def adadelta(params, lr=1.0, rho=0.9, eps=1e-6, decay=0.0):
+        return torch.optim.Adadelta(params, lr, rho, eps)
+
+    def confused(params, lr=1.0, rho=0.9, eps=1e-6, decay=0.0):
+        return torch.optim.Adadelta(params, lr, decay, eps)
+
+    options = {"arguments": arguments, "select": "dense_updates float32"}
+    assert optconform.check(adadelta, "adadelta", **options).conforms
+    assert not optconform.check(confused, "adadelta", **options).conforms
+
+
+def test_the_third_beta_may_stand_beside_a_pair():
+    def ademamix(learning_rate=1e-3, betas=(0.9, 0.999), beta3=0.9999, alpha=5.0, eps=1e-8):
+        return optax.contrib.ademamix(learning_rate, *betas, beta3, alpha, eps)
+
+    ademamix.__name__ = "nameless"
+    found = optconform.identify(ademamix)
+    assert (found.rule, found.exact) == ("ademamix", True)

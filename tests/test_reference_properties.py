@@ -5,7 +5,7 @@ import dataclasses
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
@@ -14,7 +14,7 @@ from optconform.reference.bound import Bounded
 from optconform.reference.fields import hyperparameters_of, variants_of, with_values
 from optconform.reference.precision import FORMATS, Precision
 
-seeded = settings(derandomize=True, max_examples=100, deadline=None, database=None)
+seeded = settings(derandomize=True, max_examples=200, deadline=None, database=None)
 RULES = ["Adam", "AdamW", "AMSGrad", "RAdam", "PowerSign", "Adamirror"]
 RULES += [
     "SGD",
@@ -27,7 +27,9 @@ RULES += [
     "AdaBelief",
     "AddSign",
 ]
-RULES += ["LAMB", "Adafactor"]
+RULES += ["LAMB", "Adafactor", "FTRL", "ProximalGradientDescent", "ProximalAdagrad", "AdagradDA"]
+RULES += ["ASGD", "Rprop", "LARS", "NovoGrad", "Adan", "AdEMAMix", "ADOPT", "Yogi"]
+RULES += ["MADGRAD", "ScheduleFreeAdamW"]
 gradient_runs = arrays(np.float64, (10, 4), elements=st.floats(-100, 100, width=16))
 
 
@@ -50,10 +52,12 @@ def final(rule, x, gradients):
 @seeded
 @given(rules(), gradient_runs, st.sampled_from(["float16", "float32"]))
 def test_the_formula_in_a_narrow_type_stays_inside_its_bound(rule, gradients, dtype):
+    # The port below calls `update` alone, and these two variants act in `step`.
+    rule = with_values(rule, unscaled_decay="constant", epsilon_without_momentum="same")
     narrow = np.dtype(dtype).type
     numbers = {name: narrow(v) for name, v in vars(rule).items() if isinstance(v, float)}
     port, x = with_values(rule, **numbers), np.array([0, 0, 1, -3], dtype)
-    slots = [np.asarray(slot, dtype) for slot in rule.initial_slots((4,))]
+    slots = [np.asarray(slot, dtype) for slot in rule.init(x).slots.values()]
     expected = Bounded.exact(x, Precision.conforming(dtype))
     state = rule.init(expected)
     for t, g in enumerate(gradients, 1):
@@ -73,6 +77,8 @@ def test_bounds_do_not_change_values(rule, gradients):
 @seeded
 @given(rules(), gradient_runs)
 def test_mirrored_gradients_mirror_the_weights(rule, gradients):
+    # Such an m starts above zero, whichever way the gradients point.
+    assume(getattr(rule, "first_mean", None) != "like_v")
     x = np.arange(4.0)
     np.testing.assert_array_equal(final(rule, -x, -gradients)[0], -final(rule, x, gradients)[0])
 

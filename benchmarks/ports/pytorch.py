@@ -62,7 +62,6 @@ _CLASSES = {
 # Those that break a law, and some that keep all. Kron is left out, for it can take 18 GB.
 _WITHOUT_RULE = {
     dadaptation: "DAdaptAdaGrad DAdaptAdam DAdaptAdan DAdaptLion",
-    madgrad: "MirrorMADGRAD",
     pytorch_optimizer: "AdaBound AdaFactor ApolloDQN CAME DAdaptAdaGrad DAdaptAdam DAdaptAdan "
     "DAdaptLion DAdaptSGD Prodigy Ranger SOAP SPlus",
     timm.optim: "Adahessian",

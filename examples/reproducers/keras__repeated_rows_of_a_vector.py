@@ -1,7 +1,7 @@
 """Keras 3's Ftrl, schedule-free AdamW and Muon's AdamW square repeated rows before they sum them.
 
 Found by: repeated_indices
-In: Ftrl, Muon, ScheduleFreeAdamW
+In: ftrl, schedulefreeadamw
 """
 
 import keras

@@ -1,7 +1,7 @@
 """The two proximal optimizers raise on float64 and float16 variables, and Adagrad's at a rate of 0.
 
 Found by: dense_updates, sparse_updates, each_hyperparameter
-In: ProximalAdagradOptimizer, ProximalGradientDescentOptimizer
+In: proximaladagrad, proximalgradientdescent
 """
 
 import tensorflow.compat.v1 as tf

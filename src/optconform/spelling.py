@@ -84,12 +84,14 @@ class Spelling:
         """Return the names that can hold a setting, those that hold it alone first."""
         family = self._family_of(setting)
         for layer in self._layers:
-            found = [self._holder(setting, family, n, x) for n, x in layer.items() if n not in but]
-            holders = sorted(filter(None, found), key=lambda holder: len(holder.settings))
+            found = list(filter(None, (self._holder(setting, family, *x) for x in layer.items())))
             # Beside the setting's own name, an alias such as `decay` must mean something else.
-            own = [x for x in holders if normalized(x.name) == normalized(setting)]
-            if holders:
-                return [x for x in holders if not own or x in own or x.settings[1:]]
+            own = [x for x in found if normalized(x.name) == normalized(setting)]
+            found = [
+                x for x in found if x.name not in but and (x in (own or found) or x.settings[1:])
+            ]
+            if found:
+                return sorted(found, key=lambda holder: len(holder.settings))
         return []
 
     def name_of(self, setting: str) -> str | None:

@@ -31,6 +31,9 @@ REAL_FAULTS = [
     ),
     RealFault("torch__muon_bfloat16", "torch.Muon", "nesterov_False.*bfloat16"),
     RealFault("laws__uphill_without_a_rate", "optax.adadelta", "^downhill"),
+    RealFault("optax__rprop_late", "optax.rprop", ""),
+    RealFault("optax__adan_change", "optax.adan", ""),
+    RealFault("keras__schedule_free_average", "keras.ScheduleFreeAdamW", ""),
     RealFault("keras__repeated_rows", _SQUARING, "-repeats-"),
     RealFault(
         "keras__repeated_rows_of_a_vector", "keras.(Ftrl|Muon|ScheduleFreeAdamW)", "-repeats-"
@@ -41,6 +44,7 @@ REAL_FAULTS = [
     RealFault("keras__first_dtype", "keras.Nadam", "^mixed_dtypes"),
     RealFault("keras__muon_dtypes", "keras.Muon", "float64|^mixed_dtypes"),
     RealFault("keras__muon_float16_norm", "keras.Muon", "^(sizes_in|vector_blocks).*-float16"),
+    RealFault("v1__adagrad_da_float16", "v1.AdagradDAOptimizer", "float16|mixed_dtypes"),
     RealFault("v1__proximal_dtypes", "v1.Proximal.*", _NOT_FLOAT32),
     RealFault("v1__proximal_dtypes", "v1.ProximalAdagradOptimizer", "-learning_rate_0-"),
 ]

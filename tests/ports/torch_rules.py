@@ -250,3 +250,34 @@ class Muon(Plain):
 
     def scale(self, rows, columns):
         return max(1, rows / columns) ** 0.5
+
+
+@found_as(decay_style="inside")
+class ScheduleFree(Plain):
+    """It stores the average, where the libraries work that out from the weights."""
+
+    rule = reference.ScheduleFreeAdamW
+
+    def __init__(self, params, lr=0.0025, betas=(0.9, 0.999), eps=1e-8, weight_decay=0.0):
+        self.start(params, lr=lr, betas=betas, eps=eps, weight_decay=weight_decay)
+
+    def change(self, y, g, state, h):
+        (beta1, beta2), t = h["betas"], self.count(state)
+        z, x = (state.setdefault(name, y.clone()) for name in "zx")
+        v = self.average(state, "v", g * g, beta2) / (1 - beta2**t)
+        z.sub_(g / (v.sqrt() + h["eps"]) + h["weight_decay"] * y, alpha=h["lr"])
+        return y - z.lerp(x.lerp_(z, 1 / t), beta1)
+
+    def train(self):
+        for p, state in self.state.items():
+            if "y" in state:
+                p.data.copy_(state.pop("y"))
+
+    def eval(self):
+        for p, state in self.state.items():
+            if state and "y" not in state:
+                state["y"] = p.detach().clone()
+                p.data.copy_(self.for_evaluation(state))
+
+    def for_evaluation(self, state):
+        return state["x"]

@@ -172,3 +172,9 @@ class MuonWithoutNesterov(right.Muon):
 @caught_by("dense_updates", "iteration too few")
 class FourIterations(right.Muon):
     iterations = 4
+
+
+@caught_by("evaluation_weights", "the weights for evaluation are wrong")
+class EvaluatesWithZ(right.ScheduleFree):
+    def for_evaluation(self, state):
+        return state["z"]

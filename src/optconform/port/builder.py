@@ -17,7 +17,7 @@ from ..adapters import APIS
 from ..adapters.api import Api
 from ..adapters.calls import CONSTRUCTING, FRAMEWORKS, calling
 from ..errors import PortError, TargetError
-from ..spelling import parameters_of
+from ..spelling import parameters_of, takes_any_keyword
 from ..unreached import Source, source_of
 from . import Implementation
 from .constructor import Constructor
@@ -80,7 +80,7 @@ class Builder:
         # A function, or a mere tuple of functions, has no constructor to speak of.
         self._is_opaque = isinstance(optimizer, tuple) or inspect.isfunction(optimizer)
         self._factory = self.constructor.factory if self.constructor else self._class
-        own = {} if self._is_opaque else parameters_of(self._class)
+        own = self._own = {} if self._is_opaque else parameters_of(self._class)
         names = own if self._factory is self._class else parameters_of(self._factory)
         self.parameters = {**own, **names}
         call = self.call(h)
@@ -121,7 +121,9 @@ class Builder:
         """Build an optimizer. `arguments` reach the constructor as if its user had passed them."""
         build, indirect = self._build, dict(arguments)
         if isinstance(build, Constructor) and arguments:
-            own = [name for name in build.parameters if name in arguments]
+            # A function's `**kwargs` get what its class does not name.
+            unlisted = set(arguments) - set(self._own) if takes_any_keyword(build.factory) else ()
+            own = [name for name in arguments if name in build.parameters or name in unlisted]
             build = functools.partial(build, **{name: indirect.pop(name) for name in own})
         passing = _intercepted(self._class, indirect) if indirect else contextlib.nullcontext()
         with passing, calling(CONSTRUCTING):

@@ -1,7 +1,7 @@
-"""At rate 0, where a warm-up starts, the weights become NaN.
+"""At rate 0, where a warm-up starts, FTRL's weights become NaN.
 
 Found by: rate_zero
-In: pytorch_optimizer.FTRL
+In: ftrl
 """
 
 import torch

@@ -1,26 +1,25 @@
 """A load casts float32 state to the weights' float16, so the resumed run goes astray.
 
 Found by: resume_in_other_dtypes
-In: madgrad.MADGRAD, madgrad.MirrorMADGRAD
 """
 
 import copy
 
 import torch
-from madgrad import MADGRAD, MirrorMADGRAD
+from madgrad import MADGRAD
 
 
-def end(cls, resume):
+def end(resume):
     x = torch.nn.Parameter(torch.zeros(2, 2, dtype=torch.float16))
-    optimizer = cls([x], lr=0.01)
+    optimizer = MADGRAD([x], lr=0.01)
     for step in range(2):
         if resume and step:
-            saved, optimizer = copy.deepcopy(optimizer.state_dict()), cls([x], lr=0.01)
+            saved, optimizer = copy.deepcopy(optimizer.state_dict()), MADGRAD([x], lr=0.01)
             optimizer.load_state_dict(saved)
         x.grad = torch.full_like(x, 1e-3)
         optimizer.step()
     return x[0, 0].item()
 
 
-ends = [(end(cls, True), end(cls, False)) for cls in (MADGRAD, MirrorMADGRAD)]
-print("reproduced" if all(resumed != unbroken for resumed, unbroken in ends) else "mended", ends)
+resumed, unbroken = end(True), end(False)
+print("reproduced" if resumed != unbroken else "mended", resumed, unbroken)
