@@ -138,17 +138,18 @@ def test_evaluation_weights(case: Case) -> None:
     """Where a rule evaluates with an average of its weights, the optimizer gives that average."""
     training = case.assert_follows_reference(case.inputs.trial([(24,)], 12, zeroed_share=0))
     adapter, (trained,) = training.adapter, training.recording.latest
-    wanted, is_slot = case.rule.for_evaluation(training.recording)
+    wanted, is_slot = zip(*case.rule.for_evaluation(training.recording))
     if Capability.FINALIZE in case.port.api.has:
         training.do("finalize")
     found = adapter.evaluation_weights()
     # An optimizer that does not swap the average in may hold it in its state.
     is_swapped = adapter.evaluates or not are_equal(found[0], trained)
     found = found if is_swapped else [x for x in adapter.state() if x.shape == trained.shape]
-    gaps = min((np.abs(x - wanted.value) for x in found), key=np.sum, default=np.inf)
-    if not np.all(gaps <= wanted.bound):
-        failure = Failure(f"after 12 steps they are up to {np.max(gaps):.3g} from the rule's")
-        if not (is_swapped or is_slot):
+    gaps = [(np.abs(x - each.value), each.bound) for x in found for each in wanted]
+    if not any(np.all(gap <= bound) for gap, bound in gaps):
+        least = min((gap.max() for gap, _ in gaps), default=np.inf)
+        failure = Failure(f"after 12 steps they are up to {least:.3g} from the rule's")
+        if not (is_swapped or any(is_slot)):
             remedy = "swap the average in with `eval()`, or in Keras's `finalize_variable_values`"
             failure.labelled("it never gives the weights that are meant for evaluation", remedy)
         raise failure

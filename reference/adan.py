@@ -9,7 +9,7 @@ import numpy as np
 from . import rule, settings
 from .bound import Value
 from .decay import weight_decay
-from .fields import hyperparameter, option, variant
+from .fields import hyperparameter, option, variant, with_values
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,8 @@ class Adan(rule.Rule):
         decay_style: The decay is "proximal", as above. optax has only that of `no_prox`
             ("scaled").
         epsilon_use: ε is "added" in the authors' code, and is "under_root" in the paper.
+        stored_moments: The slots are "raw", or hold the averages "debiased", as in optimi. That
+            shows only after a missing gradient or a changed beta.
         starts: Δ is 0 for a tensor's "first_gradient", or only on the optimizer's "first_step".
 
     Xie and others, "Adan: Adaptive Nesterov Momentum Algorithm for Faster Optimizing Deep Models",
@@ -39,7 +41,7 @@ class Adan(rule.Rule):
     slots = ("m", "d", "v", "previous", "seen")
 
     beta1: Value = hyperparameter(0.98, probes=(0.75, 0.5, 0.9375), below=1)
-    beta2: Value = hyperparameter(0.92, probes=(0.625, 0.25, 0.0), below=1)
+    beta2: Value = hyperparameter(0.92, probes=(0.625, 0.25), below=1)
     beta3: Value = hyperparameter(0.99, probes=(0.875, 0.5, 0.96875), below=1)
     epsilon: Value = settings.epsilon(1e-8)
     weight_decay: Value = weight_decay(0.0)
@@ -47,6 +49,10 @@ class Adan(rule.Rule):
     no_prox: bool = option(False, on=True, aliases=["weight_decouple"], needs="weight_decay")
     decay_style: str = variant("proximal", "scaled", needs="weight_decay")
     epsilon_use: str = variant("added", "under_root", is_quiet=True)
+    betas: str = variant(
+        "code", departures={"paper": "each beta is the share of the new value, as in the paper"}
+    )
+    stored_moments: str = variant("raw", "debiased", shown_by=["gaps", "changes"])
     starts: str = variant("first_gradient", "first_step", shown_by=["none"])
 
     def initial_slots(self, shape: tuple[int, ...]) -> tuple[Value, ...]:
@@ -55,17 +61,28 @@ class Adan(rule.Rule):
     def update(
         self, x: Value, g: Value, t: int, m: Value, d: Value, v: Value, previous: Value, seen: Value
     ) -> tuple[Value, ...]:
+        if self.betas == "paper":
+            kept = {name: 1 - getattr(self, name) for name in ("beta1", "beta2", "beta3")}
+            return Adan.update(
+                with_values(self, betas="code", **kept), x, g, t, m, d, v, previous, seen
+            )
         change = self._change(g, previous, seen if self.starts == "first_gradient" else int(t > 1))
-        m = self.beta1 * m + (1 - self.beta1) * g
-        d = self.beta2 * d + (1 - self.beta2) * change
-        v = self.beta3 * v + (1 - self.beta3) * np.square(self._ahead(g, change))
-        mean = self._masked(m / (1 - self.beta1**t), "momentum")
-        ahead = self._masked(self._ahead(mean, d / (1 - self.beta2**t)), "update")
-        step = self.learning_rate * ahead / self._guarded_root(v / (1 - self.beta3**t))
+        m, mean = self._average(m, g, self.beta1, t)
+        d, mean_change = self._average(d, change, self.beta2, t)
+        v, mean_square = self._average(v, np.square(self._ahead(g, change)), self.beta3, t)
+        ahead = self._masked(self._ahead(self._masked(mean, "momentum"), mean_change), "update")
+        step = self.learning_rate * ahead / self._guarded_root(mean_square)
         decay = self.learning_rate * self.weight_decay
         is_proximal = self.decay_style == "proximal" and not self.no_prox
         x = (x - step) / (1 + decay) if is_proximal else x - decay * x - step
         return x, m, d, v, g, 0 * seen + 1
+
+    def _average(self, slot: Value, new: Value, beta: Value, t: int) -> tuple[Value, Value]:
+        """The slot after this step, and the debiased average."""
+        raw = slot if self.stored_moments == "raw" or t == 1 else slot * (1 - beta ** (t - 1))
+        raw = beta * raw + (1 - beta) * new
+        debiased = raw / (1 - beta**t)
+        return raw if self.stored_moments == "raw" else debiased, debiased
 
     def _change(self, g: Value, previous: Value, has_begun: Value) -> Value:
         return has_begun * (g - previous)

@@ -26,6 +26,7 @@ class ASGD(rule.Rule):
         t0: The step after which a begins to average. PyTorch keeps a as `state["ax"]`.
         rate_from: PyTorch works out η at the end of the "previous" step, so that a changed
             setting acts one step late. Others use the "current" one.
+        averaging: PyTorch is "late" by one step, as above. One that is "on_time" has t − t0.
 
     Polyak and Juditsky, "Acceleration of Stochastic Approximation by Averaging",
     https://doi.org/10.1137/0330046. The rate is from Xu, https://arxiv.org/abs/1107.2490
@@ -41,6 +42,7 @@ class ASGD(rule.Rule):
     rate_from: str = variant(
         "previous", "current", shown_at={"learning_rate": InverseTimeDecay(0.5, 0.25)}
     )
+    averaging: str = variant("late", "on_time", shown_by=["none"])
     step_count: str = variant("per_variable", "global", shown_by=["gaps"])
 
     def initial_slots(self, shape: tuple[int, ...]) -> tuple[Value, ...]:
@@ -49,7 +51,8 @@ class ASGD(rule.Rule):
     def update(self, x: Value, g: Value, t: int, a: Value, next_rate: Value) -> tuple[Value, ...]:
         rate = next_rate if t > 1 and self.rate_from == "previous" else self._rate(t - 1)
         x = (1 - self.lambd * rate) * x - rate * g
-        return x, a + (x - a) / np.maximum(1, t - 1 - self.t0), self._rate(t)
+        count = np.maximum(1, t - (self.averaging == "late") - self.t0)
+        return x, a + (x - a) / count, self._rate(t)
 
     def evaluated(self, x: Value, state: rule.State) -> Value:
         return state.slots["a"]

@@ -34,9 +34,12 @@ class FTRL(rule.Rule):
     """
 
     slots = ("z", "n")
+    other_names = ("FTRLProximal",)
 
     # The formula divides by it, so it is never 0.
-    learning_rate: Value = hyperparameter(0.001, probes=(0.5, 0.09375, 3.0), ends=(1e-10, 32.0))
+    learning_rate: Value = hyperparameter(
+        0.001, probes=(0.5, 0.09375, 3.0), aliases=["alpha"], ends=(1e-10, 32.0)
+    )
     power: Value = hyperparameter(
         0.5, probes=(0.5, 0.25, 0.0), aliases=["learning_rate_power", "lr_power"], optional=True
     )

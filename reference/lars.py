@@ -62,8 +62,13 @@ class LARS(SGD):
         is_scaled = np.minimum(weight, size if self.zero_gradient == "scaled" else gradient) > 0
         if self.without_decay == "sgd":
             is_scaled = is_scaled & (self.weight_decay > 0)
-        scaled = self._trust_ratio(weight, size + self.epsilon) * u
+        scaled = self._scaled(
+            self._trust_ratio(weight, size + self.epsilon), g, self.weight_decay * x
+        )
         return np.where(is_scaled, scaled, g if self.zero_gradient == "rests" else u)
+
+    def _scaled(self, ratio: Value, g: Value, decay: Value) -> Value:
+        return ratio * (g + decay)
 
     def _trust_ratio(self, weight: Value, size: Value) -> Value:
         return self.trust_coefficient * weight / size

@@ -194,11 +194,14 @@ class Cautious(Rule):
     def _masked(self, u: Value, part: str | None = None) -> Value:
         if not self.cautious or part not in (None, self.masked) or not np.size(u):
             return u
-        mask = 1.0 * (u * self._compared_with > 0)
+        mask = 1.0 * self._agrees(u * self._compared_with)
         if self.rescaling == "count":
             return u * mask * (np.size(u) / (np.sum(mask) + 1))
         least = scalar_like(u, 0.001)
         return u * mask / (np.maximum(np.mean(mask), least) if self.rescaling == "mean" else 1)
+
+    def _agrees(self, product: Value) -> Value:
+        return product > 0
 
 
 @dataclass(frozen=True)

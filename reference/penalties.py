@@ -15,12 +15,12 @@ def l1_field() -> Any:
 
 
 def l2_field() -> Any:
-    return _strength(2, probes=(0.375, 1.5, 0.0))
+    return _strength(2, probes=(0.375, 1.5, 0.0), optional=True)
 
 
-def _strength(n: int, probes: tuple[float, ...]) -> Any:
+def _strength(n: int, **more: Any) -> Any:
     names = [f"l{n}_regularization_strength", f"l{n}_regularization", f"l{n}_reg", f"lambda{n}"]
-    return hyperparameter(0.0, probes=probes, aliases=names, ends=(1e-5,))
+    return hyperparameter(0.0, aliases=names, ends=(1e-5,), **more)
 
 
 def soft_threshold(x: Value, threshold: Value) -> Value:

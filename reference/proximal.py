@@ -37,7 +37,7 @@ class ProximalGradientDescent(Proximal):
     https://jmlr.org/papers/v10/duchi09a.html
     """
 
-    other_names = ("ProximalSGD",)
+    other_names = ("ProximalSGD", "ProximalGD", "ProxSGD", "ProxGD", "ISTA", "FOBOS")
 
     learning_rate: Value = settings.learning_rate(0.01)
 
@@ -50,12 +50,13 @@ class ProximalAdagrad(Proximal):
     """Proximal gradient descent in which each element has Adagrad's rate.
 
         v = v + g²
-        η = lr / √v
+        η = lr / (√v + ε)
         y = x − η·g
         x = sign(y) · max(|y| − η·λ1, 0) / (1 + η·λ2)
 
     Attributes:
-        initial_accumulator_value: Where v starts. It must be above 0, for there is no ε.
+        initial_accumulator_value: Where v starts.
+        epsilon: TensorFlow has none, and so needs v to start above 0.
         l1, l2: λ1 and λ2.
 
     Duchi, Hazan and Singer, "Adaptive Subgradient Methods for Online Learning and Stochastic
@@ -65,13 +66,19 @@ class ProximalAdagrad(Proximal):
     slots = ("v",)
 
     initial_accumulator_value: float = hyperparameter(
-        0.1, probes=(0.25, 2.0), aliases=["initial_accumulator"], is_initial=True
+        0.1,
+        probes=(0.25, 2.0),
+        aliases=["initial_accumulator"],
+        optional=True,
+        absent=0.0,
+        is_initial=True,
     )
+    epsilon: Value = settings.epsilon(0.0, optional=True)
 
     def initial_slots(self, shape: tuple[int, ...]) -> tuple[Value, ...]:
         return (np.full(shape, self.initial_accumulator_value),)
 
     def update(self, x: Value, g: Value, t: int, v: Value) -> tuple[Value, ...]:
         v = v + g * g
-        rate = self.learning_rate / np.sqrt(v)
+        rate = self.learning_rate / (np.sqrt(v) + self.epsilon)
         return self._penalised(x - rate * g, rate), v

@@ -46,10 +46,14 @@ class Rprop(rule.Rule):
     eta1: Value = hyperparameter(0.5, probes=(0.625, 0.25), aliases=["eta_minus"], below=1)
     eta2: Value = hyperparameter(1.2, probes=(1.5, 1.125), aliases=["eta_plus"])
     step_size1: Value = hyperparameter(
-        1e-6, probes=(0.25, 0.03125), aliases=["min_step_size", "step_size_min", "min_step"]
+        1e-6,
+        probes=(0.25, 0.03125),
+        aliases=["min_step_size", "step_size_min", "min_step", "delta_min"],
     )
     step_size2: Value = hyperparameter(
-        50.0, probes=(0.875, 1.25), aliases=["max_step_size", "step_size_max", "max_step"]
+        50.0,
+        probes=(0.875, 1.25),
+        aliases=["max_step_size", "step_size_max", "max_step", "delta_max"],
     )
     on_flip: str = variant("skip", "revert", "step")
     limits: str = variant("always", "on_change", "one_sided", shown_at={"learning_rate": 3.0})

@@ -70,9 +70,8 @@ class ScheduleFreeAdamW(rule.Rule):
     def initial_slots(self, shape: tuple[int, ...]) -> tuple[Value, ...]:
         return (*[np.zeros(shape)] * 3, np.float64(0), np.float64(0))
 
-    def update(
-        self, y: Value, g: Value, t: int, z: Value, x: Value, v: Value, largest: Value, total: Value
-    ) -> tuple[Value, ...]:
+    def update(self, y: Value, g: Value, t: int, *slots: Value) -> tuple[Value, ...]:
+        z, x, v, largest, total = slots
         v = self.beta2 * v + (1 - self.beta2) * (g * g)
         u = g / (
             np.sqrt(v / (1 - self.beta2**t) if self.debiased == "moment" else v) + self.epsilon

@@ -115,3 +115,29 @@ def test_a_lone_k_is_not_lookahead():
         return torch.optim.Adam(params, lr, betas, eps)
 
     assert optconform.identify(make).exact
+
+
+@pytest.mark.parametrize("names", [("k", "alpha"), ("la_steps", "la_alpha")])
+def test_an_option_among_the_keywords_may_be_on_by_default(names):
+    def on_by_default(cls):
+        def make(params, lr=1e-3, betas=(0.9, 0.999), eps=1e-8, **kwargs):
+            class Inner(cls):
+                def __init__(self, params):
+                    super().__init__(params, lr, betas, eps, *map(kwargs.get, names, (6, 0.5)))
+
+            return Inner(params)
+
+        return make
+
+    assert optconform.check(on_by_default(LooksAhead), "adam", select="dense_updates").conforms
+    assert not optconform.check(on_by_default(SyncsEarly), "adam", select="dense_updates").conforms
+
+
+def test_a_mistake_in_an_option_is_named():
+    class Swapped(LooksAhead):
+        def synced(self, slow, fast):
+            return slow.lerp_(fast, 1 - self.alpha)
+
+    report = optconform.check(Swapped, "adam", select="dense_updates float32")
+    assert "Lookahead's step size and 1 minus it are swapped" in causes_in(report)
+    assert "alpha=h.slow_step_size" in report.text()

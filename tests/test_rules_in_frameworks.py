@@ -14,6 +14,7 @@ from optconform.hyperparameters import probe_rule
 from optconform.port.registry import RULES
 from optconform.reference.bound import Bounded
 from optconform.reference.mistakes import MISTAKES
+from optconform.reference.options import CAUTIOUS, LOOKAHEAD, with_options
 from optconform.reference.precision import Precision
 from tests.ports import torch_rules
 
@@ -132,7 +133,9 @@ def test_a_second_moment_that_squares_twice_is_named():
 
 def test_each_mistake_can_be_made_in_each_rule_that_it_is_of():
     made = set()
-    for rule, mistake in itertools.product(map(probe_rule, RULES.values()), MISTAKES):
+    rules = [probe_rule(rule) for rule in RULES.values()]
+    rules.append(with_options(rules[0], [CAUTIOUS, LOOKAHEAD]))
+    for rule, mistake in itertools.product(rules, MISTAKES):
         if isinstance(rule, mistake.of):
             x = Bounded.exact(np.ones((4, 4)), Precision.conforming("float32"))
             mistaken = mistake.made_in(rule, ["x"]).for_variable("x")
@@ -142,3 +145,33 @@ def test_each_mistake_can_be_made_in_each_rule_that_it_is_of():
             assert (x.shape, state.step) == ((4, 4), 2)
             made.add(mistake)
     assert made == set(MISTAKES)
+
+
+def test_a_wrong_proximal_step_is_not_excused_as_sgd():
+    class ProximalSGD:
+        def __init__(self, lr=0.01, l1=0.0):
+            self.lr, self.l1 = lr, l1
+
+        def threshold(self):
+            return self.lr * self.l1
+
+        def step(self, weights, gradients):
+            moved = [x - self.lr * g for x, g in zip(weights, gradients)]
+            return [x - np.clip(x, -self.threshold(), self.threshold()) for x in moved]
+
+    found = optconform.identify(ProximalSGD)
+    assert (found.rule, found.exact) == ("proximalgradientdescent", True)
+    ProximalSGD.threshold = lambda self: self.l1 + 0.5 * self.lr * self.l1
+    found = optconform.identify(ProximalSGD)
+    assert (found.rule, found.exact) == ("proximalgradientdescent", False)
+
+
+def test_asgd_may_average_on_time():
+    class OnTime(torch.optim.ASGD):
+        sooner = 1
+
+        def __init__(self, params, lr=0.01, lambd=1e-4, alpha=0.75, t0=1e6):
+            super().__init__(params, lr, lambd, alpha, t0 - self.sooner)
+
+    for OnTime.sooner, conforms in [(1, True), (2, False)]:
+        assert optconform.check(OnTime, "asgd", select="evaluation_weights").conforms == conforms

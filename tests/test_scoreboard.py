@@ -87,12 +87,12 @@ def test_a_documented_limit_is_not_shown_as_a_fault():
 
 
 def test_classes_that_break_a_law_in_one_way_share_a_row():
-    findings = [{"level": "fault", "check": "maximize"}]
-    names = ["pytorch_optimizer.Adan", "pytorch_optimizer.DAdaptAdan"]
+    findings = [{"level": "fault", "check": "rate_zero"}]
+    names = ["pytorch_optimizer.DAdaptAdam", "pytorch_optimizer.DAdaptAdan"]
     ports = [{**port(), "name": name, "findings": findings} for name in names]
     page = scoreboard.render({"libraries": {"environment": {}, "ports": ports}})
-    assert page.count("Adan") == 2
-    assert "laws__maximize.py) | pytorch_optimizer: Adan, DAdaptAdan |" in page
+    assert page.count("DAdaptAdan") == 1
+    assert "laws__first_groups_rate.py) | pytorch_optimizer: DAdaptAdam, DAdaptAdan |" in page
 
 
 def test_the_page_has_every_recorded_port():

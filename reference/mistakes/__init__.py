@@ -3,7 +3,7 @@
 A mistake is mixed into a rule of a kind in `of`. Its docstring is what users read.
 """
 
-from . import adam, averages, descendants, iterates, penalties, repeats, signs, tensors  # noqa: F401
+from . import adam, averages, descendants, iterates, options, penalties, repeats, signs, tensors  # noqa: F401
 from .base import MISTAKES, Mistake
 
 __all__ = ["MISTAKES", "Mistake"]

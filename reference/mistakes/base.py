@@ -35,9 +35,11 @@ class Mistake(_AnyRule):
     def made_in(cls, rule: Rule, names: Sequence[str]) -> Rule:
         """`rule` with this mistake, for variables of these names."""
         plain = without_options(rule)
-        kind = type(cls.__name__, (cls, plain), {})
-        # A mistake lies in the rule itself, below its options.
-        kind = kind if plain is type(rule) else type(cls.__name__, (type(rule), kind), {})
+        # A mistake in the rule itself lies below its options, and one in an option above them.
+        if plain is type(rule) or not issubclass(plain, cls.of):
+            kind = type(cls.__name__, (cls, type(rule)), {})
+        else:
+            kind = type(cls.__name__, (type(rule), type(cls.__name__, (cls, plain), {})), {})
         mistaken: Rule = object.__new__(kind)
         vars(mistaken).update(vars(rule), _names=tuple(names))
         return mistaken

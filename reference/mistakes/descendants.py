@@ -81,6 +81,15 @@ class NoAlphaWarmUp(Mistake):
         return self.alpha
 
 
+class AlphaGrowsForever(Mistake):
+    """alpha goes on growing after its warm-up"""
+
+    of = AdEMAMix
+
+    def _alpha(self, t: int, warmup: int) -> Value:
+        return self.alpha * t / warmup if warmup > 1 else self.alpha
+
+
 class ChangeWeightedAsInPaper(Mistake):
     """the gradient's change is weighted by 1 - beta2, which is right only for the paper's betas"""
 

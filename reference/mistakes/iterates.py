@@ -55,6 +55,15 @@ class AverageFromNewZ(Mistake):
         return super()._before(y, new_z, new_z)
 
 
+class BlendReversed(Mistake):
+    """beta1 and 1 - beta1 are swapped"""
+
+    of = ScheduleFreeAdamW
+
+    def update(self, *arguments: Value) -> Value:
+        return super(BlendReversed, with_values(self, beta1=1 - self.beta1)).update(*arguments)
+
+
 class DecayAtZ(Mistake):
     """the weight decay is taken at z, and not at the weights that train"""
 

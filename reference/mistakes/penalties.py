@@ -1,9 +1,10 @@
-"""Mistakes in FTRL and the proximal rules."""
+"""Mistakes in FTRL, AdagradDA and the proximal rules."""
 
 from __future__ import annotations
 
-from .. import FTRL, ProximalAdagrad
+from .. import FTRL, AdagradDA, ProximalAdagrad
 from ..bound import Value
+from ..fields import with_values
 from ..penalties import soft_threshold
 from ..proximal import Proximal
 from .base import Mistake
@@ -70,3 +71,23 @@ class ShrunkBeforeThreshold(Mistake):
 
     def _penalised(self, y: Value, rate: Value) -> Value:
         return soft_threshold(y / (1 + rate * self.l2), rate * self.l1)
+
+
+class ThresholdWithoutRate(Mistake):
+    """the L1 threshold is not multiplied by the learning rate"""
+
+    of = Proximal
+
+    def _penalised(self, y: Value, rate: Value) -> Value:
+        return soft_threshold(y, self.l1) / (1 + rate * self.l2)
+
+
+class ThresholdDoesNotGrow(Mistake):
+    """the L1 threshold is not multiplied by the step count"""
+
+    of = AdagradDA
+
+    def update(self, x: Value, g: Value, t: int, *slots: Value) -> Value:
+        return super(ThresholdDoesNotGrow, with_values(self, l1=self.l1 / t)).update(
+            x, g, t, *slots
+        )

@@ -55,6 +55,24 @@ class NormsSwapped(Mistake):
         return super()._trust_ratio(size, weight)
 
 
+class DecayOutsideRatio(Mistake):
+    """the decay is not multiplied by the trust ratio"""
+
+    of = LARS
+
+    def _scaled(self, ratio: Value, g: Value, decay: Value) -> Value:
+        return ratio * g + decay
+
+
+class NoGuardAtZero(Mistake):
+    """a weight of norm zero gets a trust ratio of 0, and so never moves"""
+
+    of = LARS
+
+    def _adapted(self, x: Value, g: Value) -> Value:
+        return np.where(np.linalg.norm(x) > 0, super()._adapted(x, g), 0.0)
+
+
 class NoUpdateClipping(Mistake):
     """the update is not clipped by its root mean square"""
 

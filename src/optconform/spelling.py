@@ -35,7 +35,7 @@ _NAMES = {
         "decouple",
     ),
     "cautious": ("caution", "use_cautious"),
-    "sync_period": ("lookahead_k", "la_steps", "lookahead_merge_time", "lookahead_steps", "k"),
+    "sync_period": ("lookahead_k", "la_steps", "lookahead_merge_time", "k", "lookahead_steps"),
     "slow_step_size": ("lookahead_alpha", "la_alpha", "lookahead_blending_alpha", "alpha"),
 }
 # A first argument of such a name takes the weights: as a list, with their names, or as a model.
@@ -105,7 +105,7 @@ class Spelling:
         name = self.name_of(option.name)
         if not name:
             return {}
-        taken = {self.name_of(field) for field in self._fields}
+        taken = set(filter(None, map(self.name_of, self._fields)))
         more = {x.name: each for each in option.companions for x in self.holders(each, taken)[:1]}
         is_whole = not option.is_number or len(more) == len(option.companions)
         return {name: option.name, **more} if is_whole else {}

@@ -94,7 +94,12 @@ _SETTINGS = {
         "step_size1": (0.25, 0.03125),
         "step_size2": (0.875, 1.25),
     },
-    "LARS": {"momentum": (0.75, 0.5), "trust_coefficient": (0.375, 0.625), "weight_decay": _DECAYS},
+    "LARS": {
+        "momentum": (0.75, 0.5),
+        "epsilon": _EPSILONS,
+        "trust_coefficient": (0.375, 0.625),
+        "weight_decay": _DECAYS,
+    },
     "Yogi": {**_ADAM, **_ACCUMULATOR},
     "NovoGrad": {**_ADAM, "weight_decay": _DECAYS},
     "ScheduleFreeAdamW": {**_ADAM, "weight_decay": _DECAYS},
@@ -102,6 +107,11 @@ _SETTINGS = {
     "AdEMAMix": {**_ADAM, "beta3": (0.953125, 0.984375), "alpha": (5.0, 1.5)},
     "ADOPT": _ADAM,
     "MADGRAD": {"momentum": (0.75, 0.5), "epsilon": _EPSILONS, "weight_decay": _DECAYS},
+}
+# The further cases whose weights are not reset to 0, where that would hide a hyperparameter.
+_FREE = {
+    "LARS": tuple(CASES),
+    **dict.fromkeys(["FTRL", "ASGD", "NovoGrad", "Adan"], ("other_settings",)),
 }
 _RATES = (0.5, 0.09375)
 # How many of the 8 rows each sparse step names, in turn.
@@ -117,7 +127,8 @@ def trial_for(name: str, rule: type[Rule], dtype: str, seed: int) -> Trial:
         return np.where(random.uniform(size=size) < 0.5, -1, 1) * random.uniform(low, high, size)
 
     start = format.round(signed(0.25, 1, shape))
-    reset = name != "free_running" and not rule.copies
+    is_free = rule.__module__.startswith("optconform.") and name in _FREE.get(rule.__name__, ())
+    reset = not (name == "free_running" or is_free or rule.copies)
     weight = Weight("weights", dtype, np.zeros(shape) if reset else start, np.full(shape, reset))
     if name == "cancelling":
         first = np.repeat([[1.0], [-0.5]], 8, axis=1)

@@ -8,7 +8,7 @@ import inspect
 import re
 import sys
 from dataclasses import dataclass
-from typing import Any, Iterable, Iterator, Mapping
+from typing import Any, Iterator, Mapping
 from unittest import mock
 
 from optconform.reference.settings import Settings
@@ -60,10 +60,18 @@ class Call:
 
 
 class Builder:
-    """Builds one optimizer at once, to learn its API, its class and what `build` reads of `h`."""
+    """Builds one optimizer at once, to learn its API, its class and what `build` reads of `h`.
+
+    `unlisted` has the options that it takes through `**kwargs`. Those with a value are always on.
+    """
 
     def __init__(
-        self, implementation: Implementation, h: Settings, name: str, device: str | None
+        self,
+        implementation: Implementation,
+        h: Settings,
+        name: str,
+        device: str | None,
+        unlisted: Mapping[str, Any],
     ) -> None:
         self._build, self._device = implementation.build, device
         self.constructor = self._build if isinstance(self._build, Constructor) else None
@@ -87,13 +95,11 @@ class Builder:
         # The arguments that `build` passes, by name.
         self.given = {**dict(zip(names, call.positional)), **call.keywords} if call else {}
         self.api = self.api.as_built_with(self.given)
-        self.add_keywords(self.given)
-
-    def add_keywords(self, names: Iterable[str]) -> None:
-        """Count among its arguments these, which it takes through `**kwargs`."""
-        kind = inspect.Parameter.KEYWORD_ONLY
-        for name in names:
-            self.parameters.setdefault(name, inspect.Parameter(name, kind, default=None))
+        self.unlisted = unlisted
+        self.given = {**{name: x for name, x in unlisted.items() if x}, **self.given}
+        for each in (*self.given, *unlisted):
+            kind = inspect.Parameter.KEYWORD_ONLY
+            self.parameters.setdefault(each, inspect.Parameter(each, kind, default=None))
 
     @property
     def source(self) -> Source:

@@ -11,15 +11,13 @@ import functools
 import itertools
 import re
 from dataclasses import replace
-from typing import Any, Iterator, Mapping, cast
+from typing import Any, Iterator, Mapping, Sequence, cast
 
 import numpy as np
 
 from optconform.reference import Rule
 from optconform.reference.fields import with_values
 from optconform.reference.options import (
-    CAUTIOUS,
-    LOOKAHEAD,
     Option,
     options_for,
     with_options,
@@ -37,12 +35,18 @@ from ..numerics.variants import Variants, shown_at
 from ..spelling import Spelling, is_on, normalized, takes_any_keyword
 from ..trial import Path, Recording, Trial, Weight
 from .conditions import open_modes
-from .offer import Clipping, Offer
+from .offer import Clipping
 from .port import Port, Training
 
 # Such a name promises that gradients are clipped, so the nearest kind counts even if it fits badly.
 _PROMISES = re.compile(r"maxgrad(ient)?norm|(clipgrad|grad(ient)?clip(ping)?)(norm|val|value)?")
 _CLIPPING_LIMIT = 1.25
+# For each option that may hide in `**kwargs`, its settings with it on and with it off.
+_ON_AND_OFF: list[Mapping[str, Any]] = [
+    {"cautious": (True, False)},
+    {"sync_period": (4, 10**6), "slow_step_size": (0.375, 0.375)},
+]
+_UNLISTED: dict[tuple[Any, str], dict[str, Any]] = {}
 _LIMITS: dict[tuple[Any, str], bool] = {}
 
 
@@ -177,22 +181,43 @@ def _overwritten(
 
 def with_unlisted_options(port: Port) -> Port:
     """Return the port with each option in its `**kwargs` that changes its steps."""
-    builder, offer = port.builder, port.offer
-    rule = without_options(port.settings)
-    if not (builder.constructor and takes_any_keyword(builder.constructor.factory)):
+    constructor = port.builder.constructor
+    if not (port.rule_name and constructor and takes_any_keyword(constructor.factory)):
         return port
-    spelling, trial = Spelling(rule), Inputs(port.settings).trial(steps=6)
-    plain = port.try_record(trial)
-    for option in {CAUTIOUS, LOOKAHEAD}.intersection(options_for(rule)) - set(offer.argument_of):
-        on, settings = with_options(port.settings, [option]), [option.name, *option.companions]
-        # The later spellings, such as `k`, could mean anything.
-        for names in itertools.islice(zip(*map(spelling.names_for, settings)), 4):
-            arguments = {name: getattr(on, x) for name, x in zip(names, settings)}
-            run = port.try_record(trial, Setup(port.api.usual_mode, arguments=arguments))
-            if plain and run and not are_identical(plain, run):
-                builder.add_keywords(names)
-                break
-    return replace(port, offer=Offer(builder, rule, offer.clipping))
+    # A class is tried as each rule in turn, and the answer is the same for all.
+    key, trial = (
+        (constructor.factory, repr(constructor.asked)),
+        Inputs(port.settings).trial(steps=5),
+    )
+    plain = key not in _UNLISTED and port.try_record(trial)
+    if plain:
+        _UNLISTED[key] = dict(itertools.chain(*(_unlisted(port, plain, x) for x in _ON_AND_OFF)))
+    if not _UNLISTED.get(key):
+        return port
+    fitted = Port.of(port.implementation, port.label, port.target, port.hardware, _UNLISTED[key])
+    return replace(fitted, is_bare=port.is_bare)
+
+
+def _unlisted(port: Port, plain: Recording, values: Mapping[str, Any]) -> list[tuple[str, Any]]:
+    """Return the keywords that switch one option, with values if it is on by default."""
+
+    def runs(*spellings: Sequence[str]) -> list[Recording | None]:
+        pairs = [(name, x) for names in spellings for name, x in zip(names, values.values())]
+        setups = (Setup(port.api.usual_mode, arguments={n: x[i] for n, x in pairs}) for i in (0, 1))
+        return [port.try_record(plain.trial, setup) for setup in setups]
+
+    every = zip(*map(Spelling(port.settings).names_for, values))
+    spellings = [names for names in every if names[0] not in port.builder.parameters]
+    on, off = runs(*spellings)
+    for names in () if on and off and are_identical(on, off) else spellings:
+        on, off = runs(names)
+        if on and off and not are_identical(on, off):
+            # The default may be a period that is longer than these runs.
+            longer = Inputs(port.settings).trial(steps=24)
+            usual, never = (port.try_record(longer, x) for x in (None, off.source.setup))
+            is_usual = usual and never and not are_identical(usual, never)
+            return [(n, x[0] if is_usual else None) for n, x in zip(names, values.values())]
+    return []
 
 
 def with_clipping(port: Port) -> Port:
@@ -215,7 +240,14 @@ def with_clipping(port: Port) -> Port:
         if is_limit and (is_misnamed or (is_free and _acts_as_a_limit(port, name))):
             found = _clipping_by(port, name, usual)
             if found and found.option is not option:
-                fitted = Port.of(port.implementation, port.label, port.target, port.hardware, found)
+                fitted = Port.of(
+                    port.implementation,
+                    port.label,
+                    port.target,
+                    port.hardware,
+                    builder.unlisted,
+                    found,
+                )
                 return replace(fitted, is_bare=port.is_bare)
     return port
 

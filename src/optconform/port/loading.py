@@ -31,7 +31,6 @@ from ..spelling import (
 )
 from . import Implementation
 from .constructor import Constructor, UnmatchedArguments, steady_arguments
-from .fitting import with_unlisted_options
 from .port import Port
 from .probing import probed
 from .recognition import BareClass, lacking, recognise, require_modelled
@@ -124,7 +123,7 @@ def _load(target: Any, selection: Selection, is_member: bool = False) -> list[Po
         ports = [_bare(BareClass(target, found, selection), is_member)]
     return [
         replace(
-            probed(with_unlisted_options(port)),
+            probed(port),
             is_member=is_member,
             as_given=_as_given(replace(port, is_member=is_member)),
             against=None if selection.against is None else _twin_of(port, selection.against),

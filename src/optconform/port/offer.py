@@ -110,6 +110,12 @@ class Offer:
         return {n: field for x, names in each for n, field in names.items() if field != x.name}
 
     @property
+    def paired(self) -> dict[str, str]:
+        """The arguments of the standing options that have several, each with its setting."""
+        each = (self._spelling.arguments_of(x) for x in self.standing if x.companions)
+        return {name: field for names in each for name, field in names.items()}
+
+    @property
     def own_options(self) -> list[Option]:
         """Those of the optional ones that are on when its user runs it."""
         usual = {name: p.default for name, p in self._builder.parameters.items()}

@@ -108,13 +108,14 @@ class Port:
         label: str,
         target: str,
         hardware: Hardware,
+        unlisted: Mapping[str, Any] | None = None,
         clipping: Clipping | None = None,
     ) -> Port:
         """Build one optimizer, to learn its API and its options. This takes no step."""
         rule, device = implementation.rule, hardware.device
         usual = probe_rule(rule or getattr(implementation.build, "rule", Settings))
         try:
-            builder = Builder(implementation, usual, label, device)
+            builder = Builder(implementation, usual, label, device, unlisted or {})
             devices = builder.api.adapter_class.devices
             needs(devices or not device, f"plain arrays lie on the CPU, and not on {device}")
             place = device and devices.description(devices.named(device))
@@ -168,9 +169,8 @@ class Port:
             return constructor.called(
                 f"{n}={x!r}" for n, x in constructor.arguments(self.settings).items()
             )
-        return constructor.called(
-            constructor.spelled({clipping.argument: clipping.option.name} if clipping else {})
-        )
+        more = {clipping.argument: clipping.option.name} if clipping else {}
+        return constructor.called(constructor.spelled({**self.offer.paired, **more}))
 
     def having(self, options: Sequence[Option]) -> Port:
         """Return the same port with just these of its optional options switched on."""

@@ -140,7 +140,7 @@ def recognise(bare: BareClass, rules: Sequence[type[Rule]]) -> Port:
         late = _own_mechanism(bare, port) if starts_right and rule not in named else None
         if starts_right and not late:
             others = (x for x in departing if x.implementation.rule is not rule)
-            return next((x for x in others if _is_mistaken_namesake(bare, x, named)), port)
+            return next((x for x in others if _is_mistaken_namesake(bare, x, named, port)), port)
         departing[port] = late
     namesakes = [port for port in departing if port.implementation.rule in named]
     if namesakes:
@@ -301,15 +301,22 @@ def _is_explained(port: Port, late: Mismatch | None) -> bool:
     )
 
 
-def _is_mistaken_namesake(bare: BareClass, port: Port, named: Sequence[type[Rule]]) -> bool:
-    """Whether a port is of the rule that its class is named for, with a known mistake.
+def _is_mistaken_namesake(
+    bare: BareClass, port: Port, named: Sequence[type[Rule]], fitting: Port
+) -> bool:
+    """Whether a port is of the rule that its class is named for, though another is `fitting`.
 
     One rule's mistake can be another rule: an AdamW with an L2 penalty is no correct Adam. But
-    an Adam that has `amsgrad` on by default is a correct AMSGrad.
+    an Adam that has `amsgrad` on by default is a correct AMSGrad. And any proximal step is SGD's
+    for as long as its penalties are left at 0.
     """
-    rule = port.implementation.rule
-    if not rule or rule not in named:
+    rule, constructor = port.implementation.rule, port.builder.constructor
+    if not (rule and constructor and rule in named):
         return False
+    specs = hyperparameters_of(rule)
+    needed = {n for n, held in constructor.match.items() if not specs[held.settings[0]].optional}
+    if needed & set(fitting.offer.untried):
+        return True
     return bare.tried_as(rule, foreign=True) is bare.tried_as(rule) and _is_explained(port, None)
 
 
@@ -352,7 +359,12 @@ def _nearest(
     }
     if not fits:
         return "", None
+    # Far from every rule, the nearest is mere chance, and its own name says more.
     port, fit = min(fits.items(), key=lambda item: _rank(item[1]))
+    if not fit.cause and fit.distance > 0.05:
+        port, fit = next(
+            (x for x in fits.items() if x[0].implementation.rule in endings), (port, fit)
+        )
     gap = "less than 1%" if fit.distance < 0.01 else f"{fit.distance:.0%}"
     how = fit.cause.text if fit.cause else f"its steps differ by {gap}"
     return f"The nearest is {type(port.settings).__name__}, but {how}", port.rule_name

@@ -17,7 +17,7 @@ from ..errors import TargetError
 from ..inputs import require_judgeable
 from ..spelling import parameters_of, suggestion
 from . import Implementation
-from .fitting import with_clipping
+from .fitting import with_clipping, with_unlisted_options
 from .port import Hardware, Port
 from .registry import label_of, name_of
 
@@ -125,7 +125,7 @@ class Selection:
         if implementation.rule:
             require_judgeable(implementation.rule)
         port = Port.of(implementation, name, label_of(target), self.hardware)
-        return with_clipping(replace(port, is_bare=is_bare))
+        return with_clipping(with_unlisted_options(replace(port, is_bare=is_bare)))
 
 
 def every_variant_of(rule: type[Rule]) -> dict[str, Variant]:

@@ -123,13 +123,15 @@ class ByRule(Oracle):
         hazards = [error for error in errors if isinstance(error, Failure) and error.remedy]
         raise (hazards or errors)[0]
 
-    def for_evaluation(self, recording: Recording) -> tuple[Bounded, bool]:
-        """Return what the rule evaluates one vector with at the end, and if a slot holds that."""
-        rule, precision = self.rule_for(recording.trial), precision_for(self.port, self.allowed)
-        *_, last = expected_steps(recording, rule, precision)
-        trained = Bounded.exact(last.after, precision(last.dtype))
-        wanted = rule.evaluated(trained.rounded(trained.precision.weight), last.state)
-        return wanted, any(wanted is slot for slot in last.state.slots.values())
+    def for_evaluation(self, recording: Recording) -> Iterator[tuple[Bounded, bool]]:
+        """Yield what the rule may evaluate one vector with at the end, and if a slot holds that."""
+        precision = precision_for(self.port, self.allowed)
+        for choice in self.choices_of("none"):
+            rule = replace(self.rule_for(recording.trial), **choice)
+            *_, last = expected_steps(recording, rule, precision)
+            trained = Bounded.exact(last.after, precision(last.dtype))
+            wanted = rule.evaluated(trained.rounded(trained.precision.weight), last.state)
+            yield wanted, any(wanted is slot for slot in last.state.slots.values())
 
     def _assert_within(self, recording: Recording, rule: Rule) -> None:
         """Assert right steps. No bound holds on a weight whose state is quantized."""
