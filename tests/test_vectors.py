@@ -1,6 +1,7 @@
 """Ports in other languages: `optconform vectors` and `optconform verify`."""
 
 import copy
+import dataclasses
 import functools
 import hashlib
 import itertools
@@ -73,15 +74,30 @@ def test_the_javascript_port(run, edit, code, text):
 def test_the_expected_weights_conform(verify, rule, dtype):
     document = answered(rule, dtype)
     # A port goes on from the weights that it has stored, which a sign or a norm can tell.
-    (case,) = [case for case in document["cases"] if case["name"] == "free_running"]
-    trial = trial_for(case["name"], RULES[rule], dtype, 0)
-    x = trial.weights[0].start
-    state = trial.rule.init(x)
-    for step, (gradient,) in zip(case["steps"], trial.steps):
-        x, state = trial.rule.step(x, gradient, state)
-        x = FORMATS[dtype].round(x)
-        step["output"] = x.ravel().tolist()
-    assert verify(document)[0] == 0
+    assert verify(with_free_runs(document, RULES[rule]))[0] == 0
+
+
+def with_free_runs(document, rule, **changes):
+    """Answer the cases that are not reset from weights that are rounded after each step."""
+    for case in (case for case in document["cases"] if not case["reset"]):
+        trial = trial_for(case["name"], rule, document["dtype"], 0)
+        port, x = dataclasses.replace(trial.rule, **changes), trial.weights[0].start
+        state = port.init(x)
+        for step, (gradient,) in zip(case["steps"], trial.steps):
+            x, state = port.step(x, gradient, state)
+            x = FORMATS[document["dtype"]].round(x)
+            step["output"] = x.ravel().tolist()
+    return document
+
+
+@pytest.mark.parametrize(
+    ("rule", "fixed"),
+    [("lars", {"trust_coefficient": 0.375}), ("ftrl", {"l2_shrinkage": 0.1875})],
+)
+def test_a_setting_that_acts_through_the_weights_is_tried_at_two_values(verify, rule, fixed):
+    for changes, code in [({}, 0), (fixed, 1)]:
+        document = with_free_runs(answered(rule, "float32"), RULES[rule], **changes)
+        assert verify(document)[0] == code
 
 
 def test_variants_are_identified_or_enforced(verify):

@@ -10,7 +10,7 @@ import optax
 
 def last_weight(first_dtype):
     weights = [jnp.zeros(1, first_dtype), jnp.zeros(1)]
-    optimizer = optax.contrib.schedule_free_adamw(0.5)
+    optimizer = optax.contrib.schedule_free_adamw(0.5, eps=1e-3)
     state = optimizer.init(weights)
     for _ in range(3):
         updates, state = optimizer.update([jnp.ones_like(x) for x in weights], state, weights)

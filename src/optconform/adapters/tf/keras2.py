@@ -11,7 +11,7 @@ import tensorflow as tf
 from optconform.reference.fields import hyperparameters_of
 
 from ...errors import NotOffered, PortError
-from ...spelling import Spelling, parameters_of
+from ...spelling import Holder, Spelling, defaults_in, parameters_of
 from ..base import Adapter
 from ..calls import CONSTRUCTING, calling
 from ..capabilities import Capability
@@ -73,14 +73,14 @@ class KerasAdapter(TensorFlowAdapter):
     def settable(self) -> list[str]:
         return list(self._attributes())
 
-    def _attributes(self) -> dict[str, str]:
+    def _attributes(self) -> dict[str, Holder]:
         """By hyperparameter, the attributes that the API promises can be assigned."""
-        return {"learning_rate": "learning_rate"}
+        return {"learning_rate": Holder("learning_rate", ("learning_rate",))}
 
     def change(self, group: int, name: str, value: Any) -> None:
         attribute = self._attributes()[name]
-        with calling(f"setting `{attribute}`"):
-            setattr(self.optimizer, attribute, value)
+        with calling(f"setting `{attribute.name}`"):
+            setattr(self.optimizer, attribute.name, attribute.write({name: value}))
 
     @calling("`set_weights(get_weights())`")
     def load_from(self, other: Adapter) -> None:
@@ -112,10 +112,13 @@ class Keras2Adapter(KerasAdapter):
 class LegacyAdapter(Keras2Adapter):
     builds_first = False
 
-    def _attributes(self) -> dict[str, str]:
+    def _attributes(self) -> dict[str, Holder]:
         """This API holds such a hyperparameter in a variable."""
         optimizer, settings = self.optimizer, self.trial.settings
-        held = {name: getattr(optimizer, name, None) for name in parameters_of(type(optimizer))}
-        spelling = Spelling(settings, {n: x for n, x in held.items() if isinstance(x, tf.Variable)})
-        found = {field: spelling.name_of(field) for field in hyperparameters_of(settings)}
-        return {**super()._attributes(), **{field: name for field, name in found.items() if name}}
+        usual = defaults_in(parameters_of(type(optimizer)))
+        held = {n: x for n, x in usual.items() if isinstance(getattr(optimizer, n, 0), tf.Variable)}
+        spelling = Spelling(settings, held)
+        found = {
+            field: x for field in hyperparameters_of(settings) for x in spelling.holders(field)[:1]
+        }
+        return {**super()._attributes(), **found}
