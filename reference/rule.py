@@ -114,7 +114,7 @@ class Rule(Settings):
         ticked = self.step(x, np.zeros(_shape(x)), state)[1].slots if self.clocks else {}
         return State(state.step + 1, {**state.slots, **{n: ticked[n] for n in self.clocks}})
 
-    def _skipped(self, state: State, steps: int) -> State:
+    def fast_forwarded(self, state: State, steps: int) -> State:
         """The state after very many more steps with zero gradients, when powers have run out."""
         return State(
             state.step + steps, {**state.slots, **{n: 0 * state.slots[n] for n in self.clocks}}

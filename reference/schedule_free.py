@@ -117,6 +117,6 @@ class ScheduleFreeAdamW(rule.Rule):
     def _decayed(self, y: Value, z: Value) -> Value:
         return y
 
-    def _skipped(self, state: rule.State, steps: int) -> rule.State:
+    def fast_forwarded(self, state: rule.State, steps: int) -> rule.State:
         total = state.slots["total"] * (1 + steps / state.step)
         return rule.State(state.step + steps, {**state.slots, "total": total})

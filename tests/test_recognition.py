@@ -18,9 +18,9 @@ def renamed(cls, name, **attributes):
     return type(name, (cls,), attributes)
 
 
-@pytest.mark.parametrize("name", ["Rprop", "ASGD"])
+@pytest.mark.parametrize("name", ["fromage", "sm3"])
 def test_an_optimizer_without_a_rule_is_left_to_the_laws(name):
-    (port,) = load_ports([f"torch.optim:{name}"], Selection())
+    (port,) = load_ports([f"optax:{name}"], Selection())
     assert (port.rule_name, port.formula.result) == (None, "no rule")
     assert port.formula.reason.startswith("the nearest is")
 

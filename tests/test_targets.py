@@ -84,7 +84,7 @@ def test_an_ambiguous_match_prints_the_implementation_to_write():
         (f"{BROKEN}:Unbuildable", "adam", "cannot be constructed: RuntimeError: no licence key"),
         (f"{BROKEN}:MISSPELT", None, "'sprase' selects no case"),
         ("v1", "radam", "v1 has no radam; it has adam"),
-        ("v1", "rprop", "unknown rule 'rprop'"),
+        ("v1", "shampoo", "unknown rule 'shampoo'"),
         ("contrib", None, "pip install 'tensorflow<2'"),
     ],
 )

@@ -1,6 +1,6 @@
 """RAdam caches its step size by step number alone, so one group's settings serve the others.
 
-Found by: multipliers, multipliers_with_decay, multipliers_on_a_schedule,
+Found by: rate_zero, multipliers, multipliers_with_decay, multipliers_on_a_schedule,
 settings_by_group, event_pairs, event_sequences
 """
 

@@ -16,7 +16,7 @@ import numpy as np
 from optconform.reference import Rule
 
 from . import verdicts
-from ._compare import compared
+from ._compare import Options, compared
 from ._compare.results import Comparison, RecipeComparison
 from .adapters.api import IS_GUEST
 from .adapters.calls import FRAMEWORKS, quietly
@@ -90,6 +90,8 @@ def check(
     rule: str | type[Rule] | None = None,
     *,
     against: Any = None,
+    against_arguments: Mapping[str, Any] | None = None,
+    aliases: Mapping[str, str] | None = None,
     arguments: Mapping[str, Any] | None = None,
     variants: Mapping[str, Any] | None = None,
     unsupported: Mapping[str, str] | None = None,
@@ -107,7 +109,13 @@ def check(
     of its words. Raises `TargetError` if there is nothing to judge.
     """
     given = rule, arguments or {}, variants or {}, unsupported or {}
-    selection = Selection(*given, against=against, hardware=Hardware(device, ranks))
+    selection = Selection(
+        *given,
+        against=against,
+        hardware=Hardware(device, ranks),
+        against_arguments=against_arguments or {},
+        aliases=aliases or {},
+    )
     file = os.fspath(script) if script else None
     sources = [each for each in (*listed(optimizer), rule, against) if isinstance(each, str)]
     files.reserve([files.Output(file, is_script=True)], sources)
@@ -157,15 +165,24 @@ def identify(
 
 
 def compare(
-    a: Any, b: Any, *, arguments: Mapping[str, Any] | None = None, steps: int | None = None
+    a: Any,
+    b: Any,
+    *,
+    arguments: Mapping[str, Any] | None = None,
+    against_arguments: Mapping[str, Any] | None = None,
+    aliases: Mapping[str, str] | None = None,
+    steps: int | None = None,
+    model: Any = None,
 ) -> Comparison | RecipeComparison:
     """Say whether two optimizers, or two whole recipes, take the same steps.
 
     Each is a class, a function, a target, or an optax or Keras object. `arguments` are `a`'s, and
-    `steps` is the planned length of the run.
+    `against_arguments` are for `b` alone. `aliases` maps names of `a`'s arguments to `b`'s. `steps`
+    is the planned length of the run. `model` is your own, or a function or target that makes it.
     """
+    options = Options(arguments or {}, against_arguments or {}, aliases or {}, steps, model)
     with progress_bar("Comparing") as progress, visiting():
-        return compared(a, b, arguments or {}, steps, progress)
+        return compared(a, b, options, progress)
 
 
 @contextlib.contextmanager

@@ -81,6 +81,8 @@ def parametrize_with_checks(
     rule: str | type[Rule] | None = None,
     *,
     against: Any = None,
+    against_arguments: Mapping[str, Any] | None = None,
+    aliases: Mapping[str, str] | None = None,
     arguments: Mapping[str, Any] | None = None,
     variants: Mapping[str, Any] | None = None,
     unsupported: Mapping[str, str] | None = None,
@@ -95,7 +97,13 @@ def parametrize_with_checks(
     The optimizers and the options are as for `check`.
     """
     given = rule, arguments or {}, variants or {}, unsupported or {}
-    selection = Selection(*given, against=against, hardware=Hardware(device, ranks))
+    selection = Selection(
+        *given,
+        against=against,
+        hardware=Hardware(device, ranks),
+        against_arguments=against_arguments or {},
+        aliases=aliases or {},
+    )
     ports, items = [], []
     with visiting():
         for optimizer in listed(optimizers):

@@ -77,6 +77,8 @@ class PortSummary:
     # What probing has found out about how it must be run, as phrases.
     profile: Sequence[str] = ()
     source: Source = Source((), None)
+    # Sentences on how its arguments were paired with those of `against`.
+    pairing: Sequence[str] = ()
 
     @property
     def lacks_formula(self) -> bool:
@@ -152,6 +154,8 @@ class Problem:
     deviation: Deviation | None = None
     # Every known mistake that explains it, likeliest first.
     causes: Sequence[str] = ()
+    # What experiments show of the difference, as phrases.
+    clues: Sequence[str] = ()
     # The least that brings it about, if that is not the headline. Equal triggers are one finding.
     trigger: str | None = None
     # A plainer case fails in the same way, and the headline and the trigger are that one's.

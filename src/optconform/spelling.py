@@ -74,6 +74,8 @@ class Spelling:
     def __init__(self, settings: Any, *layers: Mapping[str, Any]) -> None:
         self._layers, self._fields = layers, hyperparameters_of(settings)
         declared: dict[str, Any] = {**own_options_of(settings), **self._fields}
+        # For some settings, the one name that a user has given.
+        self.renamed: Mapping[str, str] = {}
         self._aliases = {name: spec.aliases for name, spec in declared.items()}
 
     @classmethod
@@ -85,11 +87,12 @@ class Spelling:
         family = self._family_of(setting)
         for layer in self._layers:
             found = list(filter(None, (self._holder(setting, family, *x) for x in layer.items())))
-            # Beside the setting's own name, an alias such as `decay` must mean something else.
-            own = [x for x in found if normalized(x.name) == normalized(setting)]
-            found = [
-                x for x in found if x.name not in but and (x in (own or found) or x.settings[1:])
-            ]
+            # Beside the setting's own name, a looser one such as `decay` must mean something else.
+            has_own = any(normalized(x.name) == normalized(setting) for x in found)
+            loose = _normalized_all(self._aliases.get(setting, ()) * has_own) - {
+                normalized(setting)
+            }
+            found = [x for x in found if x.name not in but and normalized(x.name) not in loose]
             if found:
                 return sorted(found, key=lambda holder: len(holder.settings))
         return []
@@ -127,7 +130,8 @@ class Spelling:
         return Holder(name, held) if is_plural else None
 
     def names_for(self, setting: str) -> tuple[str, ...]:
-        return (setting, *_NAMES.get(setting, ()), *self._aliases.get(setting, ()))
+        usual = (setting, *_NAMES.get(setting, ()), *self._aliases.get(setting, ()))
+        return (self.renamed[setting],) if setting in self.renamed else usual
 
     def _is_called(self, setting: str, name: str) -> bool:
         return normalized(name) in _normalized_all(self.names_for(setting))

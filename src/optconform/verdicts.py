@@ -67,6 +67,7 @@ class Finding:
         level: "fault", "hazard", "known" for a declared failure, or "error" for one of the suite.
         cause: The known mistake that explains it, if one does.
         cases: The names of the cases that show it.
+        clues: By how much the steps differ, and then what makes that vanish.
     """
 
     port: str
@@ -81,6 +82,10 @@ class Finding:
     problem: Problem = field(repr=False, compare=False)
     # It is a hazard that the framework's own optimizers have too.
     is_as_stock: bool = field(repr=False, compare=False)
+
+    @property
+    def clues(self) -> Sequence[str]:
+        return self.problem.clues
 
 
 def findings_in(results: Sequence[CaseResult]) -> list[Finding]:
@@ -202,6 +207,8 @@ class PortVerdict:
         failed = [case for case in self.cases if case.outcome is Outcome.FAILED]
         passed = [case for case in self.cases if case.outcome is Outcome.PASSED]
         words = dict.fromkeys(word for case in failed if case.is_basic for word in case.axes)
+        # Without float32 no formula is judged, and a small error shows in no narrower dtype.
+        words.pop("float32", None)
 
         def left(cases: Sequence[CaseResult], declined: Sequence[str]) -> int:
             return sum(set(declined).isdisjoint(case.axes) for case in cases)

@@ -13,7 +13,7 @@ from rich.text import Text
 from optconform.reference.precision import FORMATS
 
 from .._bench import WORKLOADS
-from .._compare import compared
+from .._compare import Options, compared
 from .._compare.results import Comparison
 from .._vectors import vectors, verifying
 from ..errors import TargetError
@@ -33,6 +33,9 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("a", metavar="A", help="the one that you have: module:attr or file.py:attr")
     parser.add_argument("b", metavar="B", help="the one that you are moving to")
     parser.add_argument("--arg", **{**OPTIONS["arg"], "help": "an argument of A, and so of B"})
+    parser.add_argument("--against-arg", **{**OPTIONS["arg"], "help": "an argument of B alone"})
+    parser.add_argument("--alias", **{**OPTIONS["alias"], "help": "B's name for an argument of A"})
+    parser.add_argument("--model", metavar="TARGET", help="a function that makes your own model")
     parser.add_argument("--steps", type=count, metavar="N", help="the planned length of the run")
     add_options(parser.add_argument, "", "json", "html", "timeout")
     parser.set_defaults(run=compare, impl_timeout=300.0)
@@ -82,9 +85,10 @@ def compare(options: argparse.Namespace) -> int:
     json, html = options.impl_json, options.impl_html
     blank = files.json_text({"format": Comparison.FORMAT, "version": 1, "same": None})
     outputs = [files.Output(json, blank), files.Output(html, files.BLANK_PAGE)]
-    files.reserve(outputs, [options.a, options.b])
+    files.reserve(outputs, [options.a, options.b, options.model])
     page = html and files.page_module("_compare")
-    given = options.a, options.b, assignments(options.arg), options.steps
+    of_a, of_b, aliases = map(assignments, (options.arg, options.against_arg, options.alias))
+    given = options.a, options.b, Options(of_a, of_b, aliases, options.steps, options.model)
     with Process(options.impl_timeout) as process, progress_bar("Comparing") as progress:
         comparison = process.call(compared, *given, progress=progress)
     print(comparison)

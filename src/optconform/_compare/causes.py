@@ -7,10 +7,10 @@ from typing import Any, Iterator, Sequence, Tuple
 
 import numpy as np
 
-from ..adapters.trainer import PARTS, lengths, named, spread
+from ..adapters.trainer import Parts, named
 from .curves import Curves, Rates, decay_difference
 from .results import Cause
-from .traits import GLOBAL, SMALL, RecipeClipping, Traits, apart
+from .traits import GLOBAL, SMALL, RecipeClipping, Traits
 
 # A sentence with a place for the weights, and the first step at which it shows.
 _Found = Tuple[str, int]
@@ -20,24 +20,28 @@ class Explanation:
     def __init__(self, traits: Sequence[Traits], size: float, curves: Curves, steps: Any) -> None:
         self._traits, self._size, self._curves, self._steps = traits, size, curves, steps
         self._a, self._b = traits
+        self._parts = parts = self._a.parts
         self.notes: list[str] = []
         self._is_held = not any(each.keeps_weights for each in traits)
-        self._clipping = _clipping_sentence(self._a.clipping, self._b.clipping, steps.has_moved)
+        self._clipping = _clipping_sentence(
+            self._a.clipping, self._b.clipping, steps.has_moved, parts
+        )
         self._shared = np.flatnonzero(steps.has_moved.all(axis=0))
         found: dict[str, list[tuple[int, int]]] = collections.defaultdict(list)
-        for weight in range(len(PARTS)):
+        for weight in range(len(parts)):
             for sentence, step in self._of_weight(weight):
                 found[sentence].append((weight, step))
         self.causes = [self._cause(sentence, *zip(*each)) for sentence, each in found.items()]
 
     def _cause(self, sentence: str, weights: Sequence[int], steps: Sequence[int]) -> Cause:
-        these, is_all = named(weights), set(weights) >= set(self._shared)
+        kinds, is_all = self._parts.kinds(weights), set(weights) >= set(self._shared)
+        these = named(kinds)
         places = {
             "for": "" if is_all else f" for {these}",
-            "these": "all weights" if len(weights) == len(PARTS) else these,
-            "s": "s" if len(weights) == 1 and these.startswith("the") else "",
+            "these": "all weights" if len(weights) == len(self._parts) else these,
+            "s": "s" if len(kinds) == 1 and these.endswith(kinds[0]) else "",
         }
-        return Cause.of(sentence.format(**places), min(steps), weights)
+        return Cause(sentence.format(**places), int(min(steps)), kinds)
 
     def _of_weight(self, i: int) -> list[_Found]:
         first, (a_moves, b_moves) = int(self._steps.first[i]), self._steps.has_moved[:, i]
@@ -66,14 +70,18 @@ class Explanation:
         of_epsilon = float(np.nan_to_num(np.abs(a.epsilons - b.epsilons)[:, i]).max()) / self._size
         moments = list(self._moments(i)) if first else []
         yield from ((sentence, first) for sentence in moments)
-        turns = first and not moments and self._turn_apart(i, 4 * of_epsilon)
+        # A rate inside the momentum turns the steps too, though the optimizers are the same.
+        is_known = all(x.is_linear[i] and x.has_rate[i] for x in (a, b))
+        turns = first and not (moments or is_known) and self._turn_apart(i, 4 * of_epsilon)
         if turns:
             yield "the optimizers{for} differ: the same gradients give other directions", first
         tolerance = self._noise(i) + of_epsilon
-        if first and not turns and not self._hold_rate_apart(i):
-            rates = Rates(self._curves.rates[..., i], tolerance)
+        # A momentum of unknown form blurs the rate's course as well as its size.
+        is_blurred = any(x.is_linear[i] and not x.has_rate[i] for x in (a, b))
+        if first and not turns:
+            rates = Rates(self._curves.rates[..., i], tolerance, a.has_rate[i] and b.has_rate[i])
             if rates.apart.size:
-                yield rates.sentence(), rates.parts_at() + 1
+                yield rates.parting() if is_blurred else rates.sentence(), rates.parts_at() + 1
         decay = decay_difference(
             self._curves, i, tolerance, self._traits, is_same_formula=not turns
         )
@@ -109,8 +117,10 @@ class Explanation:
             )
 
     def _turn_apart(self, i: int, slack: float) -> bool:
-        a, b = (x.turning / spread(lengths(x.turning)) for x in (self._a, self._b))
-        return bool((apart(a, b)[:, i] > max(self._steps.tolerance[i], 1e-3) + slack).any())
+        a, b = (x.turning / x.parts.spread(x.parts.lengths(x.turning)) for x in (self._a, self._b))
+        return bool(
+            (self._parts.apart(a, b)[:, i] > max(self._steps.tolerance[i], 1e-3) + slack).any()
+        )
 
     def _epsilon(self, i: int, first: int) -> Iterator[_Found]:
         a, b = self._a, self._b
@@ -151,25 +161,25 @@ def _final(epsilons: np.ndarray) -> float:
 
 
 def _clipping_sentence(
-    a: RecipeClipping | None, b: RecipeClipping | None, moved: np.ndarray
+    a: RecipeClipping | None, b: RecipeClipping | None, moved: np.ndarray, parts: Parts
 ) -> str | None:
     """`moved` says for each side which weights it moves."""
     if not (a and b):
         found, (does, does_not) = a or b, "AB" if a else "BA"
         return found and f"{does} clips {_how(found)}, and {does_not} does not"
     if a.what == b.what and abs(a.limit / b.limit - 1) < 0.002:
-        return _counted(moved[0] | a.counts_frozen, moved[1] | b.counts_frozen, a.what)
+        return _counted(moved[0] | a.counts_frozen, moved[1] | b.counts_frozen, a.what, parts)
     if a.is_relative and b.is_relative:
         return f"B clips {_how(b)}, at {b.limit / a.limit:.3g} times A's limit"
     is_brief = a.what == b.what == GLOBAL
     return f"B clips {_how(b, is_brief)} and A {_how(a, is_brief)}"
 
 
-def _counted(in_a: np.ndarray, in_b: np.ndarray, what: str) -> str | None:
+def _counted(in_a: np.ndarray, in_b: np.ndarray, what: str, parts: Parts) -> str | None:
     does, does_not, extra = (*"AB", in_a & ~in_b) if (in_a & ~in_b).any() else (*"BA", in_b & ~in_a)
     if what != GLOBAL or not extra.any():
         return None
-    these = named(np.flatnonzero(extra).tolist())
+    these = named(parts.kinds(np.flatnonzero(extra)))
     return f"{does} counts {these} in the norm that it clips, and {does_not} does not"
 
 

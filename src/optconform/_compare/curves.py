@@ -59,7 +59,9 @@ class _Curve:
 class Rates:
     """Two learning rates. They may differ by a lag, a factor, a pace, or in their shape."""
 
-    def __init__(self, rates: np.ndarray, tolerance: float) -> None:
+    def __init__(self, rates: np.ndarray, tolerance: float, are_true: bool) -> None:
+        # Otherwise they are only the lengths of steps, which a user never set.
+        self._are_true = are_true
         self._tolerance, self._steps = tolerance, rates.shape[1]
         self._a, self._b = (_Curve(side, tolerance) for side in rates)
         # The steps at which they differ.
@@ -82,11 +84,13 @@ class Rates:
             )
         widest = int(np.abs(self._a.at - self._b.at).argmax())
         marks = "; ".join(self._landmarks()) or f"at step {widest + 1:,} {self._at(widest)}"
-        return self._factor() or self._lag() or f"{self._pace() or self._parting()}: {marks}"
+        return self._factor() or self._lag() or f"{self._pace() or self.parting()}: {marks}"
 
     def _at(self, step: int) -> str:
         a, b = self._a.at[step], self._b.at[step]
         digits = 3 if abs(a - b) > 0.01 * abs(a) else 5
+        if not self._are_true:
+            return f"B's is {b / a:.{digits}g} times A's"
         return f"B's is {b:.{digits}g} and A's {a:.{digits}g}"
 
     def _factor(self) -> str | None:
@@ -113,7 +117,7 @@ class Rates:
                 count = "one step" if abs(lag) == 1 else f"{abs(lag):,} steps"
                 sentence = f"B's rate{{for}} is {count} {'behind' if lag > 0 else 'ahead'}"
                 if missed.size:
-                    return f"{self._parting()}, and from step {since + 1:,} {sentence}"
+                    return f"{self.parting()}, and from step {since + 1:,} {sentence}"
                 sentence += f" from step {first + 1:,}" if (misses < first).any() else ""
                 return sentence + (f" up to step {last + 1:,}" if (misses > last).any() else "")
         return None
@@ -139,7 +143,7 @@ class Rates:
         )
         return sentence if len(early) >= 5 and is_near.mean() >= 0.98 else None
 
-    def _parting(self) -> str:
+    def parting(self) -> str:
         return f"the rates{{for}} part at step {self.parts_at() + 1:,}"
 
     def parts_at(self) -> int:
@@ -157,7 +161,12 @@ class Rates:
     def _landmarks(self) -> Iterator[str]:
         a, b = self._a, self._b
         if abs(a.peak - b.peak) > max(0.004, self._tolerance) * a.peak:
-            yield f"B's rate peaks at {b.peak:.3g} and A's at {a.peak:.3g}"
+            peaks = (
+                f"{b.peak:.3g} and A's at {a.peak:.3g}"
+                if self._are_true
+                else f"{b.peak / a.peak:.3g} times A's"
+            )
+            yield f"B's rate peaks at {peaks}"
         warm_a, warm_b = a.peak_step + 1, b.peak_step + 1
         if abs(a.first_move - b.first_move) > 2:
             yield f"B's rate is zero for {b.first_move:,} steps and A's for {a.first_move:,}"

@@ -6,6 +6,7 @@ import contextlib
 import functools
 import math
 from dataclasses import replace
+from types import MappingProxyType
 from typing import Any, Callable, Dict, Iterator, Mapping, Optional, Sequence
 
 import numpy as np
@@ -26,6 +27,7 @@ from ..port.fitting import variants_for
 from ..port.loading import load_ports
 from ..port.port import Hardware, Port, Profile, Training
 from ..port.probing import first_step
+from ..port.recognition import identification_of
 from ..port.selection import Selection, suited_to
 from ..spelling import (
     COMPUTING,
@@ -36,6 +38,7 @@ from ..spelling import (
     is_on,
     normalized,
     parameters_of,
+    required_by,
     suggestion,
 )
 from ..trial import Recording, Trial, Weight
@@ -99,7 +102,12 @@ _SHOWN_BY = {"sparse": "under sparse gradients", "gaps": "once a variable has ha
 class Side:
     """One of the two optimizers: what it is, and the steps that it takes under any settings."""
 
-    def __init__(self, source: Source, arguments: Mapping[str, Any]) -> None:
+    def __init__(
+        self,
+        source: Source,
+        arguments: Mapping[str, Any],
+        renamed: Mapping[str, Holder] = MappingProxyType({}),
+    ) -> None:
         self.name, factory, known = source.name, source.found, source.parameters
         for name in sorted(set(arguments) - set(known)):
             hint = suggestion(name, known) or f"; it has {', '.join(known)}"
@@ -120,10 +128,18 @@ class Side:
         self.rule_name = self._port.rule_name if self._port else None
         rule = self._port.implementation.rule if self._port else None
         try:
-            self._constructor = Constructor(factory, rule or Settings, required)
+            self._constructor = Constructor(
+                factory,
+                rule or Settings,
+                {**dict.fromkeys(set(renamed) & set(required_by(factory))), **required},
+            )
         except UnmatchedArguments as error:
             raise TargetError(error.reason) from None
-        self._holders = _holders(self._constructor)
+        aliased = {setting for holder in renamed.values() for setting in holder.settings}
+        usual = {
+            n: x for n, x in _holders(self._constructor).items() if aliased.isdisjoint(x.settings)
+        }
+        self._holders = {**usual, **renamed}
         self.defaults = self._read(
             {n: p.default for n, p in known.items() if p.default is not p.empty}
         )
@@ -145,6 +161,17 @@ class Side:
         """For those of the settings that it has."""
         holders = [x for x in self._holders.values() if set(x.settings) & set(settings)]
         return {holder.name: holder.write({**self.defaults, **settings}) for holder in holders}
+
+    @property
+    def departures(self) -> Sequence[str]:
+        """How its plain steps depart from its rule."""
+        found = identification_of(self._port).departures if self._port else ()
+        return [x for x in found if "repeated" not in x and "sparse" not in x]
+
+    def under_aliases(self, aliases: Mapping[str, str]) -> dict[str, Holder]:
+        """Return holders of its own settings, under another optimizer's names for them."""
+        known = [name for name in aliases if name in self._holders]
+        return {aliases[x]: self._holders[x]._replace(name=aliases[x]) for x in known}
 
     def argument_for(self, setting: str) -> str | None:
         return next((x.name for x in self._holders.values() if setting in x.settings), None)
@@ -242,7 +269,7 @@ class Goal:
     """A's steps on these kinds of weight, under gradients of each size, and its noise."""
 
     def __init__(self, a: Side, settings: Values, kinds: Sequence[str]) -> None:
-        self._kinds = kinds
+        self.kinds = kinds
         self._trials = {name: trial_of(kinds, size) for name, size in SIZES.items()}
         self._runs = {name: a.record(settings, trial) for name, trial in self._trials.items()}
         if not any(run.has_moved for run in self._runs.values()):
@@ -264,7 +291,7 @@ class Goal:
             self._known[key] = {
                 name: {
                     kind: _difference(run, self._runs[name], i, *self._allowed[i])
-                    for i, kind in enumerate(self._kinds)
+                    for i, kind in enumerate(self.kinds)
                 }
                 for name, run in runs.items()
             }
@@ -294,14 +321,18 @@ def _difference(first: Recording, second: Recording, i: int, turn: float, stretc
     return 0.0 if LEAST_DIFFERENCE <= share <= turn and share_apart(*lengths) <= stretch else share
 
 
-def compared(first: Source, second: Source, arguments: Mapping[str, Any]) -> Comparison:
-    a, b = Side(first, arguments), Side(second, {})
+def compared(
+    first: Source, second: Source, given: Sequence[Values], aliases: Mapping[str, str]
+) -> Comparison:
+    """`given` has the arguments of each."""
+    a = Side(first, given[0])
+    b = Side(second, given[1], a.under_aliases(aliases))
     # Where one has no default rate, its user would take the other's.
     rate = a.defaults.get("learning_rate") or b.defaults.get("learning_rate") or _USUAL_RATE
     settings = {"learning_rate": rate, **a.given}
     every = {**dict.fromkeys(_ADDITIONS), **a.defaults, **settings}
-    equal = _carried(every, b)
-    own = _carried(a.given if b.defaults.get("learning_rate") else settings, b)
+    equal = {**_carried(every, b), **b.given}
+    own = {**_carried(a.given if b.defaults.get("learning_rate") else settings, b), **b.given}
     refusals = {"A": a.refusals(settings), "B": b.refusals(equal)}
     untried = {kind: f"{side} raises {e}" for side in "BA" for kind, e in refusals[side].items()}
     kinds = [kind for kind in SHAPES if kind not in untried]
@@ -394,6 +425,13 @@ def _remedy(
 ) -> Iterator[str]:
     if a.rule_name != b.rule_name:
         yield "They do not follow the same rule."
+    for letter, side in zip("AB", (a, b)):
+        yield from (
+            f"{letter} is not quite {side.rule_name}, for {x}." for x in side.departures[:1]
+        )
+    zeros = [x for x in b.defaults if _agree_without(x, a, b, nearest, goal.kinds)]
+    if zeros:
+        yield f"The steps agree when {', or when '.join(f'{x}=0' for x in zeros)}."
     for variant in variants:
         if variant.name == "epsilon_style":
             yield _moving_epsilon(goal, b, nearest, {**a.defaults, **a.given}, variant.a == "hat")
@@ -401,6 +439,27 @@ def _remedy(
             yield f"B would have to follow {variant.name}={variant.a}, and not {variant.b}."
     if math.isfinite(left):
         yield f"The nearest is {b.call(nearest)}, whose steps differ by up to {100 * left:.3g}%."
+
+
+def _agree_without(name: str, a: Side, b: Side, nearest: Values, kinds: Sequence[str]) -> bool:
+    """Whether a short run's gap vanishes once a number that both have is 0."""
+    value = {**b.defaults, **nearest}[name]
+    if not (value and isinstance(value, float) and a.argument_for(name)) or name == "learning_rate":
+        return False
+    trial, ours = (
+        trial_of(kinds, SIZES["usual"], 20),
+        {"learning_rate": nearest.get("learning_rate"), **a.given},
+    )
+    with contextlib.suppress(TargetError):
+        runs = [
+            [side.record({**x, name: y}, trial) for side, x in [(a, ours), (b, nearest)]]
+            for y in (value, 0.0)
+        ]
+        before, after = (
+            max(share_apart(x.moves(i), y.moves(i)) for i in range(len(kinds))) for x, y in runs
+        )
+        return runs[1][0].has_moved and after < before / 100 > LEAST_DIFFERENCE / 100
+    return False
 
 
 def _moving_epsilon(goal: Goal, b: Side, nearest: Values, of_a: Values, divided: bool) -> str:

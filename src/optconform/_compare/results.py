@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import collections
 from dataclasses import asdict, dataclass, field
-from typing import Any, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Iterator, Mapping, Sequence
 
-from ..adapters.trainer import PARTS
+from ..adapters.trainer import named
 from ..numerics.sameness import LEAST_DIFFERENCE
 from ..report import printable
 from ..report.terminal import rows_text
 
-STEPS = 200
+STEPS, _MOST_ROWS = 200, 60
 SIZES = {"small": 1e-6, "usual": 1e-2, "large": 10.0}
 LEAST_NORM, MOST_NORM = 0.01, 1e4
 # How much the steps differ, by the size of the gradients and then by the kind of weight.
@@ -138,7 +139,11 @@ class Comparison(_Result):
             f"Each run has {STEPS} steps at a constant rate, on dense gradients whose norms fall "
             "to a thousandth and spike up to 30 times.",
             *(f"Not tried on a {kind}: {why}" for kind, why in self.untried.items()),
-            *(f"B has nothing like {each.name}={each.value!r}." for each in self.lacking),
+            *(
+                f"B has nothing like {x.name}={x.value!r}. If it has another name there, pass "
+                f"--alias {x.name}=NAME."
+                for x in self.lacking
+            ),
         )
         for kind, found in {"variant": self.variants, "default": self.defaults}.items():
             rows = [[each.name, str(each.a), str(each.b), each.note] for each in found]
@@ -178,14 +183,26 @@ class Cause:
     first_step: int
     weights: Sequence[str]
 
-    @classmethod
-    def of(cls, sentence: str, first_step: Any, weights: Iterable[int]) -> Cause:
-        return cls(sentence, int(first_step), [PARTS[i].kind for i in weights])
 
-    @property
-    def extent(self) -> str:
-        which = "every weight" if len(self.weights) == len(PARTS) else ", ".join(self.weights)
-        return f"first at step {self.first_step:,}; {which}"
+@dataclass(frozen=True)
+class Treatment:
+    """What one recipe does to one weight. A figure that its steps do not show is None.
+
+    Attributes:
+        learning_rate: The largest in the run.
+        share_lost: The share of a 16-bit weight's numbers that a step of that length cannot change.
+    """
+
+    moves: bool
+    learning_rate: float | None
+    weight_decay: float | None
+    share_lost: float | None
+
+    def __str__(self) -> str:
+        rate, decay = (
+            "?" if x is None else f"{x:g}" for x in (self.learning_rate, self.weight_decay)
+        )
+        return f"lr {rate}, decay {decay}" if self.moves else "not trained"
 
 
 @dataclass(frozen=True)
@@ -200,9 +217,15 @@ class WeightSteps:
     tolerance: float
     length_tolerance: float
     moves: bool
+    differs_when_large: bool
+    # The kind that was run in its place, which may be its own.
+    stand_in: str
+    treatments: Sequence[Treatment]
 
     @property
     def outcome(self) -> str:
+        if self.differs_when_large:
+            return "differ when it is large"
         if self.first_step:
             count = f"{self.differing_steps:,} differ{'s' * (self.differing_steps == 1)}"
             return f"{count}, from step {self.first_step:,}, by up to {100 * self.largest:.3g}%"
@@ -230,6 +253,8 @@ class RecipeComparison(_Result):
         notes: Differences that these runs' gradients do not bring out.
         weights: Each kind of weight, with its own figures.
         rates, gaps: What the HTML page plots. Each has its `steps`, and curves by kind of weight.
+        is_own_model: Whether it ran on the user's model. Each kind of weight is then a real name.
+        coverage: Sentences on which model was run, and at which sizes.
     """
 
     FORMAT = "optconform.recipes"
@@ -246,6 +271,8 @@ class RecipeComparison(_Result):
     weights: Sequence[WeightSteps]
     rates: Mapping[str, Any]
     gaps: Mapping[str, Any]
+    is_own_model: bool
+    coverage: Sequence[str]
 
     @property
     def same(self) -> bool | None:
@@ -261,7 +288,54 @@ class RecipeComparison(_Result):
             return f"the same over {extent} unbroken, but different steps after a resume"
         if self.doubts:
             return f"cannot tell, though no difference shows in {extent}"
-        return f"the same steps, over {extent}{' (but see the note)' if self.notes else ''}"
+        model = (
+            "small stand-ins for your model"
+            if self.is_own_model
+            else "the built-in model's names only"
+        )
+        return (
+            f"the same steps, over {extent}{' (but see the note)' if self.notes else ''}, on "
+            f"{model}"
+        )
+
+    def extent_of(self, cause: Cause) -> str:
+        few = named(cause.weights) if self.is_own_model else ", ".join(cause.weights)
+        which = "every weight" if len(cause.weights) == len(self.weights) else few
+        return f"first at step {cause.first_step:,}; {which}"
+
+    @property
+    def rows(self) -> list[tuple[list[str], WeightSteps]]:
+        """The table of weights. In a long one, weights that are treated alike share a row."""
+        alike = collections.defaultdict(list)
+        for each in self.weights:
+            alike[each.stand_in if len(self.weights) > _MOST_ROWS else each.kind].append(each)
+        return [
+            (
+                [
+                    x.kind + f" and {len(others)} alike" * bool(others),
+                    *(map(str, x.treatments) if self.is_own_model else x.names),
+                    x.outcome,
+                ],
+                x,
+            )
+            for x, *others in alike.values()
+        ]
+
+    def _warnings(self) -> Iterator[str]:
+        for side, letter in enumerate("AB" if self.is_own_model else ""):
+            own = {x.kind: x.treatments[side] for x in self.weights}
+            idle = [name for name, x in own.items() if not x.moves]
+            if idle:
+                yield f"{letter} never moves {named(idle)}: it is frozen, or no optimizer holds it."
+            lost = {n: x.share_lost for n, x in own.items() if x.share_lost and x.share_lost > 0.5}
+            if lost:
+                least, most = (f"{pick(lost.values()):.0%}" for pick in (min, max))
+                yield (
+                    "In their own 16-bit dtype, "
+                    f"{' to '.join(dict.fromkeys([least, most]))} of the "
+                    f"numbers in {named(lost)} would not move at {letter}'s largest learning rate, "
+                    "unless its optimizer keeps float32 copies or rounds at random."
+                )
 
     @property
     def method(self) -> list[str]:
@@ -271,6 +345,8 @@ class RecipeComparison(_Result):
             f"Each of {self.steps:,} steps was compared, on gradients with norms from "
             f"{LEAST_NORM:g} to {MOST_NORM:,.0f}.",
             *([f"Each recipe was stopped and resumed after {stops}."] if last else []),
+            *self.coverage,
+            *self._warnings(),
             *(f"Note: {note}." for note in self.notes),
             *(f"{doubt[0].upper()}{doubt[1:]}." for doubt in self.doubts),
         ]
@@ -279,9 +355,7 @@ class RecipeComparison(_Result):
         sides = zip("AB", (self.a, self.b), self.frameworks)
         yield "\n".join(printable(f"{x} is {call}, in {api}.") for x, call, api in sides)
         for cause in (*self.differences, *self.resume_faults):
-            yield f"DIFFERENCE: {printable(cause.sentence)}\n  {cause.extent}"
-        rows = [[each.kind, *each.names, each.outcome] for each in self.weights]
-
-        yield rows_text(["weight", "in A", "in B", "steps"], rows)
+            yield f"DIFFERENCE: {printable(cause.sentence)}\n  {printable(self.extent_of(cause))}"
+        yield rows_text(["weight", "in A", "in B", "steps"], [cells for cells, _ in self.rows])
         yield "\n".join(map(printable, self.method))
         yield f"Verdict: {self.verdict}"

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import inspect
 import sys
-from typing import Any, Callable, Iterator, Mapping, cast
+from typing import Any, Callable, Iterator, Mapping, Sequence, cast
 
 from ..adapters import APIS
 from ..adapters.api import Api
 from ..adapters.calls import CONSTRUCTING, calling
-from ..adapters.trainer import Recipe, Trainer, listed
+from ..adapters.trainer import Part, Parts, RealWeight, Recipe, Trainer, built_in, listed
 from ..errors import PortError, TargetError
 from ..port.builder import api_of
 from ..port.registry import find_target, label_of, with_colon
@@ -56,7 +57,8 @@ class Source:
         trial.give({**{x: 1e-3 for x in rates if x in required_by(self.found)}, **arguments})
         with contextlib.suppress(TargetError), contextlib.ExitStack() as scopes:
             return (
-                trial.trainer(trial.find_api(), "float32", scopes).is_scheduled or trial._is_wrapped
+                trial.trainer(trial.find_api(), "float32", built_in(), scopes).is_scheduled
+                or trial._is_wrapped
             )
         return trial._is_wrapped
 
@@ -69,7 +71,7 @@ class Source:
         self._is_wrapped = isinstance(made, Recipe) or type(made) in (tuple, list)
         return _as_recipe(made)
 
-    def find_api(self) -> Api:
+    def find_api(self, model: Any = None) -> Api:
         """Find its API, by offering it each framework's model and seeing what it returns."""
         required = () if self._is_object else required_by(self.found)
         lacking = [name for name in required if name not in self.arguments]
@@ -79,7 +81,7 @@ class Source:
                 "argument that is to get the weights `model`, `params` or `named_parameters`"
             )
         errors: dict[str, PortError] = {}
-        for name, sample in self._samples():
+        for name, sample in self._samples(model):
             try:
                 return cast(Api, _known(listed(self._recipe(sample).optimizer)[0]))
             except PortError as raised:
@@ -93,17 +95,24 @@ class Source:
         lines = [f"on the model for {name}: {error}" for name, error in errors.items()]
         raise TargetError("\n".join([f"{self} raises", *lines]))
 
-    def _samples(self) -> Iterator[tuple[str, Callable[[str], Any]]]:
+    def _samples(self, model: Any) -> Iterator[tuple[str, Callable[[str], Any]]]:
         # A function may import its framework only once it is called.
         yield "", lambda form: None
         for api in APIS if self._form else ():
             if api.trainer and all(package in sys.modules for package in api.packages[:2]):
-                with contextlib.closing(api.trainer_class(self._recipe, "float32")) as trainer:
-                    yield api.framework.name, trainer.sample
+                weights = [] if model is None else api.trainer_class.weights_in(model)
+                parts = stand_ins(weights[:1], model) if weights else built_in()
+                if weights or model is None:
+                    with contextlib.closing(
+                        api.trainer_class(self._recipe, "float32", parts)
+                    ) as trainer:
+                        yield api.framework.name, trainer.sample
 
-    def trainer(self, api: Api, dtype: str, scopes: contextlib.ExitStack) -> Trainer:
-        """Build the recipe on the small model, for as long as `scopes` stays open."""
-        trainer = scopes.enter_context(contextlib.closing(api.trainer_class(self._recipe, dtype)))
+    def trainer(self, api: Api, dtype: str, parts: Parts, scopes: contextlib.ExitStack) -> Trainer:
+        """Build the recipe on these weights, for as long as `scopes` stays open."""
+        trainer = scopes.enter_context(
+            contextlib.closing(api.trainer_class(self._recipe, dtype, parts))
+        )
         with self.blamed("as it is built"):
             trainer.restart()
         return trainer
@@ -118,6 +127,32 @@ class Source:
             if isinstance(raised.__cause__, TargetError):
                 raise TargetError(f"{self.name}: {raised.__cause__}") from None
             raise TargetError(f"{self} raises {when}: {raised.in_full()}") from raised
+
+
+def model_from(given: Any) -> Any:
+    """Return the user's model, from itself, a function that makes it, or a target."""
+    found = find_target(with_colon(given)) if isinstance(given, str) else given
+    if not (inspect.isroutine(found) or isinstance(found, (type, functools.partial))):
+        return found
+    try:
+        with calling("making the model"):
+            model = found()
+    except PortError as raised:
+        raise TargetError(f"{label_of(given)} makes no model: {raised.in_full()}") from raised
+    if model is None:
+        raise TargetError(f"{label_of(given)} must return the model, and returns None")
+    return model
+
+
+def stand_ins(weights: Sequence[RealWeight], model: Any, side: int = 8) -> Parts:
+    """Return weights of the same names and ranks.
+
+    No side is longer than `side`, and one is even.
+    """
+    shapes = (
+        [min(x, side if i < 2 else 2) or 1 for i, x in enumerate(w.shape or (2,))] for w in weights
+    )
+    return Parts((Part(w.name, (x[0] + x[0] % 2, *x[1:])) for w, x in zip(weights, shapes)), model)
 
 
 def _as_recipe(made: Any) -> Recipe:

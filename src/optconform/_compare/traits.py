@@ -3,22 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-from typing import Callable, NamedTuple, cast
+import itertools
+from typing import Any, Callable, Iterator, NamedTuple, cast
 
 import numpy as np
 
-from ..adapters.trainer import (
-    IS_ZERO,
-    PARTS,
-    SIGNS,
-    SIZE,
-    SIZES,
-    START,
-    Trainer,
-    lengths,
-    spread,
-    sums,
-)
+from ..adapters.api import Api
+from ..adapters.trainer import STRETCH, Parts, Trainer
 from ..errors import TargetError
 from ..numerics.noise import NUDGES, allowed_share, typical
 from ..numerics.sameness import STRIDES
@@ -26,29 +17,28 @@ from .results import LEAST_NORM, MOST_NORM
 from .source import Source
 
 _GOLDEN = (5**0.5 - 1) / 2
-_ALL = np.ones(len(PARTS), bool)
 
 
-def directions(first: int, count: int, weights: np.ndarray = _ALL) -> np.ndarray:
+def directions(parts: Parts, first: int, count: int, weights: Any = 1) -> np.ndarray:
     """Of norm 1, with each weight's share changing, and no element so small that epsilon rules."""
     random = np.random.RandomState(first)
-    drawn = random.uniform(-1, 1, (count, SIZE))
-    drawn = (drawn + np.sign(drawn) / 2) * spread(
-        weights * random.uniform(1, 2, (count, len(PARTS)))
+    drawn = random.uniform(-1, 1, (count, parts.size))
+    drawn = (drawn + np.sign(drawn) / 2) * parts.spread(
+        weights * random.uniform(1, 2, (count, len(parts)))
     )
     return np.asarray(drawn / np.linalg.norm(drawn, axis=1, keepdims=True))
 
 
-def changing_gradients(first: int, count: int) -> np.ndarray:
+def changing_gradients(parts: Parts, first: int, count: int) -> np.ndarray:
     """Any few steps in a row have norms all over the range, so each threshold is often crossed."""
     heights = (0.7 + _GOLDEN * np.arange(first, first + count)) % 1
     norms = LEAST_NORM * (MOST_NORM / LEAST_NORM) ** heights
-    return np.asarray(directions(first, count) * norms[:, None])
+    return np.asarray(directions(parts, first, count) * norms[:, None])
 
 
-def steady_gradients(size: float, count: int) -> np.ndarray:
+def steady_gradients(parts: Parts, size: float, count: int) -> np.ndarray:
     """The same at each step, and in both halves of each weight."""
-    return np.tile(size * SIGNS, (count, 1))
+    return np.tile(size * parts.signs, (count, 1))
 
 
 class Moves(NamedTuple):
@@ -56,6 +46,7 @@ class Moves(NamedTuple):
 
     before: np.ndarray
     after: np.ndarray
+    parts: Parts
 
     @property
     def steps(self) -> np.ndarray:
@@ -64,18 +55,20 @@ class Moves(NamedTuple):
     @property
     def bare(self) -> np.ndarray:
         """The steps of the elements that start at zero, and so without any decay."""
-        return np.asarray(self.steps * IS_ZERO)
+        return np.asarray(self.steps * self.parts.is_zero)
 
     @property
     def pace(self) -> np.ndarray:
         """How far those move against a steady gradient, on average."""
-        return np.asarray(sums(-self.bare * SIGNS) / (SIZES / 2))
+        return np.asarray(self.parts.sums(-self.bare * self.parts.signs) / (self.parts.sizes / 2))
 
     @property
     def shrinkage(self) -> np.ndarray:
         """Both halves get the same steady gradient, so only a decay sets their steps apart."""
-        sides = np.where(IS_ZERO, -SIGNS, SIGNS)
-        return np.asarray(-sums(self.steps * sides) / sums(self.before * sides))
+        sides = np.where(self.parts.is_zero, -self.parts.signs, self.parts.signs)
+        return np.asarray(
+            -self.parts.sums(self.steps * sides) / self.parts.sums(self.before * sides)
+        )
 
     @property
     def factor_rounding(self) -> float:
@@ -85,16 +78,12 @@ class Moves(NamedTuple):
         return float(np.finfo(np.float32).eps) if is_narrow and (factors < 1 - 1e-8).any() else 0.0
 
 
-def apart(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
-    """For each weight, the length of the difference over that of the longer step."""
-    longer = np.maximum(lengths(ours), lengths(theirs))
-    return np.asarray(np.where(longer == 0, 0, lengths(ours - theirs) / longer))
-
-
 class RecipeRun:
-    def __init__(self, letter: str, source: Source, scopes: contextlib.ExitStack) -> None:
-        self.letter, self.source, self._scopes = letter, source, scopes
-        self.api, self._second = source.find_api(), cast("Trainer | None", None)
+    def __init__(
+        self, letter: str, source: Source, api: Api, parts: Parts, scopes: contextlib.ExitStack
+    ) -> None:
+        self.letter, self.source, self.parts, self._scopes = letter, source, parts, scopes
+        self.api, self._second = api, cast("Trainer | None", None)
         # A decay can vanish in float32, so that is only for a recipe that takes no float64.
         try:
             self._start_in("float64")
@@ -102,15 +91,15 @@ class RecipeRun:
             self._start_in("float32")
 
     def _start_in(self, dtype: str) -> None:
-        self.trainer = self.source.trainer(self.api, dtype, self._scopes)
+        self.trainer = self.source.trainer(self.api, dtype, self.parts, self._scopes)
         with self.source.blamed("at its first step"):
-            self.trainer.play(START, np.array([SIGNS]), holds=False)
+            self.trainer.play(self.parts.start, np.array([self.parts.signs]), holds=False)
         self.restart()
 
-    def restart(self, weights: np.ndarray = START) -> None:
+    def restart(self, scale: float = 1) -> None:
         with self.source.blamed("as it is built"):
             self.trainer.restart()
-        self._weights, self._done = weights, 0
+        self._weights, self._done = scale * self.parts.start, 0
 
     def advance(self, gradients: np.ndarray, holds: bool = False) -> Moves:
         moves = self._played(self.trainer, gradients, holds)
@@ -118,15 +107,29 @@ class RecipeRun:
         self._done += len(gradients)
         return moves
 
-    def probe(self, gradients: np.ndarray, weights: np.ndarray = START) -> Moves:
-        """The first steps of a new run, each from the same weights."""
-        self.restart(weights)
+    def probe(self, gradients: np.ndarray, scale: float = 1) -> Moves:
+        """The first steps of a new run, each from the first weights times `scale`."""
+        self.restart(scale)
         return self.advance(gradients, holds=True)
+
+    def nudged(self, given: np.ndarray) -> list[Moves]:
+        """Return the five runs around these gradients from which noise is measured."""
+        nudge = STRIDES[1] * np.random.RandomState(0).uniform(-1, 1, given.shape)
+        return [self.probe(given * (1 + k * nudge)) for k in NUDGES]
+
+    def steadily(self, size: float, steps: int, holds: bool, sign: int = 1) -> Iterator[Moves]:
+        """Yield a new run's steps on a steady gradient, which with a `sign` of -1 alternates."""
+        self.restart()
+        for first in range(0, steps, STRETCH):
+            signs = sign ** np.arange(first, min(first + STRETCH, steps))
+            yield self.advance(
+                steady_gradients(self.parts, size, len(signs)) * signs[:, None], holds
+            )
 
     def resumed(self, gradients: np.ndarray) -> Moves:
         """The next steps of a recipe that is built anew, and loads this run's checkpoint."""
         self._second = self._second or self.source.trainer(
-            self.api, self.trainer.dtype, self._scopes
+            self.api, self.trainer.dtype, self.parts, self._scopes
         )
         with self.source.blamed("as it is saved and loaded"):
             self._second.restart()
@@ -139,12 +142,11 @@ class RecipeRun:
         ):
             after = trainer.play(self._weights, gradients, holds)
         before = np.broadcast_to(self._weights, after.shape)
-        return Moves(before if holds else np.vstack([self._weights, after[:-1]]), after)
+        return Moves(before if holds else np.vstack([self._weights, after[:-1]]), after, self.parts)
 
 
 SMALL = 1e-6
 _STEPS = 48
-_EVEN = lengths(1.0 * IS_ZERO)
 
 
 class Moments(NamedTuple):
@@ -159,28 +161,55 @@ class Moments(NamedTuple):
     def is_nesterov(self) -> bool:
         return bool(self.beta1 and np.isclose(self.carried, self.beta1**2 / (1 + self.beta1), 1e-3))
 
+    def forms(self) -> list[Moments]:
+        """Return this momentum, and then the same with the learning rate inside it."""
+        carried = (self.beta1, self.beta1**2 / (1 + self.beta1))
+        return [self, *(self._replace(carried=x, holds_rate=True) for x in carried)]
+
+    def unwound(self, paces: np.ndarray, sign: int) -> np.ndarray:
+        """Return the rates at which plain momentum takes these steps, on gradients of sign^t."""
+        beta, t = sign * self.beta1, np.arange(len(paces))
+        paces, ahead = paces * sign**t, self.beta1 * self.is_nesterov
+        if not self.holds_rate:
+            return np.asarray(
+                paces / (1 + ahead) / (1 + sign * self.carried * (1 - beta**t) / (1 - beta))
+            )
+        added = [0, *(paces - beta * np.append(0, paces[:-1]))]
+        rates = itertools.accumulate(added, lambda last, x: (x + sign * ahead * last) / (1 + ahead))
+        return np.array(list(rates)[1:])
+
+    def explains(self, steady: np.ndarray, swinging: np.ndarray) -> bool:
+        rates = self.unwound(steady, 1)
+        return np.allclose(self.unwound(swinging, -1), rates, 0, 1e-3 * np.abs(rates).max())
+
 
 class Traits:
     """No run here is longer than the planned one, past whose end a scheduler may raise."""
 
     def __init__(self, run: RecipeRun, steps: int) -> None:
-        self._run, self.steps = run, min(steps, _STEPS)
-        changing = self._nudged(changing_gradients(0, self.steps))
-        self.tolerance = allowed_share([x.bare for x in changing], lengths)
+        self._run, self.parts, self.steps = run, run.parts, min(steps, _STEPS)
+        changing = run.nudged(changing_gradients(self.parts, 0, self.steps))
+        self.tolerance = allowed_share([x.bare for x in changing], self.parts.lengths)
         # Noise turns a step far more than it stretches it.
-        self.length_tolerance = allowed_share([lengths(x.bare) for x in changing], np.abs)
+        self.length_tolerance = allowed_share(
+            [self.parts.lengths(x.bare) for x in changing], np.abs
+        )
         self.clipping = clipping_of(run, self.steps, self.tolerance)
 
     def measure(self, size: float) -> None:
         """Run the rest, on gradients of a `size` that neither recipe clips."""
-        run, steady = self._run, steady_gradients(size, self.steps)
+        run, steady = self._run, steady_gradients(self.parts, size, self.steps)
         self._size, held = size, run.probe(steady)
-        self.rate_tolerance = allowed_share([x.pace for x in self._nudged(steady)], np.abs)
+        self.rate_tolerance = allowed_share([x.pace for x in run.nudged(steady)], np.abs)
         # Only then is the effective rate the one that its user gave.
-        self.moves_evenly = typical(lengths(held.bare) / np.abs(held.pace)) < 1.001 * _EVEN
+        self.moves_evenly = typical(
+            self.parts.lengths(held.bare) / np.abs(held.pace)
+        ) < 1.001 * np.sqrt(self.parts.sizes / 2)
         run.restart()
         # An optimizer with its own copy of the weights pays no heed to their being put back.
-        self.keeps_weights = bool((apart(run.advance(steady[:8]).bare, held.bare[:8]) > 0.3).any())
+        self.keeps_weights = bool(
+            (self.parts.apart(run.advance(steady[:8]).bare, held.bare[:8]) > 0.3).any()
+        )
         # Each step on small gradients, as a share of that on the usual ones.
         self.on_small, on_smaller = (
             run.probe(steady * (small / size)).pace / held.pace for small in (SMALL, SMALL / 10)
@@ -191,11 +220,11 @@ class Traits:
             typical(np.abs(epsilons - again) / (np.abs(epsilons) + 1e-14)) < 0.01
         ) & ~self.is_linear
         self.epsilons = np.where(fits, epsilons, np.nan)
-        self.turning = run.probe(10 * size * directions(0, self.steps)).bare
+        self.turning = run.probe(10 * size * directions(self.parts, 0, self.steps)).bare
         # With accumulation, only one step in so many moves the weights.
         moving = np.flatnonzero(self.turning.any(axis=1)) + 1
         self.period = int(np.gcd.reduce(moving)) if len(moving) > 1 else 1
-        once, twice = (lengths(run.probe(0 * steady, k * START).steps).sum(0) for k in (1, 2))
+        once, twice = (self.parts.lengths(run.probe(0 * steady, k).steps).sum(0) for k in (1, 2))
         self.shrinks = once > 0
         # An adaptive optimizer divides a decay in the gradient by its own size.
         is_divided = twice < 1.5 * once
@@ -205,11 +234,13 @@ class Traits:
         self.is_coupled = self.shrinks & (is_divided | is_carried)
         self.coupled_decays = self._coupled_decays() if self.is_coupled.any() else once * np.nan
         self.moments = self._moments()
-
-    def _nudged(self, given: np.ndarray) -> list[Moves]:
-        """Return the five runs around these gradients from which noise is measured."""
-        nudge = STRIDES[1] * np.random.RandomState(0).uniform(-1, 1, given.shape)
-        return [self._run.probe(given * (1 + k * nudge)) for k in NUDGES]
+        # Whether a steady gradient shows the very learning rate, as under SGD, Adam and Lion.
+        is_sign = (
+            typical(np.abs(self.parts.lengths(self.turning) / self.parts.lengths(held.bare) - 1))
+            < 0.001
+        )
+        is_adam = [bool(x and x.beta1) for x in self.moments]
+        self.has_rate = self.is_linear | (self.moves_evenly & (is_sign | is_adam))
 
     def _epsilons(self, share: np.ndarray, small: float) -> np.ndarray:
         """At each step, the ε for which a steady gradient g gives a step of g / (g + ε)."""
@@ -218,12 +249,14 @@ class Traits:
     def _moments(self) -> list[Moments | None]:
         """From the steps that follow two gradients, whose signs reach only the first moment."""
         if self.steps < 12:
-            return [None] * len(PARTS)
+            return [None] * len(self.parts)
 
         def after(first: int, *signs: int) -> np.ndarray:
             scales = np.zeros(12)
             scales[first : first + len(signs)] = signs
-            return self._run.probe(steady_gradients(self._size, 12) * scales[:, None]).pace
+            return self._run.probe(
+                steady_gradients(self.parts, self._size, 12) * scales[:, None]
+            ).pace
 
         def betas(first: int) -> np.ndarray:
             opposed = after(first, 1, -1)[-1] / after(first, 1, 1)[-1]
@@ -235,7 +268,7 @@ class Traits:
         carried = after(10, 1)[-1] / after(11, 1)[-1]
         fading = tail[4:] / tail[3:-1]
         found: list[Moments | None] = []
-        for i in range(len(PARTS)):
+        for i in range(len(self.parts)):
             if tail[2, i] and not tail[3:, i].any():
                 found.append(Moments(0, np.nan, 0))
             elif np.allclose(early[:, i], late[:, i], 1e-4, 0) and 0.05 < late[0, i] < 1:
@@ -246,34 +279,61 @@ class Traits:
                 found.append(None)
         return found
 
-    def gains(self, steps: np.ndarray) -> np.ndarray:
-        """How far each of these steps, counted from 0, moves a weight at a rate of 1."""
-        gains = np.ones((len(steps), len(PARTS)))
-        for i in np.flatnonzero(self.is_linear):
-            moments = self.moments[i] or Moments(0, 1, 0)
-            beta, first = moments.beta1, self._size * (1 + moments.beta1 * moments.is_nesterov)
-            gains[:, i] = first * (1 + moments.carried * (1 - beta**steps) / (1 - beta))
-        return gains
+    def rates_behind(self, paces: np.ndarray) -> np.ndarray:
+        """Return the learning rates that gave these steps on a steady gradient.
+
+        Momentum comes before the rate or after it, and the two differ once that changes. The right
+        form finds the same rates under a gradient that alternates.
+        """
+        rates, linear = paces.copy(), np.flatnonzero(self.is_linear)
+        forms = {i: (self.moments[i] or Moments(0, 1, 0)).forms() for i in linear}
+        for i in linear:
+            rates[:, i] = forms[i][0].unwound(paces[:, i] / self._size, 1)
+        changes = np.abs(rates - rates[0]) > 0.01 * np.abs(rates).max(axis=0)
+        doubtful = [i for i in linear if changes[:, i].any() or not self.moments[i]]
+        steps = min(len(paces), changes.argmax(axis=0)[doubtful].max(initial=0) + _STEPS)
+        runs = self._run.steadily(self._size, steps, not self.keeps_weights, -1) if doubtful else []
+        swinging = np.concatenate([moves.pace for moves in runs] or [paces]) / self._size
+        for i in doubtful:
+            fitting = [
+                x for x in forms[i] if x.explains(paces[:steps, i] / self._size, swinging[:, i])
+            ]
+            self.has_rate[i] = bool(fitting)
+            if fitting:
+                self.moments[i], rates[:, i] = (
+                    fitting[0],
+                    fitting[0].unwound(paces[:, i] / self._size, 1),
+                )
+        return rates
 
     def _coupled_decays(self) -> np.ndarray:
         """The factor of the weights that a gradient must cancel for them to stand still."""
-        weights, low, high = START / 100, np.full(len(PARTS), 1e-8), np.full(len(PARTS), 10.0)
+        low, high = np.full(len(self.parts), 1e-8), np.full(len(self.parts), 10.0)
         while (high > 1.0005 * low).any():
             middle = np.sqrt(low * high)
-            given = np.tile(-spread(middle) * SIGNS * weights.max(), (min(self.steps, 4), 1))
-            grows = sums(self._run.probe(given, weights).steps.sum(0) * SIGNS * ~IS_ZERO) > 0
+            given = np.tile(
+                -self.parts.spread(middle) * self.parts.signs * 0.005, (min(self.steps, 4), 1)
+            )
+            grows = (
+                self.parts.sums(
+                    self._run.probe(given, 0.01).steps.sum(0)
+                    * self.parts.signs
+                    * ~self.parts.is_zero
+                )
+                > 0
+            )
             low, high = np.where(grows, low, middle), np.where(grows, middle, high)
         return high
 
 
 _LOWEST, _HIGHEST = 1e-4, 2e4
 GLOBAL, _GROUPS = "the global norm", "each group's norm"
-_Measure = Callable[[np.ndarray], np.ndarray]
+_Measure = Callable[[Parts, np.ndarray], np.ndarray]
 # A recipe that clips in one of these ways is also blind to the later ones, far above its limit.
 _MEASURES: dict[str, _Measure] = {
-    "each element": np.abs,
-    "each weight's norm": lambda g: spread(lengths(g)),
-    GLOBAL: lambda g: np.linalg.norm(g, axis=1, keepdims=True),
+    "each element": lambda parts, g: np.abs(g),
+    "each weight's norm": lambda parts, g: parts.spread(parts.lengths(g)),
+    GLOBAL: lambda parts, g: np.linalg.norm(g, axis=1, keepdims=True),
 }
 
 
@@ -284,11 +344,10 @@ class RecipeClipping(NamedTuple):
     # Whether the gradients of weights that it never moves count in the norm.
     counts_frozen: bool = False
 
-    @property
-    def largest_spared(self) -> float:
+    def largest_spared(self, parts: Parts) -> float:
         """The size of equal elements from which it acts."""
         measure = _MEASURES.get(self.what, _MEASURES[GLOBAL])
-        return float(self.limit / measure(np.ones((1, SIZE))).max())
+        return float(self.limit / measure(parts, np.ones((1, parts.size))).max())
 
 
 class _Trial(NamedTuple):
@@ -302,29 +361,31 @@ class _Trial(NamedTuple):
 
     @property
     def gradients(self) -> np.ndarray:
-        return np.asarray(directions(0, len(self.norms), self.weights) * self.norms[:, None])
+        return np.asarray(
+            directions(self.run.parts, 0, len(self.norms), self.weights) * self.norms[:, None]
+        )
 
     def blindness(self, scale: int = 1) -> Callable[[np.ndarray], bool]:
         """A test of whether other gradients give the same steps."""
-        plain = self.run.probe(self.gradients, scale * START).bare
+        plain = self.run.probe(self.gradients, scale).bare
 
         def is_blind(gradients: np.ndarray) -> bool:
-            steps = self.run.probe(gradients, scale * START).bare
-            return bool((apart(steps, plain) <= self.allowed)[:, self.weights].all())
+            steps = self.run.probe(gradients, scale).bare
+            return bool((self.run.parts.apart(steps, plain) <= self.allowed)[:, self.weights].all())
 
         return is_blind
 
     def clips(self, what: str, limit: float, scale: int = 1) -> bool:
         """Whether it clips in this way, at this limit or below."""
-        return self.blindness(scale)(_clipped(self.gradients, what, limit))
+        return self.blindness(scale)(_clipped(self.run.parts, self.gradients, what, limit))
 
     def ignores(self, others: np.ndarray) -> bool:
-        return self.blindness()(self.gradients + 200 * _HIGHEST * spread(others))
+        return self.blindness()(self.gradients + 200 * _HIGHEST * self.run.parts.spread(others))
 
     def limit(self, what: str) -> float:
         rough = self._bisected(what, _LOWEST, _HIGHEST, 1.2)
         # An optimizer that keeps only signs shows its limit best on gradients that lie around it.
-        usual = rough / _MEASURES[what](self.gradients / self.norms[:, None]).mean()
+        usual = rough / _MEASURES[what](self.run.parts, self.gradients / self.norms[:, None]).mean()
         near = self._replace(
             norms=usual * np.resize([0.1, 4, 0.2, 0.5, 0.3, 2, 0.7], len(self.norms))
         )
@@ -334,17 +395,17 @@ class _Trial(NamedTuple):
         is_blind, gradients = self.blindness(), self.gradients
         while high > precision * low:
             middle = (low * high) ** 0.5
-            is_above = is_blind(_clipped(gradients, what, middle))
+            is_above = is_blind(_clipped(self.run.parts, gradients, what, middle))
             low, high = (low, middle) if is_above else (middle, high)
         return high
 
 
-def _clipped(gradients: np.ndarray, what: str, limit: float) -> np.ndarray:
-    return np.asarray(gradients * np.minimum(1, limit / _MEASURES[what](gradients)))
+def _clipped(parts: Parts, gradients: np.ndarray, what: str, limit: float) -> np.ndarray:
+    return np.asarray(gradients * np.minimum(1, limit / _MEASURES[what](parts, gradients)))
 
 
 def clipping_of(run: RecipeRun, steps: int, allowed: np.ndarray) -> RecipeClipping | None:
-    moved = lengths(run.probe(directions(0, steps)).bare).sum(axis=0) > 0
+    moved = run.parts.lengths(run.probe(directions(run.parts, 0, steps)).bare).sum(axis=0) > 0
     trial = _Trial(run, allowed, np.geomspace(_LOWEST, 200 * _HIGHEST, steps), moved)
     what = next((x for x in _MEASURES if moved.any() and trial.clips(x, _HIGHEST)), None)
     if not what or trial.clips(what, _LOWEST):
@@ -353,7 +414,7 @@ def clipping_of(run: RecipeRun, steps: int, allowed: np.ndarray) -> RecipeClippi
     if not trial.clips(what, 1.5 * limit, scale=4):
         return RecipeClipping(what, limit, is_relative=True)
     if what == GLOBAL:
-        first, *others = np.eye(len(PARTS), dtype=bool)[moved]
+        first, *others = np.eye(len(run.parts), dtype=bool)[moved]
         single = trial._replace(weights=first)
         if not single.clips(what, _LOWEST) and any(map(single.ignores, others)):
             return RecipeClipping(_GROUPS, single.limit(what))

@@ -143,6 +143,10 @@ class Adapter(abc.ABC):
     def typed_state(self) -> list[tuple[np.ndarray, str]]:
         """Return each piece of the optimizer's state with its dtype, unlisted counters last."""
 
+    def named_state(self, variable: int) -> dict[str, np.ndarray]:
+        """Return one variable's state by name, and perhaps more. Unnamed state goes by position."""
+        return {f"#{i + 1}": x for i, x in enumerate(self.state())}
+
     def state(self) -> list[np.ndarray]:
         return [values for values, _ in self.typed_state()]
 

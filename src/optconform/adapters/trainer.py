@@ -1,6 +1,6 @@
-"""The small model that recipes are compared on, and what trains it: many steps at a call.
+"""The weights that recipes are compared on, and what trains them: many steps at a call.
 
-All of the model's weights lie in one flat array.
+All of those weights lie in one flat array.
 """
 
 from __future__ import annotations
@@ -8,7 +8,17 @@ from __future__ import annotations
 import abc
 import contextlib
 from dataclasses import dataclass
-from typing import Any, Callable, ClassVar, Collection, NamedTuple, Sequence
+from typing import (
+    Any,
+    Callable,
+    ClassVar,
+    Collection,
+    Iterable,
+    List,
+    Mapping,
+    NamedTuple,
+    Sequence,
+)
 
 import numpy as np
 
@@ -44,27 +54,23 @@ class Part(NamedTuple):
     # With the outputs first, and an even number of those.
     shape: tuple[int, ...]
     # The order of its axes in a framework that puts the outputs last.
-    turned: tuple[int, ...] = (0,)
+    turned: tuple[int, ...] = ()
+    # The names of the real weights that both recipes treat as they do this one.
+    stands_for: Sequence[str] = ()
 
 
-PARTS = (
-    Part("embedding", (12, 4), (0, 1)),
-    Part("convolution kernel", (8, 4, 2, 2), (2, 3, 1, 0)),
-    Part("convolution bias", (8,)),
-    Part("linear weight", (12, 8), (1, 0)),
-    Part("linear bias", (12,)),
-    Part("norm scale", (12,)),
-    Part("norm bias", (12,)),
-    Part("head", (8, 12), (1, 0)),
-)
-SIZES = np.array([np.prod(part.shape) for part in PARTS])
-OFFSETS, SIZE = np.cumsum(SIZES) - SIZES, int(SIZES.sum())
-SLICES = [slice(int(start), int(start + size)) for start, size in zip(OFFSETS, SIZES)]
-# The first half of each weight starts at zero, where no decay acts and the least step shows.
-IS_ZERO = np.concatenate([np.arange(size) < size // 2 for size in SIZES])
-SIGNS = np.random.RandomState(0).choice([-1.0, 1.0], SIZE)
-SIGNS[IS_ZERO] = SIGNS[~IS_ZERO]
-START = np.where(IS_ZERO, 0, SIGNS / 2)
+class RealWeight(NamedTuple):
+    """A weight of the user's own model."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: str
+    # Some of its numbers, if it has any.
+    sample: np.ndarray
+
+
+# So many numbers of a real weight are kept.
+SAMPLE = 4096
 _FAMILIES = {
     "biases": {"convolution bias", "linear bias", "norm bias"},
     "biases of linear and convolution layers": {"convolution bias", "linear bias"},
@@ -73,26 +79,66 @@ _FAMILIES = {
 }
 
 
-def sums(flat: np.ndarray) -> np.ndarray:
-    """Along the last axis, one for each weight."""
-    return np.add.reduceat(flat, OFFSETS, axis=-1)
+class Parts(List[Part]):
+    """The weights that a run trains: those of the built-in model, or stand-ins for a user's."""
+
+    def __init__(self, parts: Iterable[Part], model: Any = None) -> None:
+        super().__init__(parts)
+        self.model, self.sizes = model, np.array([np.prod(part.shape) for part in self])
+        self.offsets, self.size = np.cumsum(self.sizes) - self.sizes, int(self.sizes.sum())
+        self.slices = [slice(int(x), int(x + size)) for x, size in zip(self.offsets, self.sizes)]
+        # The first half of each weight starts at zero, where no decay acts and the least step
+        # shows.
+        self.is_zero = np.concatenate([np.arange(size) < size // 2 for size in self.sizes])
+        self.signs = np.random.RandomState(0).choice([-1.0, 1.0], self.size)
+        self.signs[self.is_zero] = self.signs[~self.is_zero]
+        self.start = np.where(self.is_zero, 0, self.signs / 2)
+
+    def sums(self, flat: np.ndarray) -> np.ndarray:
+        """Along the last axis, one for each weight."""
+        return np.add.reduceat(flat, self.offsets, axis=-1)
+
+    def lengths(self, flat: np.ndarray) -> np.ndarray:
+        return np.asarray(np.sqrt(self.sums(np.square(flat))))
+
+    def spread(self, for_each_weight: np.ndarray) -> np.ndarray:
+        return np.repeat(for_each_weight, self.sizes, axis=-1)
+
+    def apart(self, ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+        """For each weight, the length of the difference over that of the longer step."""
+        longer = np.maximum(self.lengths(ours), self.lengths(theirs))
+        return np.asarray(np.where(longer == 0, 0, self.lengths(ours - theirs) / longer))
+
+    def kinds(self, weights: Iterable[int]) -> list[str]:
+        """Return what these are called, each with the real weights that it stands for."""
+        return [name for i in sorted(weights) for name in self[i].stands_for or [self[i].kind]]
 
 
-def lengths(flat: np.ndarray) -> np.ndarray:
-    return np.asarray(np.sqrt(sums(np.square(flat))))
+def built_in(width: int = 12, channels: int = 8) -> Parts:
+    """Return the weights of the built-in model."""
+    return Parts(
+        [
+            Part("embedding", (width, 4), (0, 1)),
+            Part("convolution kernel", (channels, 4, 2, 2), (2, 3, 1, 0)),
+            Part("convolution bias", (channels,)),
+            Part("linear weight", (width, channels), (1, 0)),
+            Part("linear bias", (width,)),
+            Part("norm scale", (width,)),
+            Part("norm bias", (width,)),
+            Part("head", (8, width), (1, 0)),
+        ]
+    )
 
 
-def spread(for_each_weight: np.ndarray) -> np.ndarray:
-    return np.repeat(for_each_weight, SIZES, axis=-1)
-
-
-def named(weights: Collection[int]) -> str:
-    """Such as "biases, norm scales and the embedding"."""
-    left, names = [PARTS[i].kind for i in sorted(weights)], []
-    for family, kinds in _FAMILIES.items():
-        if kinds <= set(left):
+def named(kinds: Collection[str]) -> str:
+    """Such as "biases, norm scales and the embedding", or "a.weight, b.weight and 5 more"."""
+    left, names = list(kinds), []
+    for family, members in _FAMILIES.items():
+        if members <= set(left):
             names.append(family)
-            left = [kind for kind in left if kind not in kinds]
+            left = [kind for kind in left if kind not in members]
+    if not set(left) <= {part.kind for part in built_in()}:
+        names, left = left if len(left) < 5 else [*left[:3], f"{len(left) - 3} more"], []
     *others, last = names + [f"the {kind}" for kind in left]
     return f"{', '.join(others)} and {last}" if others else last
 
@@ -112,11 +158,14 @@ class Trainer(abc.ABC):
     # Whether the recipe holds one of its framework's schedules.
     is_scheduled = False
 
-    def __init__(self, make: Make, dtype: str) -> None:
-        self.make, self.dtype, self.scopes = make, dtype, contextlib.ExitStack()
-        places = [np.arange(SIZE)[x].reshape(part.shape) for part, x in zip(PARTS, SLICES)]
+    def __init__(self, make: Make, dtype: str, parts: Parts) -> None:
+        self.make, self.dtype, self.parts, self.scopes = make, dtype, parts, contextlib.ExitStack()
+        self.names = [part.kind for part in parts]
+        # By name, the group that holds each weight, in a framework that has groups.
+        self.groups: Mapping[str, Any] = {}
+        places = [np.arange(parts.size)[x].reshape(y.shape) for y, x in zip(parts, parts.slices)]
         if self.has_outputs_last:
-            places = [x.transpose(part.turned) for part, x in zip(PARTS, places)]
+            places = [x.transpose(y.turned) if y.turned else x for y, x in zip(parts, places)]
         self.shapes = [x.shape for x in places]
         self._order = np.concatenate([x.ravel() for x in places])
 
@@ -131,18 +180,26 @@ class Trainer(abc.ABC):
     def split(self, native: Any) -> list[Any]:
         """One array for each weight, of any kind that has `reshape`."""
         steps = native.shape[:-1]
-        return [native[..., x].reshape((*steps, *shape)) for x, shape in zip(SLICES, self.shapes)]
+        return [
+            native[..., x].reshape((*steps, *shape))
+            for x, shape in zip(self.parts.slices, self.shapes)
+        ]
 
     def close(self) -> None:
         self.scopes.close()
 
+    @staticmethod
+    @abc.abstractmethod
+    def weights_in(model: Any) -> list[RealWeight]:
+        """The weights of a user's model, or none if that is another framework's."""
+
     @abc.abstractmethod
     def sample(self, form: str) -> Any:
-        """A new model, as an argument of this name takes it."""
+        """A new model, as an argument of this name takes it. A user's has its real shapes."""
 
     @abc.abstractmethod
     def restart(self) -> None:
-        """Be as if the recipe had just been built, on weights at `START`."""
+        """Be as if the recipe had just been built, on weights at their start."""
 
     @abc.abstractmethod
     def steps(self, weights: np.ndarray, gradients: np.ndarray, holds: bool) -> Any:

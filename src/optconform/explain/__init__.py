@@ -23,6 +23,7 @@ from ..runner.case import Case, attempt
 from ..runner.declaration import Check, all_checks
 from ..runner.plan import Plan, plans_of
 from ..trial import Path, Trial
+from .differences import clues_to
 from .script import script_for
 from .shrinking import shrunk
 
@@ -101,9 +102,13 @@ class Explainer:
                 headline=headline,
                 trigger=trigger,
                 causes=root.causes,
+                clues=root.clues,
                 script=root.script,
                 is_follower=True,
             )
+        if isinstance(failure, (Mismatch, RunsDiffer)) and not (failure.remedy or failure.scenario):
+            is_explained = isinstance(failure, Mismatch) and bool(problem.causes)
+            problem = replace(problem, clues=clues_to(failure, is_explained))
         return (
             replace(problem, script=script_for(plan, failure, problem))
             if self._with_script and not failure.remedy

@@ -17,7 +17,7 @@ from optconform.reference.settings import with_rate_scaled
 
 from ..trial import Recording, Trial
 from .expected import PrecisionOf, expected_steps
-from .sameness import agrees
+from .sameness import agrees, percent
 
 # What a port that drops an argument tends to use in its place.
 _USUAL_DEFAULTS = {"learning_rate": (0.001, 0.01), "epsilon": (1e-8,)}
@@ -108,7 +108,8 @@ def _constant_factor(rule: Rule, recording: Recording) -> Iterator[Cause]:
     elif abs(factor + 1) < 0.01:
         text = "the step has the wrong sign"
     else:
-        size = f"1 {factor - 1:+.2g}" if abs(factor - 1) < 0.001 else f"{factor:.3g}"
+        near = f"{percent(abs(factor - 1))} too {'long' if factor > 1 else 'short'}"
+        size = near if abs(factor - 1) < 0.01 else f"{factor:.3g}"
         text = f"every step is off by a constant factor (about {size})"
     yield Cause(text, lambda rule, _: with_rate_scaled(rule, factor))
 

@@ -85,7 +85,7 @@ def _first_state(trial: Trial, rule: Rule, like: Bounded, gradient: Gradient) ->
     state = rule.init(x if trial.idle_steps else like)
     for step in range(1, steps_to_idle(trial, rule) + 1):
         if trial.skipped_steps and step == trial.idle_steps:
-            state = rule._skipped(state, trial.skipped_steps)
+            state = rule.fast_forwarded(state, trial.skipped_steps)
         _, state = rule.step(x, zeros_like(gradient), state)
     return State(trial.earlier_steps, state.slots)
 

@@ -134,6 +134,7 @@ class RunsDiffer(Failure):
         self, ours: Recording, twin: Recording, variable: int, step: int, allowed: float = 0
     ) -> None:
         self.recording, self.twin, self.variable, self.allowed = ours, twin, variable, allowed
+        self.step = step
         mine, theirs = ours.moves(variable), twin.moves(variable)
         weight = ours.trial.weights[variable]
         gaps = np.nan_to_num(np.abs(mine[step] - theirs[step]), nan=np.inf)
@@ -152,7 +153,13 @@ def _cause(mine: np.ndarray, theirs: np.ndarray, kind: str) -> str | None:
         return f"it never moves {kind} here"
     factor = np.vdot(mine, theirs) / np.vdot(theirs, theirs)
     is_multiple = np.linalg.norm(mine - factor * theirs) < 0.01 * np.linalg.norm(mine - theirs)
-    return f"its steps are {factor:.3g} times as long" if is_multiple else None
+    near = f"{percent(abs(factor - 1))} {'longer' if factor > 1 else 'shorter'}"
+    how = near if abs(factor - 1) < 0.1 else f"{factor:.3g} times as long"
+    return f"its steps are {how}" if is_multiple else None
+
+
+def percent(share: float) -> str:
+    return f"{float(f'{100 * share:.2g}'):g}%"
 
 
 def weight_rounding(weights: np.ndarray) -> float:

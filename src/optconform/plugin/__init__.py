@@ -34,6 +34,8 @@ OPTIONS: dict[str, dict[str, Any]] = {
         "metavar": "TARGET",
         "help": "a plain implementation whose steps stand in for a formula",
     },
+    "against-arg": _repeated("NAME=VALUE", "a fixed argument for the plain implementation alone"),
+    "alias": _repeated("OURS=THEIRS", "the plain implementation's name for an argument"),
     "arg": _repeated("NAME=VALUE", "a fixed argument for a bare class's constructor"),
     "variant": _repeated("NAME=VALUE", "enforce a variant, such as epsilon_style=hat"),
     "unsupported": _repeated(

@@ -16,6 +16,7 @@ from optconform.reference.settings import Settings
 from ..adapters import APIS
 from ..adapters.api import Api
 from ..adapters.calls import CONSTRUCTING, FRAMEWORKS, calling
+from ..adapters.trainer import Recipe, listed
 from ..errors import PortError, TargetError
 from ..spelling import parameters_of, takes_any_keyword
 from ..unreached import Source, source_of
@@ -163,6 +164,12 @@ def require_api(optimizer: Any, name: str) -> Api:
     api = api_of(optimizer)
     if api:
         return api
+    parts = [optimizer.optimizer] if isinstance(optimizer, Recipe) else listed(optimizer)
+    if any(api_of(x) for part in parts for x in listed(part)):
+        raise TargetError(
+            f"{name} returns a recipe, and `check` takes one optimizer. To compare it with another "
+            "recipe, run `optconform compare A B --steps N`"
+        )
     cls = optimizer if isinstance(optimizer, type) else type(optimizer)
     *others, last = dict.fromkeys(api.framework.name for api in APIS if isinstance(api.base, str))
     known = f"{', '.join(others)} or {last}"

@@ -60,6 +60,7 @@ class Constructor:
         rule: type[Settings],
         fixed: Mapping[str, Any],
         asked: Mapping[str, Any] | None = None,
+        renamed: Mapping[str, str] | None = None,
     ) -> None:
         self.factory, self.rule, self.fixed = factory, rule, dict(fixed)
         # Those of the fixed arguments that its user gave, and not the suite.
@@ -70,6 +71,7 @@ class Constructor:
         # The arguments that take hyperparameters.
         self.match: dict[str, Holder] = {}
         spelling, problems = Spelling.of(rule, factory), []
+        spelling.renamed = renamed or {}
         for field, spec in hyperparameters_of(rule).items():
             found = spelling.holders(field, but=self.fixed)
             if not found and not spec.optional:

@@ -20,22 +20,19 @@ from ..errors import (
 )
 from ..results import LeftOut
 from ..spelling import (
-    COMPUTING,
-    defaults_in,
     is_learning_rate,
-    normalized,
     parameters_of,
     required_by,
-    respelled,
     suggestion,
 )
 from . import Implementation
-from .constructor import Constructor, UnmatchedArguments, steady_arguments
+from .constructor import Constructor
 from .port import Port
 from .probing import probed
-from .recognition import BareClass, lacking, recognise, require_modelled
+from .recognition import BareClass, recognise, require_modelled
 from .registry import RULES, find_rule, find_target, is_pattern, label_of, members_of, with_colon
 from .selection import Selection, assignments, every_variant_of
+from .twin import twin_of
 
 
 def load(
@@ -126,7 +123,7 @@ def _load(target: Any, selection: Selection, is_member: bool = False) -> list[Po
             probed(port),
             is_member=is_member,
             as_given=_as_given(replace(port, is_member=is_member)),
-            against=None if selection.against is None else _twin_of(port, selection.against),
+            against=None if selection.against is None else twin_of(port, selection),
         )
         for port in ports
     ]
@@ -233,28 +230,3 @@ def _recognised(bare: BareClass, rules: Sequence[type[Rule]]) -> Port:
             raise no_rule from None
         require_modelled(bare, port)
         raise
-
-
-def _twin_of(port: Port, target: Any) -> Port:
-    """Load the plain optimizer of `--against`. It gets the port's settings, under its own names."""
-    target, ours = with_colon(target), port.builder.constructor
-    if not ours:
-        raise TargetError(f"--against is for a class or a function, and {port.label} is neither")
-    factory = find_target(target) if isinstance(target, str) else target
-    label = BareClass(target, factory, Selection()).label
-    defaults = defaults_in(parameters_of(factory))
-    shared = {
-        n: x for n, x in ours.fixed.items() if n in defaults and normalized(n) not in COMPUTING
-    }
-    given = steady_arguments(factory, {**respelled(ours.fixed, ours.factory, factory), **shared})
-    rates = {name: x for name, x in defaults.items() if is_learning_rate(name)}
-    if "learning_rate" in port.not_offered:
-        # Then each runs at a learning rate of its own choice.
-        given.update({name: x for name, x in rates.items() if isinstance(x, (int, float))})
-    elif not rates:
-        raise TargetError(f"{port.label} takes a learning rate, so {label} must take one too")
-    try:
-        theirs = Implementation(None, Constructor(factory, ours.rule, given))
-    except UnmatchedArguments as error:
-        raise lacking(label, error) from None
-    return probed(Selection().port(theirs, target, is_bare=True))

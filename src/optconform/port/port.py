@@ -95,6 +95,8 @@ class Port:
     # The optimizer whose steps stand in for a formula, or else why no formula is judged.
     against: Port | None = None
     formula: LeftOut | None = None
+    # In the former, sentences on how its arguments were paired.
+    notes: Sequence[str] = ()
     # The same class without its rule, at its own defaults. The laws judge that too.
     as_given: Port | None = None
     # The optional options that are on here, and the same port without them.
@@ -245,6 +247,7 @@ def summary_of(port: Port) -> PortSummary:
         port.hardware.ranks,
         [fact for fact, holds in facts.items() if holds],
         port.builder.source,
+        port.against.notes if port.against else (),
     )
 
 

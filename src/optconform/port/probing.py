@@ -225,13 +225,16 @@ def _refusal_by_first_step(training: Training, features: Sequence[str]) -> Endin
     try:
         training.advance()
     except PortError as raised:
-        # An op without a kernel spoils its whole graph, in which nothing has run.
+        # What it has refused may be past reading, as a graph is with an op that has no kernel.
         with calling(raised.doing):
-            has_moved = not all(map(np.array_equal, weights, adapter.read()))
+            has_moved, state = (
+                not all(map(np.array_equal, weights, adapter.read())),
+                adapter.state(),
+            )
         # It may create its state before it refuses: constants, or copies of the weights.
         new = [
             x
-            for x in adapter.state()
+            for x in state
             if len(np.unique(x)) > 1 and not any(np.array_equal(x, y) for y in known)
         ]
         if not (has_moved or new):

@@ -128,6 +128,16 @@ def label_of(target: Any) -> str:
     return target if isinstance(target, str) else name_of(target)
 
 
+def in_full(target: Any) -> str:
+    """Return a target's label with its module, to tell it from another of the same name."""
+    module = getattr(getattr(target, "func", target), "__module__", None)
+    return (
+        f"{module}.{name_of(target)}"
+        if module and not isinstance(target, str)
+        else label_of(target)
+    )
+
+
 def is_pattern(target: Any) -> bool:
     return isinstance(target, str) and bool(re.search(r":[^:]*[*?[][^:]*$", target))
 

@@ -81,12 +81,24 @@ class Selection:
     # A class that fits no rule is then an error, and is not held to the laws.
     needs_rule: bool = False
     hardware: Hardware = field(default_factory=Hardware)
+    # For the plain optimizer: arguments of its own, and its names for those of the port.
+    against_arguments: Sequence[str] | Mapping[str, Any] = ()
+    aliases: Sequence[str] | Mapping[str, str] = ()
+
+    def __post_init__(self) -> None:
+        if self.against is None and (self.against_arguments or self.aliases):
+            raise TargetError(
+                "--alias and --against-arg are for the optimizer of --against; name one"
+            )
 
     @classmethod
     def of(cls, options: Any, recognised: dict[str, Any]) -> Selection:
         given = options.impl_arg, options.impl_variant, options.impl_unsupported
         hardware = Hardware(options.impl_device, options.impl_ranks, options.impl_timeout)
-        return cls(options.impl_rule, *given, recognised, options.impl_against, False, hardware)
+        plain = options.impl_against_arg, options.impl_alias
+        return cls(
+            options.impl_rule, *given, recognised, options.impl_against, False, hardware, *plain
+        )
 
     @property
     def wants_no_rule(self) -> bool:

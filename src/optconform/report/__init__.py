@@ -55,7 +55,9 @@ def packing(port: PortVerdict) -> str:
 def basis(summary: PortSummary) -> str:
     """What follows the name of a port that was held to no rule."""
     if summary.against:
-        return f"must keep the laws, and take the steps of {summary.against}."
+        return " ".join(
+            [f"must keep the laws, and take the steps of {summary.against}.", *summary.pairing]
+        )
     if not summary.formula:
         return (
             ""

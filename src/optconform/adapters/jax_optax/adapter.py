@@ -88,6 +88,15 @@ class OptaxAdapter(base.Adapter):
         arrays = map(_as_numbers, jax.tree.leaves(self._state))
         return [(x.astype(float), base.dtype_name(x.dtype.name, x.size)) for x in arrays]
 
+    def named_state(self, variable: int) -> dict[str, np.ndarray]:
+        """A leaf's path ends with a field's name, and then the variable's place in the list."""
+        paths = [path for path, _ in jax.tree_util.tree_leaves_with_path(self._state)]
+        return {
+            jax.tree_util.keystr(path[-2:-1]).strip(".[']"): x
+            for path, x in zip(paths, self.state())
+            if path and getattr(path[-1], "idx", None) == variable
+        }
+
     def set_state(self, position: int, value: np.ndarray) -> None:
         leaves, tree = jax.tree.flatten(self._state)
         leaves[position] = jax.device_put(

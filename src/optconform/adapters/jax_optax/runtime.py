@@ -20,7 +20,7 @@ from ...errors import NO_HARDWARE, NotOffered
 from ...trial import Trial
 from ..api import IS_GUEST
 from ..base import parts_of_device
-from ..trainer import STRETCH, Make, Trainer
+from ..trainer import STRETCH, Make, Parts, Trainer
 
 
 @functools.lru_cache(maxsize=None)
@@ -88,8 +88,8 @@ def _options_on_a_cpu() -> dict[str, Any]:
 
 
 class JaxTrainer(Trainer):
-    def __init__(self, make: Make, dtype: str) -> None:
-        super().__init__(make, dtype)
+    def __init__(self, make: Make, dtype: str, parts: Parts) -> None:
+        super().__init__(make, dtype, parts)
         self.scopes.callback(jax.config.update, "jax_enable_x64", jax.config.jax_enable_x64)
         # Both sides may be JAX's, so this is never switched off for one of them.
         jax.config.update("jax_enable_x64", True)
@@ -128,8 +128,9 @@ class JaxTrainer(Trainer):
         return jax.lax.fori_loop(0, count, step, (start, rows, state))
 
     def steps(self, weights: np.ndarray, gradients: np.ndarray, holds: bool) -> Any:
-        # Every call has the same shapes, so that one compilation serves.
-        padded = np.pad(gradients, [(0, STRETCH - len(gradients)), (0, 0)])
+        # Every call has the same shapes, so that one compilation serves. Large weights get few.
+        rows = STRETCH if len(weights) < 10_000 else max(len(gradients), 16)
+        padded = np.pad(gradients, [(0, rows - len(gradients)), (0, 0)])
         _, after, self._state = self._loop(weights, padded, len(gradients), holds, self._state)
         return np.asarray(after)[: len(gradients)]
 

@@ -124,6 +124,9 @@ class KerasAdapter(base.Adapter):
             for x in self.optimizer.variables
         ]
 
+    def named_state(self, variable: int) -> dict[str, np.ndarray]:
+        return dict(zip((x.name for x in self.optimizer.variables), self.state()))
+
     def set_state(self, position: int, value: np.ndarray) -> None:
         self._assign([self.optimizer.variables[position]], [value])
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import importlib
 import pickle
@@ -11,7 +12,7 @@ import numpy as np
 
 from ...errors import TargetError
 from ...spelling import MODELS, NAMED
-from ..trainer import START, Trainer, sole_optimizer
+from ..trainer import SAMPLE, RealWeight, Trainer, sole_optimizer
 
 
 class KerasTrainer(Trainer):
@@ -19,7 +20,21 @@ class KerasTrainer(Trainer):
     def keras(self) -> Any:
         return importlib.import_module("keras")
 
+    @staticmethod
+    def weights_in(model: Any) -> list[RealWeight]:
+        weights = [x for x in getattr(model, "weights", ()) if hasattr(x, "path")]
+        arrays = (np.ravel(x.numpy()) for x in weights)
+        return [
+            RealWeight(x.path, tuple(x.shape), x.dtype, y[:: y.size // SAMPLE + 1].astype(float))
+            for x, y in zip(weights, arrays)
+        ]
+
     def sample(self, form: str) -> Any:
+        model = self._built_in() if self.parts.model is None else self.parts.model
+        named = [(getattr(weight, "path", weight.name), weight) for weight in model.weights]
+        return model if form in MODELS else named if form in NAMED else list(model.weights)
+
+    def _built_in(self) -> Any:
         (words, width), (*kernel, _, filters), _, (_, units), *_, (_, outputs) = self.shapes
         layers, dtype = self.keras.layers, self.dtype
         stack = [
@@ -33,24 +48,56 @@ class KerasTrainer(Trainer):
         self._model = model = self.keras.Sequential(stack, name="model")
         self.weights = list(model.weights)
         self.names = [getattr(weight, "path", weight.name) for weight in self.weights]
-        model.set_weights(self.split(self.native(START)))
-        named = list(zip(self.names, self.weights))
-        return model if form in MODELS else named if form in NAMED else list(self.weights)
+        model.set_weights(self.split(self.native(self.parts.start)))
+        return model
 
     def restart(self) -> None:
         self.build_optimizer()
 
     def build_optimizer(self) -> None:
-        model = self.sample(MODELS[0])
+        trainable = self._on_built_in() if self.parts.model is None else self._on_stand_ins()
+        self.trained = [i for i, is_trained in enumerate(trainable) if is_trained]
+        if not _is_built(self.optimizer):
+            self.optimizer.build(self.of_trained(self.weights))
+        self.is_scheduled = _holds(self.optimizer, self.keras.optimizers.schedules)
+
+    def _on_built_in(self) -> list[bool]:
+        """Make the optimizer, and return which weights it trains."""
+        model = self._built_in()
         self.optimizer = sole_optimizer(self.make(self.sample), "one optimizer")
         if self._model is model:
             # It was made without the model, so it may be its user's own, or the last run's.
             self.optimizer = _twin_of(self.optimizer)
-        trainable = set(map(id, self._model.trainable_weights))
-        self.trained = [i for i, weight in enumerate(self.weights) if id(weight) in trainable]
-        if not _is_built(self.optimizer):
-            self.optimizer.build(self.of_trained(self.weights))
-        self.is_scheduled = _holds(self.optimizer, self.keras.optimizers.schedules)
+        return [id(x) in map(id, self._model.trainable_weights) for x in self.weights]
+
+    def _on_stand_ins(self) -> list[bool]:
+        """Make the optimizer for the user's model, and have it treat small variables alike."""
+        model = self.parts.model
+        flags = [(x, x.trainable) for x in (*model._flatten_layers(), *model.weights)]
+        try:
+            self.optimizer = _twin_of(sole_optimizer(self.make(self.sample), "one optimizer"))
+            trainable = {x.path for x in model.trainable_weights}
+        finally:
+            # A recipe may freeze layers, and the other one gets the same model.
+            for each, flag in flags:
+                each.trainable = flag
+        real = {x.path: x for x in model.weights}
+        self.weights = list(
+            map(self._stand_in, self.names, self.split(self.native(self.parts.start)))
+        )
+        # A stand-in has its weight's name. But Keras also excludes variables from decay by
+        # identity.
+        for each in _with_inner(self.optimizer):
+            spared, key = vars(each).get("_exclude_from_weight_decay", set()), each._var_key
+            spared |= {key(x) for x in self.weights if key(real[x.path]) in spared}
+        return [name in trainable for name in self.names]
+
+    def _stand_in(self, path: str, start: np.ndarray) -> Any:
+        *layers, name = path.split("/")
+        with contextlib.ExitStack() as scopes:
+            for layer in layers:
+                scopes.enter_context(self.keras.name_scope(layer))
+            return self.keras.Variable(start, dtype=self.dtype, name=name)
 
     def of_trained(self, for_each_weight: list[Any]) -> list[Any]:
         return [for_each_weight[i] for i in self.trained]
@@ -63,8 +110,8 @@ class KerasTrainer(Trainer):
     def steps(self, weights: np.ndarray, gradients: np.ndarray, holds: bool) -> Any:
         after: list[np.ndarray] = []
         for row in gradients:
-            if holds or not after:
-                self._model.set_weights(self.split(weights))
+            for weight, x in zip(self.weights, self.split(weights)) if holds or not after else ():
+                weight.assign(x)
             given = self.scaled(self.split(self.keras.ops.convert_to_tensor(row, self.dtype)))
             self.optimizer.apply(given, self.of_trained(self.weights))
             after.append(np.concatenate([weight.numpy().ravel() for weight in self.weights]))

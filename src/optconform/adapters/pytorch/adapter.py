@@ -249,6 +249,10 @@ class TorchAdapter(base.Adapter):
     def typed_state(self) -> list[tuple[np.ndarray, str]]:
         return [(to_float64(x[key]), tensors.dtype_of(x[key])) for x, key in self._entries()]
 
+    def named_state(self, variable: int) -> dict[str, np.ndarray]:
+        own = self.optimizer.state.get(self._parameters[variable])
+        return {key: to_float64(own[key]) for holder, key in self._entries() if holder is own}
+
     def set_state(self, position: int, value: np.ndarray) -> None:
         holder, key = self._entries()[position]
         if torch.is_tensor(holder[key]):

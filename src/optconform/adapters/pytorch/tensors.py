@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import contextlib
-from typing import Any, Iterable
+from collections import OrderedDict
+from typing import Any, Iterable, Sequence
 
 import numpy as np
 import torch
+from torch import nn
 
 from ...errors import NotOffered
 from ...spelling import MODELS, NAMED, takes_weights_as
 from .. import base
+from ..trainer import built_in
 from . import devices
 
-# By the number of axes of their weights. Some functions choose a group by the type of the layer.
-_LAYERS = {
-    1: lambda: torch.nn.LayerNorm(1),
-    3: lambda: torch.nn.Conv1d(1, 1, 1),
-    4: lambda: torch.nn.Conv2d(1, 1, 1),
+# By their number of axes, the built-in model's weights that a trial's take the places of.
+_PLACES = {
+    1: ["linear.bias", "layer_norm.LayerNorm.weight", "layer_norm.LayerNorm.bias", "conv.bias"],
+    2: ["linear.weight", "lm_head.weight", "embedding.weight"],
+    4: ["conv.weight"],
 }
 
 
@@ -38,18 +41,35 @@ def built(make: Any, parameters: list[Any] | None = None, device: str | None = N
         return make(parameters)
     if not all(map(torch.is_tensor, parameters)):
         raise NotOffered("groups, as it makes its own")
-    model = torch.nn.Sequential(*map(_layer, parameters))
+    model = (
+        built_in_model([x.shape for x in built_in()]).to(parameters[0].device).requires_grad_(False)
+    )
+    free = {rank: iter(names) for rank, names in _PLACES.items()}
+    for i, parameter in enumerate(parameters):
+        place = next(free.get(parameter.ndim, iter(())), None)
+        if not place:
+            model.add_module(f"extra_{i}", torch.nn.Linear(1, 1, bias=False))
+        layer, _, name = (place or f"extra_{i}.weight").rpartition(".")
+        setattr(model.get_submodule(layer), name, parameter)
     return make(model if first in MODELS else list(model.named_parameters()))
+
+
+def built_in_model(shapes: Sequence[Sequence[int]]) -> Any:
+    """Return the model that a function gets, unless its user brings one. It is never called."""
+    embedding, (outputs, inputs, *kernel), _, linear, _, norm, _, head = shapes
+    layers = OrderedDict(
+        embedding=nn.Embedding(*embedding),
+        conv=nn.Conv2d(inputs, outputs, tuple(kernel)),
+        linear=nn.Linear(*linear[::-1]),
+        # Recipes look for "norm", for "layer_norm" or for "LayerNorm.weight".
+        layer_norm=nn.Sequential(OrderedDict(LayerNorm=nn.LayerNorm(norm))),
+        lm_head=nn.Linear(*head[::-1], bias=False),
+    )
+    return nn.Sequential(layers)
 
 
 def samples(device: Any, *shapes: tuple[int, ...]) -> list[Any]:
     return [torch.nn.Parameter(torch.ones(shape, device=device)) for shape in shapes]
-
-
-def _layer(parameter: Any) -> Any:
-    layer = _LAYERS.get(parameter.ndim, lambda: torch.nn.Linear(1, 1))()
-    layer.weight, layer.bias = parameter, None
-    return layer
 
 
 _PLAIN = (torch.Tensor, torch.nn.Parameter)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import io
-from collections import OrderedDict
-from typing import Any, Callable
+from typing import Any, Callable, Sequence
 
 import numpy as np
 import torch
@@ -12,30 +12,67 @@ from torch import nn
 
 from ...errors import TargetError
 from ...spelling import MODELS, NAMED, required_by
-from ..trainer import SIZE, START, Trainer, listed
-from . import stepping
+from ..trainer import SAMPLE, RealWeight, Trainer, listed
+from . import stepping, tensors
 
 
 class TorchTrainer(Trainer):
     has_outputs_last = False
 
+    @staticmethod
+    def weights_in(model: Any) -> list[RealWeight]:
+        named = model.named_parameters() if isinstance(model, nn.Module) else ()
+        return [
+            RealWeight(
+                name,
+                tuple(x.shape),
+                tensors.dtype_of(x),
+                tensors.to_float64(x.flatten()[:: x.numel() // SAMPLE + 1])
+                if not x.is_meta
+                else np.zeros(0),
+            )
+            for name, x in named
+        ]
+
     def sample(self, form: str) -> Any:
-        embedding, (outputs, inputs, *kernel), _, linear, _, norm, _, head = self.shapes
-        layers = OrderedDict(
-            embedding=nn.Embedding(*embedding),
-            conv=nn.Conv2d(inputs, outputs, tuple(kernel)),
-            linear=nn.Linear(*linear[::-1]),
-            # Recipes look for "norm", for "layer_norm" or for "LayerNorm.weight".
-            layer_norm=nn.Sequential(OrderedDict(LayerNorm=nn.LayerNorm(norm))),
-            lm_head=nn.Linear(*head[::-1], bias=False),
+        dtype, own = getattr(torch, self.dtype), self.parts.model
+        model = (
+            tensors.built_in_model(self.shapes).to(dtype)
+            if own is None
+            else _weightless(own, dtype)
         )
-        model = nn.Sequential(layers).to(getattr(torch, self.dtype))
-        named = list(model.named_parameters())
-        self.names, self._weights = [name for name, _ in named], list(model.parameters())
-        self._flat = np.empty(SIZE, self.dtype)
-        self._gather()
-        self._flat[:] = self.native(START)
-        return model if form in MODELS else named if form in NAMED else list(self._weights)
+        self._all = dict(model.named_parameters())
+        self.names = list(self._all) if own is None else self.names
+        self._weights, self._flat = (
+            [self._all[x] for x in self.names],
+            self.native(self.parts.start),
+        )
+        if own is None:
+            self._shrink()
+        return (
+            model
+            if form in MODELS
+            else [*self._all.items()]
+            if form in NAMED
+            else [*self._all.values()]
+        )
+
+    def _shrink(self, optimizers: Sequence[Any] = ()) -> None:
+        """Give the weights, and any state, the shapes that are trained and their first values."""
+        places = dict(zip(self._weights, map(torch.from_numpy, self.split(self._flat))))
+        for weight in self._all.values():
+            small = places.get(weight, weight.new_zeros([1] * weight.ndim))
+            for state in (each.state.get(weight, {}) for each in optimizers):
+                whole = [
+                    k
+                    for k, x in state.items()
+                    if torch.is_tensor(x) and k != "step" and x.shape == weight.shape != small.shape
+                ]
+                state.update(
+                    {k: torch.full_like(small, state[k].flatten()[0].item()) for k in whole}
+                )
+            weight.data = small
+        self._addresses = [weight.data_ptr() for weight in self._weights]
 
     def _gather(self) -> None:
         """Move the weights into one array, which is far quicker to read and write than they are."""
@@ -44,26 +81,42 @@ class TorchTrainer(Trainer):
         self._addresses = [weight.data_ptr() for weight in self._weights]
 
     def restart(self) -> None:
-        self._weights = []
+        self._all = {}
         recipe = self.make(self.sample)
         self._optimizers, self._schedulers, self._done = (
             listed(recipe.optimizer),
             listed(recipe.scheduler),
             0,
         )
-        held = [x for each in self._optimizers for g in each.param_groups for x in g["params"]]
-        if not set(map(id, held)) & set(map(id, self._weights)):
+        self._groups = [group for each in self._optimizers for group in each.param_groups]
+        held = {id(x): i for i, group in enumerate(self._groups) for x in group["params"]}
+        self.groups = {name: held[id(x)] for name, x in self._all.items() if id(x) in held}
+        if not self.groups:
             raise TargetError(
                 "its optimizer holds other weights than the suite's; "
                 "write a function of `model` or `params` that builds it on those"
             )
-        self.is_scheduled = bool(self._schedulers)
-        self._calls = [_counted(recipe.before_step)] if recipe.before_step else []
+        if self.parts.model is not None:
+            self._shrink(self._optimizers)
+        self.is_scheduled |= bool(self._schedulers)
+        self._calls = [self._watched(recipe.before_step)] if recipe.before_step else []
         self._calls += [_without_count(each.step) for each in self._optimizers]
         self._after = [call for each in self._schedulers for call in _advancing(each)]
         for optimizer in self._optimizers:
             if all(callable(getattr(optimizer, name, None)) for name in ("train", "eval")):
                 optimizer.train()
+
+    def _watched(self, before_step: Callable[..., Any]) -> Callable[[int], Any]:
+        """A function that sets the learning rate is a schedule, even while the value stays."""
+        call = _counted(before_step)
+
+        def watched(done: int) -> None:
+            rates = [group.get("lr") for group in self._groups]
+            call(done)
+            self.is_scheduled |= any(x.get("lr") is not y for x, y in zip(self._groups, rates))
+
+        self.is_scheduled |= bool(required_by(before_step))
+        return watched
 
     def steps(self, weights: np.ndarray, gradients: np.ndarray, holds: bool) -> Any:
         self._gather()
@@ -97,6 +150,19 @@ class TorchTrainer(Trainer):
         self._done, states = torch.load(io.BytesIO(saved), weights_only=False)
         for keeper, state in zip(self._keepers(), states):
             keeper.load_state_dict(state)
+
+
+def _weightless(model: nn.Module, dtype: Any) -> nn.Module:
+    """Copy a model.
+
+    Its weights keep their shapes, and its buffers are shared, so it takes no memory.
+    """
+    copies: dict[int, Any] = {id(x): x for x in model.buffers()}
+    for x in model.parameters():
+        copies[id(x)] = nn.Parameter(torch.zeros((), dtype=dtype).expand(x.shape), x.requires_grad)
+        # Some recipes go by a mark on the weight itself, such as `_no_weight_decay`.
+        vars(copies[id(x)]).update(vars(x))
+    return copy.deepcopy(model, copies)
 
 
 def _without_count(function: Callable[[], Any]) -> Callable[[int], Any]:

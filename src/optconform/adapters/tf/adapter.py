@@ -230,6 +230,10 @@ class TensorFlowAdapter(base.Adapter):
             for x, v in zip(self._read(state), state)
         ]
 
+    def named_state(self, variable: int) -> dict[str, np.ndarray]:
+        names = (getattr(x, "name", "").partition(":")[0] for x in self._state())
+        return dict(zip(names, self.state()))
+
     def set_state(self, position: int, value: np.ndarray) -> None:
         self._assign([self._state()[position]], [value])
 

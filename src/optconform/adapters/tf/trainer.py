@@ -10,7 +10,6 @@ import numpy as np
 import tensorflow as tf
 
 from ..keras_backends.trainer import KerasTrainer
-from ..trainer import SIZE, SLICES
 
 
 class Keras3Trainer(KerasTrainer):
@@ -21,7 +20,8 @@ class Keras3Trainer(KerasTrainer):
         if self._loop is None:
             with tf.device("cpu"):
                 self.build_optimizer()
-                row, rows = (tf.TensorSpec(shape, self.dtype) for shape in ([SIZE], [None, SIZE]))
+                size = self.parts.size
+                row, rows = (tf.TensorSpec(shape, self.dtype) for shape in ([size], [None, size]))
                 loop = tf.function(self._steps)
                 self._loop = loop.get_concrete_function(row, rows, tf.TensorSpec([], tf.bool))
             self._first_values = [(x, x.numpy()) for x in self._loop.variables]
@@ -29,7 +29,7 @@ class Keras3Trainer(KerasTrainer):
             variable.assign(value)
 
     def _parts(self, row: Any) -> list[Any]:
-        return [tf.reshape(row[x], shape) for x, shape in zip(SLICES, self.shapes)]
+        return [tf.reshape(row[x], shape) for x, shape in zip(self.parts.slices, self.shapes)]
 
     def _steps(self, start: Any, gradients: Any, holds: Any) -> Any:
         count = tf.shape(gradients)[0]
