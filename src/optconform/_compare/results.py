@@ -326,7 +326,7 @@ class RecipeComparison(_Result):
             own = {x.kind: x.treatments[side] for x in self.weights}
             idle = [name for name, x in own.items() if not x.moves]
             if idle:
-                yield f"{letter} never moves {named(idle)}: it is frozen, or no optimizer holds it."
+                yield f"{letter} never moves {named(idle)} (frozen, or held by no optimizer)."
             lost = {n: x.share_lost for n, x in own.items() if x.share_lost and x.share_lost > 0.5}
             if lost:
                 least, most = (f"{pick(lost.values()):.0%}" for pick in (min, max))

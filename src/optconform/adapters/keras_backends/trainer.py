@@ -6,7 +6,7 @@ import contextlib
 import copy
 import importlib
 import pickle
-from typing import Any
+from typing import Any, Iterator
 
 import numpy as np
 
@@ -30,7 +30,8 @@ class KerasTrainer(Trainer):
         ]
 
     def sample(self, form: str) -> Any:
-        model = self._built_in() if self.parts.model is None else self.parts.model
+        own = self.parts.model
+        model = self._built_in() if own is None else self.scopes.enter_context(_lent(own))
         named = [(getattr(weight, "path", weight.name), weight) for weight in model.weights]
         return model if form in MODELS else named if form in NAMED else list(model.weights)
 
@@ -72,15 +73,9 @@ class KerasTrainer(Trainer):
 
     def _on_stand_ins(self) -> list[bool]:
         """Make the optimizer for the user's model, and have it treat small variables alike."""
-        model = self.parts.model
-        flags = [(x, x.trainable) for x in (*model._flatten_layers(), *model.weights)]
-        try:
+        with _lent(self.parts.model) as model:
             self.optimizer = _twin_of(sole_optimizer(self.make(self.sample), "one optimizer"))
             trainable = {x.path for x in model.trainable_weights}
-        finally:
-            # A recipe may freeze layers, and the other one gets the same model.
-            for each, flag in flags:
-                each.trainable = flag
         real = {x.path: x for x in model.weights}
         self.weights = list(
             map(self._stand_in, self.names, self.split(self.native(self.parts.start)))
@@ -123,6 +118,16 @@ class KerasTrainer(Trainer):
     def restore(self, saved: bytes) -> None:
         for variable, value in zip(self.optimizer.variables, pickle.loads(saved)):
             variable.assign(value)
+
+
+@contextlib.contextmanager
+def _lent(model: Any) -> Iterator[Any]:
+    """Undo a recipe's freezing of layers, for the other one gets the same model."""
+    with contextlib.ExitStack() as undoing:
+        # A layer's flag overrides those of its parts, so it is put back first.
+        for each in reversed([*model._flatten_layers(), *model.weights]):
+            undoing.callback(setattr, each, "trainable", each.trainable)
+        yield model
 
 
 def _is_built(optimizer: Any) -> bool:
