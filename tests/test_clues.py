@@ -80,7 +80,7 @@ def test_a_rule_gives_clues_too():
             return u
 
     (finding,) = optconform.check(SquaresOddly, "adam", select=PLAIN).findings
-    assert "the steps agree when beta1=0" in finding.clues
+    assert "the steps agree when beta1=0, or when beta2=0" in finding.clues
     assert any("`v` is the first to part from `v` in the rule" in x for x in finding.clues)
 
 

@@ -151,7 +151,8 @@ def test_a_rate_inside_the_momentum_is_reported_as_it_was_set(nesterov, holds):
 def test_check_hands_a_function_the_model_that_compare_does():
     def recipe(model):
         groups = [{"params": model.lm_head.parameters()}, {"params": model.linear.parameters()}]
-        seen.add(tuple(name for name, _ in model.named_parameters()))
+        # A case with more weights than the model has gets further layers after these.
+        seen.add(tuple(name for name, _ in model.named_parameters())[:8])
         return torch.optim.SGD(groups, 0.1)
 
     seen = set()

@@ -88,7 +88,7 @@ def test_a_recipe_without_a_schedule_needs_no_length():
         return torch.optim.SGD(named_parameters, 0.1)
 
     found = optconform.compare(plain, keras.optimizers.SGD(0.1))
-    assert found.verdict == "the same steps, over 1,000 steps"
+    assert found.verdict == "the same steps, over 1,000 steps, on the built-in model's names only"
 
 
 def clipped(model, clip=clip_grad_norm_, is_frozen=False, splits=False, every=1):
