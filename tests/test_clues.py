@@ -100,7 +100,7 @@ def test_an_alias_pairs_two_names():
             Mixed, against=renamed(share), select="each_hyper loop", **options
         )
         assert report.conforms == is_right
-        assert "own defaults are mix 3 (not 2)" in report.text()
+        assert "own defaults are alpha 3 (not 2)" in report.text()
         found = optconform.compare(Mixed, renamed(share), arguments={"mix": 1.0}, **options)
         assert found.same == is_right
 

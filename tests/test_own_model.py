@@ -168,3 +168,50 @@ def test_check_sends_a_recipe_to_compare():
 
     with pytest.raises(optconform.TargetError, match="optconform compare"):
         optconform.check(recipe)
+
+
+def test_one_layer_that_is_frozen_late_is_told_apart():
+    def freezing(model, layer):
+        def before_step(step):
+            for name, weight in model.named_parameters():
+                weight.grad = None if step > 60 and layer in name else weight.grad.mul_(0.5)
+
+        return optconform.Recipe(torch.optim.Adam(model.parameters()), before_step=before_step)
+
+    model = torch.nn.Sequential(*(torch.nn.Linear(9, 9, bias=False) for _ in range(4)))
+    never, late = (functools.partial(freezing, layer=x) for x in ("none", "2"))
+    assert compare(never, never, model=model, steps=70).same
+    found = compare(never, late, model=model, steps=70)
+    assert [x.kind for x in found.weights if x.first_step] == ["2.weight"]
+
+
+def test_a_rate_that_depends_on_the_shape_is_not_taken_from_a_stand_in():
+    class ByWidth(torch.optim.SGD):
+        def step(self):
+            for weight in self.param_groups[0]["params"]:
+                weight.grad /= len(weight)
+            super().step()
+
+    model = torch.nn.Linear(200, 200, bias=False)
+    for width, same in [(200, None), (100, False)]:
+        plain = functools.partial(torch.optim.SGD, lr=1 / width)
+        found = compare(plain, functools.partial(ByWidth, lr=1.0), model=model)
+        assert found.same is same
+        assert "times A's" not in str(found)
+
+
+@pytest.mark.parametrize(
+    ("change", "sentence"),
+    [
+        ({"dampening": 0.5}, "B's dampening is 0.5 and A's 0"),
+        ({"decay": -0.1}, "B's weight decay is -0.1 and A's 0.1"),
+        ({"decay": 10.0}, "B's weight decay is 10 and A's 0.1"),
+    ],
+)
+def test_only_the_true_cause_is_named(change, sentence):
+    def recipe(params, dampening=0.0, decay=0.1):
+        if "dampening" in change:
+            return torch.optim.SGD(params, 0.01, 0.9, dampening)
+        return torch.optim.AdamW([{"params": params, "weight_decay": decay}], 0.01)
+
+    assert sentences(compare(recipe, recipe, against_arguments=change)) == [sentence]

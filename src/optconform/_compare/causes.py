@@ -17,7 +17,16 @@ _Found = Tuple[str, int]
 
 
 class Explanation:
-    def __init__(self, traits: Sequence[Traits], size: float, curves: Curves, steps: Any) -> None:
+    def __init__(
+        self,
+        traits: Sequence[Traits],
+        size: float,
+        curves: Curves,
+        steps: Any,
+        is_unsure: np.ndarray,
+    ) -> None:
+        # For these weights, a rate or a decay would be another one at their real size.
+        self._is_unsure = is_unsure
         self._traits, self._size, self._curves, self._steps = traits, size, curves, steps
         self._a, self._b = traits
         self._parts = parts = self._a.parts
@@ -55,7 +64,7 @@ class Explanation:
         found = list(self._of_moving_weight(i, first)) if first or self._is_held else []
         if first and self._clipping:
             found.append((self._clipping, first))
-        if first and not found:
+        if first and not (found or self._is_unsure[i]):
             found.append(("the steps{for} differ, for none of the usual reasons", first))
         return found
 
@@ -75,10 +84,12 @@ class Explanation:
         turns = first and not (moments or is_known) and self._turn_apart(i, 4 * of_epsilon)
         if turns:
             yield "the optimizers{for} differ: the same gradients give other directions", first
+        if self._is_unsure[i]:
+            return
         tolerance = self._noise(i) + of_epsilon
         # A momentum of unknown form blurs the rate's course as well as its size.
         is_blurred = any(x.is_linear[i] and not x.has_rate[i] for x in (a, b))
-        if first and not turns:
+        if first and not turns and a.dampening[i] == b.dampening[i]:
             rates = Rates(self._curves.rates[..., i], tolerance, a.has_rate[i] and b.has_rate[i])
             if rates.apart.size:
                 yield rates.parting() if is_blurred else rates.sentence(), rates.parts_at() + 1
@@ -106,6 +117,10 @@ class Explanation:
             yield f"B's {name}{{for}} is {b.beta1:.4g} and A's {a.beta1:.4g}"
         if abs(a.beta2 - b.beta2) > 2e-5:
             yield f"B's beta2{{for}} is {b.beta2:.4g} and A's {a.beta2:.4g}"
+        if self._a.dampening[i] != self._b.dampening[i]:
+            yield (
+                f"B's dampening{{for}} is {self._b.dampening[i]:g} and A's {self._a.dampening[i]:g}"
+            )
         if a.is_nesterov != b.is_nesterov and a.beta1 and b.beta1:
             does, does_not = "AB" if a.is_nesterov else "BA"
             yield f"{does}'s momentum{{for}} is Nesterov's, and {does_not}'s is not"

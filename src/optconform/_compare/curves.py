@@ -233,6 +233,7 @@ def decay_difference(
         return first_gap(factor * ours, theirs, 2 * peaks.max()) is None
 
     first, factors = first_gap(decays[0], decays[1], peaks.max()), peaks / peak_rates
+    factors *= np.sign(decays.sum(axis=1) * rates.sum(axis=1))
     if first is None or is_multiple(1):
         return None
     follows = [

@@ -22,11 +22,15 @@ from ..numerics.noise import allowed_share
 from ..trial import is_16_bit
 from .results import Cause
 from .source import Source, stand_ins
-from .traits import RecipeRun, changing_gradients, steady_gradients
+from .traits import Moves, RecipeRun, changing_gradients, steady_gradients
 
 # Optimizers factor a matrix from this side on, and quantize from a quarter of its elements.
 _LARGE_SIDE = 128
-_SURVEY_STEPS, _LARGE_STEPS = 48, 16
+_LARGE_STEPS = 16
+# The most numbers in the large stand-ins, unless even the least side gives more.
+_MOST_NUMBERS = 600_000
+# All of a model's weights take so many steps between them, and at least so many each.
+_SURVEY_STEPS, _LEAST_SURVEY = 200_000, 48
 # A smaller difference that shows only on large weights may be a schedule's rounding.
 _LEAST_ON_LARGE = 0.005
 
@@ -40,7 +44,7 @@ class Model:
         self.real: dict[str, RealWeight] = {}
         self.small, self._large = built_in(), built_in(_LARGE_SIDE, _LARGE_SIDE)
         if model is not None:
-            self._adopt(model, min(steps, _SURVEY_STEPS))
+            self._adopt(model, steps)
 
     def runs(self, parts: Parts, scopes: contextlib.ExitStack) -> list[RecipeRun]:
         return [RecipeRun(*each, parts, scopes) for each in zip("AB", self._sources, self.apis)]
@@ -57,19 +61,60 @@ class Model:
                     "tree of JAX arrays"
                 )
         weights = list(self.real.values())
+        self._surveyed = steps = min(steps, max(_SURVEY_STEPS // len(weights), _LEAST_SURVEY))
         every, alike = stand_ins(weights, model), collections.defaultdict(list)
         with contextlib.ExitStack() as scopes:
-            sides = [
+            seen = [
                 (run.trainer.groups, _treatments(run, steps)) for run in self.runs(every, scopes)
             ]
         for i, weight in enumerate(weights):
-            # Layers that differ only in their number are taken to stay alike later in the run.
+            # Only layers that differ in no more than their number are taken to stay alike.
             kind = re.sub(r"\d+", "", weight.name), weight.shape, weight.dtype
-            alike[(kind, *((groups.get(weight.name), x[i]) for groups, x in sides))].append(weight)
+            alike[(kind, *((groups.get(weight.name), x[i]) for groups, x in seen))].append(weight)
         firsts = [members[0] for members in alike.values()]
         names = ([x.name for x in members] for members in alike.values())
         parts = (x._replace(stands_for=y) for x, y in zip(stand_ins(firsts, model), names))
-        self.small, self._large = Parts(parts, model), stand_ins(firsts, model, _LARGE_SIDE)
+        sides = (
+            side
+            for side in (4096, 1024, 512, 256)
+            if sum(np.minimum(x.shape[:2], side).prod() for x in firsts) < _MOST_NUMBERS
+        )
+        self.small, self._large = (
+            Parts(parts, model),
+            stand_ins(firsts, model, next(sides, _LARGE_SIDE)),
+        )
+
+    def depend_on_size(
+        self, small: Sequence[Moves], size: float, differs: np.ndarray
+    ) -> np.ndarray:
+        """Return which of the weights that differ have other ratios of rates or decays when large.
+
+        `small` has each side's steps on a steady gradient of this `size`. Muon's rate depends on a
+        weight's shape, and so can a mask, so for these the stand-in says nothing.
+        """
+        differs = differs & (self._large.sizes > self.small.sizes) & bool(self.real)
+        if not differs.any():
+            return np.asarray(differs)
+        given = steady_gradients(
+            self._large, size * np.sqrt(self.small.size / self._large.size), self._steps
+        )
+        with contextlib.ExitStack() as scopes:
+            large = [run.probe(given) for run in self.runs(self._large, scopes)]
+        sums = np.abs(
+            [
+                [[y[: self._steps].sum(0) for y in (x.pace, x.shrinkage)] for x in runs]
+                for runs in (small, large)
+            ]
+        )
+        sums = np.where(sums > 1e-13, sums, 0)
+        shares = np.nan_to_num(sums[:, 0] / sums.sum(axis=1), nan=0.5)
+        return np.asarray(differs & (np.abs(shares[0] - shares[1]) > 0.02).any(axis=0))
+
+    @property
+    def is_real_when_large(self) -> np.ndarray:
+        return np.array(
+            [x.kind in self.real and x.shape == self.real[x.kind].shape for x in self._large]
+        )
 
     def differences_at_size(self, tolerance: np.ndarray, are_same: np.ndarray) -> Iterator[Cause]:
         """Yield a difference that large weights show, among those that `are_same` when small."""
@@ -80,7 +125,7 @@ class Model:
         given = changing_gradients(parts, 0, self._steps) * np.sqrt(parts.size / self.small.size)
         with contextlib.ExitStack() as scopes:
             runs = self.runs(parts, scopes)
-            a, b = (run.probe(given).bare for run in runs)
+            a, b = (run.probe(given).steps for run in runs)
             gaps = np.nan_to_num(parts.apart(a, b), nan=1)
             differs = are_same & (np.median(gaps, axis=0) > np.maximum(tolerance, _LEAST_ON_LARGE))
             if differs.any():
@@ -94,9 +139,9 @@ class Model:
             kinds, first = self.small.kinds(np.flatnonzero(differs)), differs.argmax()
             yield Cause(
                 f"the steps for {named(kinds)} differ at a size of "
-                f"{_spelled(parts[first].shape)}, and "
-                "not when small, as they do if only one recipe factors or quantizes large "
-                "weights' state",
+                f"{_spelled(parts[first].shape)}, for a "
+                "reason that small weights do not show: factored or 8-bit state, or a rate "
+                "by shape",
                 int((gaps[:, first] > _LEAST_ON_LARGE).argmax()) + 1,
                 kinds,
             )
@@ -117,8 +162,9 @@ class Model:
         return [
             f"Both were built on your model's {len(self.real):,} weights, with their real names, "
             f"types and shapes ({count:,} numbers).",
-            f"Those fall into {len(self.small)} sets that both treat alike. The whole run had one "
-            f"stand-in for each, {sizes}.",
+            f"A stand-in for each took {self._surveyed:,} steps, and those that both "
+            "recipes treated "
+            f"alike then shared one. The whole run had {len(self.small)} such weights, {sizes}.",
         ]
 
     def share_lost(self, name: str, rate: float | None) -> float | None:
@@ -132,16 +178,15 @@ class Model:
         return float(np.mean([x == weight.sample for x in moved]))
 
 
-def _treatments(run: RecipeRun, steps: int) -> list[bytes]:
+def _treatments(run: RecipeRun, steps: int) -> list[tuple[int, ...]]:
     """Return for each weight a key that two share if their rates and decays are equal."""
-    moves = run.probe(steady_gradients(run.parts, 1e-3, steps))
-    figures = np.nan_to_num(
-        [moves.pace, np.where(np.abs(moves.shrinkage) > 1e-14, moves.shrinkage, 0)]
-    )
-    mantissas, exponents = np.frexp(figures.astype(np.float32))
-    return [
-        x.tobytes() for x in np.moveaxis(np.ldexp(np.round(mantissas, 4) + 0, exponents), -1, 0)
-    ]
+    stretches = []
+    for moves in run.steadily(1e-3, steps, holds=True):
+        decays = np.where(np.abs(moves.shrinkage) > 1e-14, moves.shrinkage, 0)
+        mantissas, exponents = np.frexp(np.nan_to_num([moves.pace, decays]).astype(np.float32))
+        rounded = np.ldexp(np.round(mantissas, 4) + 0, exponents)
+        stretches.append([hash(x.tobytes()) for x in np.moveaxis(rounded, -1, 0)])
+    return list(zip(*stretches))
 
 
 def _spelled(shape: Sequence[int]) -> str:

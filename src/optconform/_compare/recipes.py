@@ -39,8 +39,12 @@ def compared(
         found = _Differences(runs, traits, curves, lambda done: progress(0.5 + done / (2 * steps)))
     if not found.has_moved.any() and not any(found.lost_at):
         raise TargetError(f"neither recipe has moved a weight by step {steps:,}")
-    explanation = Explanation(traits, size, curves, found)
-    are_same = (found.first == 0) & found.has_moved.all(axis=0) & (not any(found.lost_at))
+    is_unsure = model.depend_on_size([x.held for x in traits], size, found.first > 0)
+    explanation = Explanation(traits, size, curves, found, is_unsure)
+    # Any other cause than a rate or a decay holds at every size.
+    is_unsure &= [not any(x.kind in cause.weights for cause in explanation.causes) for x in parts]
+    are_same = (found.first == 0) | (is_unsure & model.is_real_when_large)
+    are_same &= found.has_moved.all(axis=0) & (not any(found.lost_at))
     at_size = list(model.differences_at_size(found.tolerance, are_same))
     # A warm-up is short, so the early steps are sampled more densely.
     sampled = np.unique(
@@ -50,16 +54,19 @@ def compared(
         kind: WeightSteps(
             kind,
             [kind if model.real else run.trainer.names[i] for run in runs],
-            int(found.first[i]) or None,
+            None if is_unsure[i] else int(found.first[i]) or None,
             int(found.count[i]),
             float(found.gaps[:, i].max()),
             float(found.tolerance[i]),
             float(found.length_tolerance[i]),
             bool(found.has_moved[:, i].any()),
             any(kind in cause.weights for cause in at_size),
+            bool(is_unsure[i]),
             parts[i].kind,
             [
-                _treatment(model, kind, x, curves, side, i, found.has_moved[side, i])
+                Treatment(True, None, None, None)
+                if is_unsure[i]
+                else _treatment(model, kind, x, curves, side, i, found.has_moved[side, i])
                 for side, x in enumerate(traits)
             ],
         )
@@ -74,7 +81,7 @@ def compared(
         sorted([*explanation.causes, *at_size], key=lambda cause: cause.first_step),
         [fault for _, fault in sorted(found.resume_faults.items())],
         [stop for stop in found.stops if stop < found.steps],
-        list(_doubts(found, runs, None if planned else curves)),
+        list(_doubts(found, runs, None if planned else curves, is_unsure)),
         explanation.notes,
         [weights[name] for name in model.real or weights],
         {
@@ -95,9 +102,11 @@ def _treatment(
     model: Model, name: str, traits: Traits, curves: Curves, side: int, i: int, moves: bool
 ) -> Treatment:
     """Return one recipe's settings for one weight, as far as its steps show them."""
-    peak, decay = (float(np.abs(x[side, :, i]).max()) for x in (curves.rates, curves.decays))
+    peak, decay = (
+        float(x[np.abs(x).argmax()]) for x in (curves.rates[side, :, i], curves.decays[side, :, i])
+    )
     rate = float(f"{peak:.3g}") if moves and traits.has_rate[i] else None
-    decays = traits.shrinks[i] or decay > curves.least_decay + SCHEDULE_ROUNDING * peak
+    decays = traits.shrinks[i] or abs(decay) > curves.least_decay + SCHEDULE_ROUNDING * abs(peak)
     amount = traits.coupled_decays[i] if traits.is_coupled[i] else rate and decay / peak
     return Treatment(
         bool(moves),
@@ -287,11 +296,14 @@ def _shares_apart(a: Moves, b: Moves, decay: np.ndarray, slack: float = 0) -> np
 
 
 def _doubts(
-    found: _Differences, runs: Sequence[RecipeRun], unplanned: Curves | None
+    found: _Differences, runs: Sequence[RecipeRun], unplanned: Curves | None, is_unsure: np.ndarray
 ) -> Iterator[str]:
     """Yield each reason why these runs cannot give an all-clear."""
     if all(found.lost_at):
         yield f"at step {found.lost_at[0]:,} the weights of both are no longer finite"
+    if is_unsure.any():
+        these = named(runs[0].parts.kinds(np.flatnonzero(is_unsure)))
+        yield f"the rates or decays for {these} depend on their size, so stand-ins cannot show them"
     noisy = np.flatnonzero(found.tolerance >= TOO_LOOSE)
     if noisy.size:
         yield f"the steps for {named(runs[0].parts.kinds(noisy))} are noisy enough to hide anything"

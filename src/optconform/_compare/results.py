@@ -218,14 +218,16 @@ class WeightSteps:
     length_tolerance: float
     moves: bool
     differs_when_large: bool
+    # Its rate or its decay is another one at another size, so that its stand-in shows nothing.
+    depends_on_size: bool
     # The kind that was run in its place, which may be its own.
     stand_in: str
     treatments: Sequence[Treatment]
 
     @property
     def outcome(self) -> str:
-        if self.differs_when_large:
-            return "differ when it is large"
+        if self.differs_when_large or self.depends_on_size:
+            return "differ when it is large" if self.differs_when_large else "depend on its size"
         if self.first_step:
             count = f"{self.differing_steps:,} differ{'s' * (self.differing_steps == 1)}"
             return f"{count}, from step {self.first_step:,}, by up to {100 * self.largest:.3g}%"

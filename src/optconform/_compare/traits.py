@@ -199,7 +199,8 @@ class Traits:
     def measure(self, size: float) -> None:
         """Run the rest, on gradients of a `size` that neither recipe clips."""
         run, steady = self._run, steady_gradients(self.parts, size, self.steps)
-        self._size, held = size, run.probe(steady)
+        self._size, self.dampening = size, np.zeros(len(self.parts))
+        self.held = held = run.probe(steady)
         self.rate_tolerance = allowed_share([x.pace for x in run.nudged(steady)], np.abs)
         # Only then is the effective rate the one that its user gave.
         self.moves_evenly = typical(
@@ -207,9 +208,11 @@ class Traits:
         ) < 1.001 * np.sqrt(self.parts.sizes / 2)
         run.restart()
         # An optimizer with its own copy of the weights pays no heed to their being put back.
-        self.keeps_weights = bool(
-            (self.parts.apart(run.advance(steady[:8]).bare, held.bare[:8]) > 0.3).any()
+        free = run.advance(steady[:8])
+        undecayed = (
+            free.bare + self.parts.spread(held.shrinkage[:8]) * free.before * self.parts.is_zero
         )
+        self.keeps_weights = bool((self.parts.apart(undecayed, held.bare[:8]) > 0.3).any())
         # Each step on small gradients, as a share of that on the usual ones.
         self.on_small, on_smaller = (
             run.probe(steady * (small / size)).pace / held.pace for small in (SMALL, SMALL / 10)
@@ -300,10 +303,20 @@ class Traits:
             ]
             self.has_rate[i] = bool(fitting)
             if fitting:
+                usual = self.moments[i]
                 self.moments[i], rates[:, i] = (
                     fitting[0],
                     fitting[0].unwound(paces[:, i] / self._size, 1),
                 )
+                first, second, third = np.resize(rates[:, i], 3)
+                # PyTorch damps every gradient but the first, which looks like a drop of the rate.
+                if (
+                    fitting[0].holds_rate
+                    and second < 0.99 * first
+                    and np.isclose(second, third, 1e-6, 0)
+                ):
+                    self.dampening[i], self.moments[i] = round(1 - second / first, 3), usual
+                    self.has_rate[i] = False
         return rates
 
     def _coupled_decays(self) -> np.ndarray:

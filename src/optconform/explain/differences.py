@@ -39,21 +39,21 @@ class _Run(NamedTuple):
 def clues_to(failure: Mismatch | RunsDiffer, is_explained: bool) -> list[str]:
     """Return sentences on a difference. One whose cause is known gets only its size."""
     recording, i = failure.recording, failure.variable
+    others: Sequence[int] = range(len(recording.trial.weights))
     if isinstance(failure, Mismatch):
         theirs = _expected(recording, failure.rule, i).moves
-        step, others = failure.at.step, []
+        step = failure.at.step
     else:
         theirs, step = failure.twin.moves(i), failure.step
-        others = [x.variable for x in failure.others]
+        gaps = [share_apart(recording.moves(k), failure.twin.moves(k)) for k in others]
+        others = [k for k in others if gaps[k] > _VANISHED * gaps[i]]
     weight, ours = recording.trial.weights[i], recording.moves(i).reshape(theirs.shape)
     kinds = list(dict.fromkeys(kind_of(recording.trial.weights[k].shape) for k in (i, *others)))
     spared = {kind_of(x.shape) for x in recording.trial.weights} - set(kinds)
     clues = [
         f"by {percent(share_apart(ours[step:], theirs[step:]))} of the steps, from step "
         f"{recording.trial.earlier_steps + step + 1} on, first in {weight.name} of shape "
-        f"{weight.shape}"
-        + f"; only in {' and '.join(kinds)}"
-        * bool(spared and isinstance(failure, RunsDiffer))
+        f"{weight.shape}" + f"; only in {' and '.join(kinds)}" * bool(spared)
     ]
     sources = [
         recording.source,
@@ -152,7 +152,7 @@ class _Experiments:
         if share_apart(ours, factor * theirs) < _VANISHED * self._gap + _ROUNDING / 10:
             yield "it is a constant factor, the same at every step"
             return
-        first = int(np.argmax(_gaps(ours, theirs) > max(_VANISHED * self._gap, _ROUNDING / 10)))
+        first = self._first_step()
         if first:
             yield f"it starts at step {first + 1}, and the steps before that agree"
         # With short memories, a bias correction comes to its end within a short run.
@@ -164,6 +164,10 @@ class _Experiments:
             gaps = _gaps(*(run.moves for run in self._runs(trial)))
             if gaps[-10:].max() < _VANISHED * gaps[:10].max() > _ROUNDING / 10:
                 yield "it fades with the steps, as a bias correction or a first value would"
+
+    def _first_step(self) -> int:
+        gaps = _gaps(self._ours.moves, self._theirs.moves)
+        return int(np.argmax(gaps > max(_VANISHED * self._gap, _ROUNDING / 10)))
 
     def _numbers(self) -> list[str]:
         settings, shared = self._trial.settings, set(hyperparameters_of(self._trial.settings))
@@ -219,7 +223,10 @@ class _Experiments:
         parted = {
             name: _gaps(mine[name], theirs[other]) > _ROUNDING for name, other in pairs.items()
         }
-        apart = [name for name in pairs if parted[name].any()]
+        # State that parts only after the steps have is no cause of that.
+        first = self._first_step()
+        apart = [name for name in pairs if parted[name][: first + 1].any()]
+        agreeing = sorted(name for name in pairs if not parted[name].any())
         label = "the other" if self._sources[1:] else "the rule"
         for name in sorted(apart, key=lambda name: parted[name].argmax())[:1]:
             step = parted[name].argmax()
@@ -228,8 +235,8 @@ class _Experiments:
                 f"its state `{name}` is the first to part from `{pairs[name]}` in {label}: at "
                 f"step {step + 1}, by {gap}"
             )
-        if pairs and not apart:
-            yield f"its state in `{'`, `'.join(sorted(pairs))}` agrees with {label}'s"
+        if agreeing and not apart:
+            yield f"its state in `{'`, `'.join(agreeing)}` agrees with {label}'s"
 
 
 def _flips(port: Port, trial: Trial, setup: Setup) -> dict[str, bool]:

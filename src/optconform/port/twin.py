@@ -88,8 +88,11 @@ def twin_of(port: Port, selection: Selection) -> Port:
 def _pairing(ours: Constructor, theirs: Constructor, label: str) -> Iterator[str]:
     """Yield what the user should know of how the arguments were paired."""
     mine, other = ours.own_values, theirs.own_values
+    names = {x.settings[0]: name for name, x in theirs.match.items() if not x.settings[1:]}
     apart = [
-        f"{x} {other[x]:g} (not {mine[x]:g})" for x in mine if other.get(x, mine[x]) != mine[x]
+        f"{names.get(x, x)} {other[x]:g} (not {mine[x]:g})"
+        for x in mine
+        if other.get(x, mine[x]) != mine[x]
     ]
     if apart:
         yield f"Both run at the same settings, but {label}'s own defaults are {', '.join(apart)}."

@@ -109,10 +109,18 @@ class TorchTrainer(Trainer):
     def _watched(self, before_step: Callable[..., Any]) -> Callable[[int], Any]:
         """A function that sets the learning rate is a schedule, even while the value stays."""
         call = _counted(before_step)
+        resting = [
+            (x, torch.zeros_like(x)) for name, x in self._all.items() if name not in self.names
+        ]
 
         def watched(done: int) -> None:
             rates = [group.get("lr") for group in self._groups]
+            # It may touch every gradient, and the optimizers are to skip the weights that rest.
+            for weight, zeros in resting:
+                weight.grad = zeros if weight.requires_grad else None
             call(done)
+            for weight, _ in resting:
+                weight.grad = None
             self.is_scheduled |= any(x.get("lr") is not y for x, y in zip(self._groups, rates))
 
         self.is_scheduled |= bool(required_by(before_step))
