@@ -56,9 +56,8 @@ class Model:
                 raise TargetError(
                     f"{source.name} is a recipe for {api.name}, and the model, a "
                     f"{type(model).__name__}, has no weights of that. --model is for two "
-                    "recipes of "
-                    "one framework, and takes a torch.nn.Module, a built model of Keras 3, or a "
-                    "tree of JAX arrays"
+                    "recipes of one framework, and takes a torch.nn.Module, a built model of "
+                    "Keras 3, or a tree of JAX arrays"
                 )
         weights = list(self.real.values())
         self._surveyed = steps = min(steps, max(_SURVEY_STEPS // len(weights), _LEAST_SURVEY))

@@ -12,6 +12,7 @@ from typing import Any, Iterator, Mapping, NamedTuple, Sequence, cast
 
 import numpy as np
 
+from optconform.reference.bound import spread
 from optconform.reference.fields import hyperparameters_of, with_values
 
 from ..adapters.base import Setup
@@ -21,7 +22,7 @@ from ..numerics.sameness import Mismatch, RunsDiffer, percent, share_apart
 from ..port.fitting import variants_for
 from ..port.port import Port, Training
 from ..spelling import COMPUTING, normalized
-from ..trial import Recording, Trial, kind_of
+from ..trial import Recording, Trial, is_16_bit, kind_of
 
 # A gap has vanished once it is this share of what it was, or no more than float32's rounding.
 _VANISHED, _ROUNDING = 0.01, 2e-5
@@ -81,7 +82,7 @@ def _is_repeatable(training: Training | None) -> bool:
 def _expected(recording: Recording, rule: Any, variable: int) -> _Run:
     # Joined with others, an elementwise rule's variable could not be told apart.
     steps = list(expected_steps(recording, rule, only=[variable]))
-    slots = {name: [x.state.slots[name].value for x in steps] for name in rule.slots}
+    slots = {name: [spread(x.state.slots[name])[0] for x in steps] for name in rule.slots}
     moves = np.array([x.expected - x.before for x in steps])
     return _Run(moves, {name: np.reshape(x, (len(steps), -1)) for name, x in slots.items()})
 
@@ -143,7 +144,9 @@ class _Experiments:
             yield from self._course()
             yield from self._settings()
             yield from self._switches()
-            yield from self._state()
+            # In 16 bits, two correct runs round their state differently.
+            if not is_16_bit(self._dtype or self._trial.weights[self._variable].dtype):
+                yield from self._state()
 
     def _course(self) -> Iterator[str]:
         """Say whether the gap is a constant factor, starts at some step, or fades."""
