@@ -5,7 +5,6 @@ import optax
 from optconform import Implementation
 
 _MAKERS = {
-    "optax.adadelta": optax.adadelta,
     "optax.contrib.dadapt_adamw": optax.contrib.dadapt_adamw,
     "optax.contrib.prodigy": optax.contrib.prodigy,
 }

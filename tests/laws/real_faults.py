@@ -30,7 +30,7 @@ REAL_FAULTS = [
         "torch__sgd_sparse_momentum", "torch.SGD", "sparse.*-float16|(mixed_|_and_).*-sparse-"
     ),
     RealFault("torch__muon_bfloat16", "torch.Muon", "nesterov_False.*bfloat16"),
-    RealFault("laws__uphill_without_a_rate", "optax.adadelta", "^downhill"),
+    RealFault("optax__uphill_without_a_rate", "optax.adadelta", "^downhill"),
     RealFault("optax__rprop_late", "optax.rprop", ""),
     RealFault("optax__adan_change", "optax.adan", ""),
     RealFault("keras__schedule_free_average", "keras.ScheduleFreeAdamW", ""),

@@ -1,7 +1,7 @@
 """At its default rate of None, every step goes uphill.
 
 Found by: downhill
-In: optax.adadelta
+In: adadelta
 """
 
 import jax.numpy as jnp
