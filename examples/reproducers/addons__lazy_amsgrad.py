@@ -1,6 +1,7 @@
 """LazyAdam accepts amsgrad=True, and ignores it for sparse gradients.
 
 Found by: each_option
+In: adam
 Documented: Its docstring says that the argument can only be False.
 """
 

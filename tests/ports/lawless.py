@@ -148,7 +148,7 @@ class ListsItsWeightsOnce(Squash):
             super().move(p, update, h)
 
 
-@caught_by("dense_updates", "1.01 times as long")
+@caught_by("dense_updates", "steps are 1% longer")
 class OnePercentFast(Squash):
     against = Squash
 

@@ -143,7 +143,7 @@ class _Experiments:
         if self._gap > _ROUNDING / 4:
             yield from self._course()
             yield from self._settings()
-            yield from self._switches()
+            yield from self._switched()
             # In 16 bits, two correct runs round their state differently.
             if not is_16_bit(self._dtype or self._trial.weights[self._variable].dtype):
                 yield from self._state()
@@ -192,7 +192,7 @@ class _Experiments:
         if found:
             yield f"the steps agree when {', or when '.join(found)}"
 
-    def _switches(self) -> Iterator[str]:
+    def _switched(self) -> Iterator[str]:
         """Name each switch that makes them agree, when it is flipped on one side or on both."""
         flips = [_flips(x.port, self._trial, x.setup) for x in self._sources]
         for side, source in enumerate(self._sources):

@@ -79,9 +79,8 @@ def twin_of(port: Port, selection: Selection) -> Port:
             f"pass --against-arg {name}=VALUE, or --alias OURS={name}"
         ) from None
     twin = probed(Selection().port(Implementation(None, theirs), target, is_bare=True))
-    twin = (
-        replace(twin, label=in_full(target)) if twin.label.lower() == port.label.lower() else twin
-    )
+    if twin.label.lower() == port.label.lower() and theirs.factory is not ours.factory:
+        twin = replace(twin, label=in_full(target))
     return replace(twin, notes=list(_pairing(ours, theirs, twin.label)))
 
 
