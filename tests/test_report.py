@@ -98,7 +98,8 @@ def test_a_terminal_gets_a_bar_and_then_one_screen(tmp_path):
     assert process.returncode == 1
     assert re.search(r"Checking.*100%", bar)
     assert not re.search(r"bringing up|[.sF]{6}", bar + report)
-    assert len(report.splitlines()) <= 24
+    # The bar is erased with a carriage return, which takes no line of the screen.
+    assert report.count("\n") <= 24
     assert report.splitlines()[-2].startswith("Next: Fix the first fault")
     assert report.splitlines()[-1].startswith("Verdict: does not conform")
 
