@@ -16,6 +16,7 @@ from optconform.harness import (
     Case,
     Failure,
     Mismatch,
+    NotOffered,
     Path,
     Port,
     Role,
@@ -144,6 +145,8 @@ def test_evaluation_weights(case: Case) -> None:
     found = adapter.evaluation_weights()
     # An optimizer that does not swap the average in may hold it in its state.
     is_swapped = adapter.evaluates or not are_equal(found[0], trained)
+    if not (is_swapped or adapter.state()):
+        raise NotOffered("weights for evaluation, or state in which to look for them")
     found = found if is_swapped else [x for x in adapter.state() if x.shape == trained.shape]
     gaps = [(np.abs(x - each.value), each.bound) for x in found for each in wanted]
     if not any(np.all(gap <= bound) for gap, bound in gaps):
