@@ -46,9 +46,12 @@ from .rule import Rule, State, _shape
 from .settings import S, Settings
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Option:
-    """`name` is the attribute that it sets on a rule, and its usual name in constructors."""
+    """`name` is the attribute that it sets on a rule, and its usual name in constructors.
+
+    Options are compared by value, because each rank of a sharded case gets a pickled copy.
+    """
 
     name: str
     # None for a rule's own option, which is one of its fields, and which is then set to `on`.
@@ -62,7 +65,7 @@ class Option:
     takes_loss_scaler: bool = True
     # It can go with any event of an optimizer's life, such as a missing gradient.
     suits_any_event: bool = True
-    suits: Callable[[type[Rule]], bool] = lambda rule: True
+    suits: Callable[[type[Rule]], bool] = dataclasses.field(default=lambda _: True, compare=False)
     aliases: tuple[str, ...] = ()
     on: Any = None
     # The hyperparameter without which it means nothing.

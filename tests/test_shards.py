@@ -52,6 +52,13 @@ def test_a_port_that_sums_over_its_shards_passes_every_case(count):
     assert any("grid" in case.axes for case in found.cases) == (count == 4)
 
 
+def test_the_ranks_switch_on_a_rules_own_options():
+    report = optconform.check(torch.optim.SGD, "sgd", ranks=2, select="sharded_steps -rows-")
+    ran = {case["id"]: case["outcome"] for case in report.to_dict()["ports"][0]["cases"]}
+    assert ran["sharded_steps[SGD/sgd-nesterov-rows-dense-float32-loop]"] == "passed"
+    assert report.verdict == "conforms"
+
+
 def test_adamw_conforms_and_leaves_no_process():
     before = children()
     report = optconform.check(torch.optim.AdamW, "adamw", ranks=2, select="sharded_")
