@@ -89,3 +89,32 @@ def test_a_fault_is_not_left_to_a_plainer_case_that_does_not_exist(framework, va
 def test_a_rule_and_a_plain_port_exclude_each_other():
     with pytest.raises(optconform.TargetError, match="one of the two"):
         optconform.check(Squash, "adam", against=Squash)
+
+
+class InUnitsOfTheRate(torch.optim.Optimizer):
+    """SGD that keeps each weight over the learning rate, as FTRL does."""
+
+    def __init__(self, params, lr=0.01):
+        super().__init__(params, {"lr": lr})
+
+    @torch.no_grad()
+    def step(self):
+        for group in self.param_groups:
+            for p in group["params"]:
+                z = self.state[p]["z"] = p / group["lr"] * 4 - p.grad * 4
+                p.copy_(z * (group["lr"] / 4))
+
+
+class OverflowsInPassing(InUnitsOfTheRate):
+    def step(self):
+        super().step()
+        self.state.clear()
+
+
+def test_only_state_that_float16_cannot_hold_makes_an_overflow_a_hazard():
+    levels = [
+        optconform.check(cls, against=torch.optim.SGD, select="large_weights float16").findings
+        for cls in (InUnitsOfTheRate, OverflowsInPassing)
+    ]
+    assert [(x.level, x.headline) for x in levels[0]] == [("hazard", "its state overflows float16")]
+    assert [x.level for x in levels[1]] == ["fault"]
