@@ -92,7 +92,8 @@ def test_its_adamw_differs_from_another_only_in_the_default_decay():
     assert [(each.name, each.a, each.b) for each in found.defaults] == [
         ("weight_decay", 1e-4, 1e-2)
     ]
-    assert found.match == "adamw(learning_rate=0.001, weight_decay=0.0001)"
+    # Both have one name, so each is called by its module too.
+    assert found.match == f"{__name__}.adamw(learning_rate=0.001, weight_decay=0.0001)"
 
 
 def matrices_only(params):

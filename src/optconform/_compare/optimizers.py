@@ -429,14 +429,14 @@ def _remedy(
         yield from (
             f"{letter} is not quite {side.rule_name}, for {x}." for x in side.departures[:1]
         )
-    zeros = [x for x in b.defaults if _agree_without(x, a, b, nearest, goal.kinds)]
-    if zeros:
-        yield f"The steps agree when {', or when '.join(f'{x}=0' for x in zeros)}."
     for variant in variants:
         if variant.name == "epsilon_style":
             yield _moving_epsilon(goal, b, nearest, {**a.defaults, **a.given}, variant.a == "hat")
         elif not variant.note:
             yield f"B would have to follow {variant.name}={variant.a}, and not {variant.b}."
+    zeros = [x for x in b.defaults if _agree_without(x, a, b, nearest, goal.kinds)]
+    if zeros:
+        yield f"The steps agree when {', or when '.join(f'{x}=0' for x in zeros)}."
     if math.isfinite(left):
         yield f"The nearest is {b.call(nearest)}, whose steps differ by up to {100 * left:.3g}%."
 
