@@ -8,7 +8,7 @@ import numpy as np
 
 from . import rule, settings
 from .bound import Value
-from .fields import hyperparameter, option, variant
+from .fields import option, variant
 
 
 @dataclass(frozen=True)
@@ -32,14 +32,7 @@ class Adagrad(rule.Rule):
     slots = ("v",)
 
     learning_rate: Value = settings.learning_rate(0.01)
-    initial_accumulator_value: float = hyperparameter(
-        0.1,
-        probes=(0.25, 2.0, 0.0),
-        aliases=["initial_accumulator"],
-        optional=True,
-        absent=0.0,
-        is_initial=True,
-    )
+    initial_accumulator_value: float = settings.initial_accumulator()
     epsilon: Value = settings.epsilon(1e-10, optional=True, absent=0.0)
     lr_decay: Value = option(0.0, on=0.25)
     epsilon_use: str = variant("added", "under_root", needs="epsilon")

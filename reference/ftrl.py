@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from . import rule
+from . import rule, settings
 from .bound import Value
 from .fields import hyperparameter, variant
 from .penalties import l1_field, l2_field, soft_threshold
@@ -43,14 +43,7 @@ class FTRL(rule.Rule):
     power: Value = hyperparameter(
         0.5, probes=(0.5, 0.25, 0.0), aliases=["learning_rate_power", "lr_power"], optional=True
     )
-    initial_accumulator_value: float = hyperparameter(
-        0.1,
-        probes=(0.25, 2.0, 0.0),
-        aliases=["initial_accumulator"],
-        optional=True,
-        absent=0.0,
-        is_initial=True,
-    )
+    initial_accumulator_value: float = settings.initial_accumulator()
     l1: Value = l1_field()
     l2: Value = l2_field()
     l2_shrinkage: Value = hyperparameter(

@@ -23,6 +23,18 @@ def epsilon(default: float, **more: Any) -> Any:
     return hyperparameter(default, probes=(0.0625, 1.5, 2.0**-10), ends=(1e-30,), **more)
 
 
+def initial_accumulator() -> Any:
+    """Where a sum of squared gradients starts. A constructor without it starts at 0."""
+    return hyperparameter(
+        0.1,
+        probes=(0.25, 2.0, 0.0),
+        aliases=["initial_accumulator"],
+        optional=True,
+        absent=0.0,
+        is_initial=True,
+    )
+
+
 @dataclass(frozen=True)
 class Settings:
     """The hyperparameters that every optimizer has, and the inputs that suit it."""

@@ -93,27 +93,32 @@ class _Experiments:
     def __init__(self, sources: Sequence[Training], variable: int) -> None:
         self._sources, self._variable = sources, variable
         self._port, self._trial = sources[0].port, sources[0].trial
-        self._dtype, wide = "", cast("list[_Run]", [])
-        runs = self._runs(self._trial, with_state=True)
+        runs, wide = self._runs(self._trial, "", with_state=True), cast("list[_Run]", [])
         # In float64 far less of a gap is rounding, as long as the gap is there too.
         with contextlib.suppress(Ending):
-            self._dtype = "float64"
-            wide = self._runs(self._trial, with_state=True)
+            wide = self._runs(self._trial, "float64", with_state=True)
         is_there = bool(wide) and _gap(wide) > _gap(runs) / 2
         runs, self._dtype = (wide, "float64") if is_there else (runs, "")
         (self._ours, self._theirs), self._gap = runs, _gap(runs)
 
     def _runs(
-        self, trial: Trial, arguments: Sequence[Any] = ({}, {}), with_state: bool = False
+        self,
+        trial: Trial,
+        dtype: str,
+        arguments: Sequence[Any] = ({}, {}),
+        with_state: bool = False,
     ) -> list[_Run]:
-        """Run both sides, each step from the same weights, so that no gap is merely inherited."""
+        """Run both sides, each step from the same weights, so that no gap is merely inherited.
+
+        An empty `dtype` leaves each side its own.
+        """
         runs, recordings = [], cast("list[Recording]", [])
         for source, more in zip(self._sources, arguments):
             setup: Setup = replace(source.setup, arguments={**source.setup.arguments, **more})
             # The second side may have other dtypes, or the sums of repeated rows.
             own = replace(source.trial, settings=trial.settings)
             own = replace(own, steps=[*own.steps] * (len(trial.steps) // len(self._trial.steps)))
-            own = own.in_dtype(self._dtype) if self._dtype else own
+            own = own.in_dtype(dtype) if dtype else own
             own = replace(own, forced_weights=recordings[0].before) if recordings else own
             with contextlib.closing(Training(source.port, own, setup)) as training:
                 adapters = (training.advance().adapter for _ in own.steps)
@@ -132,7 +137,7 @@ class _Experiments:
 
     def _agree(self, trial: Trial, arguments: Sequence[Any] = ({}, {})) -> bool:
         with contextlib.suppress(Ending):
-            ours, theirs = (run.moves for run in self._runs(trial, arguments))
+            ours, theirs = (run.moves for run in self._runs(trial, self._dtype, arguments))
             return bool(ours.any()) and share_apart(ours, theirs) < max(
                 _VANISHED * self._gap, _ROUNDING / 10
             )
@@ -164,7 +169,7 @@ class _Experiments:
         longer = [*self._trial.steps] * (40 // len(self._trial.steps) + 1)
         if not self._trial.changes and not callable(settings.learning_rate):
             trial = replace(self._trial, settings=with_values(settings, **short), steps=longer)
-            gaps = _gaps(*(run.moves for run in self._runs(trial)))
+            gaps = _gaps(*(run.moves for run in self._runs(trial, self._dtype)))
             if gaps[-10:].max() < _VANISHED * gaps[:10].max() > _ROUNDING / 10:
                 yield "it fades with the steps, as a bias correction or a first value would"
 
