@@ -29,7 +29,7 @@ def slow_but(values, *quick):
 
 
 def environment(**more):
-    inherited = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")}
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith(("PYTEST_", "GITHUB_"))}
     return {**inherited, "TF_CPP_MIN_LOG_LEVEL": "3", **more}
 
 

@@ -53,6 +53,12 @@ def output_of(command, folder, code=0, options=FEW_CASES):
     return result.stdout
 
 
+def narrowed(line, options):
+    """`check` ignores PYTEST_ADDOPTS, so it gets the options as arguments."""
+    is_whole = line.startswith("optconform check") and " -k " not in line
+    return f"{line.partition('  #')[0]} {options}" if is_whole else line
+
+
 def run_page(page, folder, home=None):
     """A block of text is what the command before it prints. A line of … stands for more."""
     for name in ("benchmarks", "conformance", "docs", "examples", "tests"):
@@ -68,4 +74,6 @@ def run_page(page, folder, home=None):
             for line in text.splitlines():
                 code, printed = int(line.partition("# exits ")[2][:1] or 0), None
                 if home_of(line) == home:
-                    printed = output_of(["bash", "-c", line], folder, code, options)
+                    printed = output_of(
+                        ["bash", "-c", narrowed(line, options)], folder, code, options
+                    )

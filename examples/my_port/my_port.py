@@ -26,6 +26,11 @@ class MyAdam(keras.optimizers.Optimizer):
         v = self.v[i] / ops.cast(1 - self.beta_2**t, dtype)
         self.assign_sub(variable, ops.cast(learning_rate, dtype) * m / (ops.sqrt(v) + self.epsilon))
 
+    def reset_moments(self):
+        """Forget the past gradients, as after a loss spike. The step count goes on."""
+        for slot in self.m + self.v:
+            slot.assign(ops.zeros_like(slot))
+
     def get_config(self):
         # Forgets epsilon: the known failure in my_port_conformance.py.
         return {**super().get_config(), "beta_1": self.beta_1, "beta_2": self.beta_2}

@@ -14,12 +14,15 @@ if TYPE_CHECKING:
     from .adapters.trainer import Recipe
     from .api import Report, check, compare, identify
     from .errors import TargetError
-    from .parametrize import parametrize_with_checks
     from .port import Implementation
     from .port.recognition import Identification
+    from .runner.own_checks import CheckRun
+    from .testing import cases, parametrize_with_checks
     from .verdicts import Finding
 
+__version__ = "0.2.0"
 __all__ = [
+    "CheckRun",
     "Comparison",
     "Finding",
     "Identification",
@@ -28,6 +31,7 @@ __all__ = [
     "RecipeComparison",
     "Report",
     "TargetError",
+    "cases",
     "check",
     "compare",
     "identify",
@@ -36,6 +40,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "CheckRun": ".runner.own_checks",
     "Comparison": "._compare.results",
     "Finding": ".verdicts",
     "Identification": ".port.recognition",
@@ -44,10 +49,11 @@ _HOMES = {
     "RecipeComparison": "._compare.results",
     "Report": ".api",
     "TargetError": ".errors",
+    "cases": ".testing",
     "check": ".api",
     "compare": ".api",
     "identify": ".api",
-    "parametrize_with_checks": ".parametrize",
+    "parametrize_with_checks": ".testing",
 }
 
 

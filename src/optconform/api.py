@@ -9,7 +9,7 @@ import os
 import random
 import sys
 from dataclasses import replace
-from typing import Any, Iterator, Mapping, Sequence
+from typing import Any, Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from ._compare.results import Comparison, RecipeComparison
 from .adapters.api import IS_GUEST
 from .adapters.calls import FRAMEWORKS, quietly
 from .adapters.trainer import listed
+from .baseline import Baseline
 from .errors import NoRule, TargetError
 from .port.folders import leave_folders
 from .port.loading import load, load_ports
@@ -42,10 +43,12 @@ class Report:
         """`planned` is the number of cases that each optimizer has in a whole run."""
         self._report, self._planned = report, planned
         self.verdict: str = report.verdict.value
-        # True if the verdict is earned and nothing failed, as for exit code 0.
+        # True if the verdict is earned and nothing failed.
         self.conforms: bool = report.verdict.exit_code == 0
         # Each optimizer's faults come before its hazards.
         self.findings: Sequence[Finding] = [x for port in report.ports for x in port.findings]
+        # Those that a baseline lacks, if one was given.
+        self.new_faults: Sequence[Finding] = report.new_faults
         # How many cases were not run, by the reason.
         self.skipped: Mapping[str, int] = report.skipped
 
@@ -53,12 +56,15 @@ class Report:
     def ports(self) -> Mapping[str, Report]:
         """A report on each optimizer, by a name such as "MyAdam/adam"."""
         extents = {
-            name: replace(self._report.extent, all_cases=count, left_out=None)
+            name: replace(self._report.extent, all_cases=count, left_out=())
             for name, count in self._planned.items()
         }
         return {
             x.port.name: Report(
-                replace(self._report, ports=[x], extent=extents[x.port.name]), self._planned
+                verdicts.Verdicts(
+                    [x], self._report.seed, self._report.strict, extents[x.port.name]
+                ),
+                self._planned,
             )
             for x in self._report.ports
         }
@@ -74,8 +80,8 @@ class Report:
         return document.render(self._report)
 
     def __bool__(self) -> bool:
-        """`assert optconform.check(...)` must not pass for a faulty optimizer."""
-        return self.conforms
+        """Whether the command would exit with 0, so that `assert optconform.check(...)` works."""
+        return self._report.exit_code == 0
 
     def text(self, verbose: bool = False) -> str:
         """What `optconform check` prints, and with `verbose` what `-v` adds."""
@@ -102,6 +108,8 @@ def check(
     quick: bool = False,
     select: str = "",
     script: str | os.PathLike[str] | None = None,
+    checks: Sequence[Callable[..., Any]] = (),
+    baseline: str | os.PathLike[str] | None = None,
 ) -> Report:
     """Run the suite on a class, a factory, an `Implementation`, a target, or a list of those.
 
@@ -115,7 +123,9 @@ def check(
         hardware=Hardware(device, ranks),
         against_arguments=against_arguments or {},
         aliases=aliases or {},
+        checks=listed(checks),
     )
+    earlier = Baseline(baseline, listed(optimizer), seed) if baseline else None
     file = os.fspath(script) if script else None
     sources = [each for each in (*listed(optimizer), rule, against) if isinstance(each, str)]
     files.reserve([files.Output(file, is_script=True)], sources)
@@ -128,6 +138,7 @@ def check(
             with_script=bool(file),
             quick=quick,
             with_lines=not select,
+            baseline=earlier,
         )
     names = {plan: " ".join([plan.name, *plan.aliases]) for plan in run.plans}
     plans = [plan for plan in run.plans if all(word in names[plan] for word in select.split())]
@@ -136,8 +147,9 @@ def check(
     finally:
         release()
     chosen_by = [f"select={select!r}"] if select else []
-    extent = verdicts.Extent(len(run.plans), True, chosen_by, left_out, quick)
+    extent = verdicts.Extent(len(run.plans), True, chosen_by, [*left_out, *run.rows], quick)
     report = verdicts.Verdicts.of(results, seed, strict, extent)
+    report = earlier.applied_to(report) if earlier else report
     if file and report.script:
         files.write_whole(file, report.script)
     return Report(report, collections.Counter(plan.subject.name for plan in run.plans))

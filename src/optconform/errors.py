@@ -8,7 +8,7 @@ from typing import Any, Callable, Iterable, Mapping, Sequence
 
 # What a report says of an optimizer on which no case ran.
 NO_RULE, CANNOT_BE_BUILT, CANNOT_RUN = "no rule", "cannot be built", "cannot be run"
-NOT_JUDGED, FAULT = "not judged", "fault"
+NOT_JUDGED, FAULT, NOT_RUN = "not judged", "fault", "not run"
 
 
 class TargetError(Exception):
@@ -48,6 +48,10 @@ class Crash(TargetError):
     def __init__(self, how: str, doing: str, detail: str) -> None:
         super().__init__(f"the port {how}{doing and f' in {doing}'}: {detail}")
         self.how, self.result = how, FAULT if doing else CANNOT_BE_BUILT
+
+
+class CheckError(Exception):
+    """A user's own check has a bug. The arguments are a headline, a detail and a traceback."""
 
 
 class Ending(Exception):

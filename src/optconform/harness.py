@@ -66,6 +66,7 @@ from .runner.declaration import (
     check,
 )
 from .runner.oracles import NARROW_FLOAT64, ByOwnRun, plain_run
+from .runner.own_checks import CheckRun, ending_of_own_check
 from .runner.plan import Plan, in_each_mode, pairwise, plain_and_each_option, plainest, plans_of
 from .runner.ranks import record_on_ranks
 from .runner.scenarios import (
@@ -104,6 +105,7 @@ __all__ = [
     "ByOwnRun",
     "Capability",
     "Case",
+    "CheckRun",
     "Ending",
     "Engine",
     "Event",
@@ -158,6 +160,7 @@ __all__ = [
     "check",
     "contradicts",
     "each_other",
+    "ending_of_own_check",
     "events_of",
     "exact_moves",
     "expected_steps",

@@ -9,7 +9,16 @@ import traceback
 from dataclasses import dataclass, field, replace
 from typing import Any, Callable, Mapping, NamedTuple, Sequence
 
-from .errors import NOT_JUDGED, QUANTIZED_STATE, Failure, NotOffered, PortError, Skip, TargetError
+from .errors import (
+    NOT_JUDGED,
+    QUANTIZED_STATE,
+    CheckError,
+    Failure,
+    NotOffered,
+    PortError,
+    Skip,
+    TargetError,
+)
 from .numerics.expected import expected_steps
 from .numerics.sameness import Mismatch
 from .numerics.variants import Variants
@@ -21,7 +30,7 @@ class Outcome(enum.Enum):
     """Worst first."""
 
     FAILED = "failed"
-    # The suite's own, and never the optimizer's.
+    # Of the suite or of a user's own check, and never the optimizer's.
     ERROR = "error"
     KNOWN_FAILURE = "known_failure"
     HAZARD = "hazard"
@@ -92,6 +101,8 @@ class LeftOut(NamedTuple):
     target: str
     result: str
     reason: str
+    # Its name, if that is not the end of its target.
+    label: str = ""
 
     @classmethod
     def of(cls, target: str, error: TargetError) -> LeftOut:
@@ -99,7 +110,7 @@ class LeftOut(NamedTuple):
 
     @property
     def name(self) -> str:
-        return self.target.rpartition(":")[2]
+        return self.label or self.target.rpartition(":")[2]
 
 
 @dataclass(frozen=True)
@@ -141,6 +152,16 @@ class Deviation:
         )
 
 
+class Signature(NamedTuple):
+    """How a case failed, in brief. By this a later run tells one fault from another."""
+
+    # The call that raised, and what.
+    raised: str | None
+    # Or else some sums of its steps under random signs, and the share of them that may be rounding.
+    steps: Sequence[float] = ()
+    rounding: float = 0.0
+
+
 @dataclass(frozen=True)
 class Problem:
     """What went wrong in a case, as the report tells it. No outcome depends on it."""
@@ -160,6 +181,8 @@ class Problem:
     trigger: str | None = None
     # A plainer case fails in the same way, and the headline and the trigger are that one's.
     is_follower: bool = False
+    # The `CaseResult.key` of the plainest such case, or else its own.
+    root: str = ""
     traceback: str | None = None
     script: str | None = None
 
@@ -216,6 +239,14 @@ class CaseResult:
     # The optimizer's lines that it ran, and whether a rule or another optimizer judged those.
     lines: Lines = field(default_factory=dict)
     has_formula: bool = False
+    signature: Signature | None = None
+    # The baseline has its fault too.
+    is_old: bool = False
+
+    @property
+    def key(self) -> str:
+        """Its name without the optimizer's."""
+        return " ".join([self.check, *self.axes])
 
     @property
     def name(self) -> str:
@@ -238,7 +269,9 @@ class CaseResult:
             return replace(result, skip=copy.copy(ending), reason=str(ending))
         if isinstance(ending, Failure):
             return replace(result, reason=known, problem=problem or Problem.of(ending, ""))
-        if ending:
+        if isinstance(ending, CheckError):
+            problem = Problem(ending.args[0], ending.args[1], traceback=ending.args[2])
+        elif ending:
             frames = "".join(traceback.format_exception(type(ending), ending, ending.__traceback__))
             problem = Problem(
                 "the suite could not judge this case", f"{ending!r:.300}", traceback=frames

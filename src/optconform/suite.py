@@ -10,11 +10,12 @@ from dataclasses import replace
 from typing import Any, Callable, Sequence
 
 from .adapters.calls import one_line, quietly
-from .errors import ABANDONED, NO_HARDWARE, Failure, Inconclusive, RankHung, Skip
+from .baseline import Baseline, are_alike, signature_of
+from .errors import ABANDONED, NO_HARDWARE, NOT_RUN, Failure, Inconclusive, RankHung, Skip
 from .explain import Explainer
 from .port.fitting import variants_for
 from .port.port import Port, summary_of
-from .results import CaseResult, Problem
+from .results import CaseResult, LeftOut, Problem
 from .runner.case import attempt
 from .runner.declaration import Check, all_checks
 from .runner.plan import Plan, plans_of, require_known_words
@@ -40,6 +41,7 @@ class Run:
         with_script: bool = False,
         quick: bool = False,
         with_lines: bool = False,
+        baseline: Baseline | None = None,
     ) -> None:
         self._how_to_repeat, self._require_gpu = how_to_repeat, require_gpu
         self._explainer = Explainer(with_script)
@@ -51,6 +53,12 @@ class Run:
         checks = [x for x in all_checks().values() if x.quick or not quick]
         plans = (x for port in ports for check in checks for x in plans_of(check, port, seed))
         self.plans = [plan for plan in plans if plan.is_quick or not quick]
+        # The report's row for each optimizer, should none of its cases run.
+        self.rows = [
+            LeftOut(x.target, NOT_RUN, "none of its cases was selected or reached", x.name)
+            for x in ports
+        ]
+        self._earlier = baseline.paired(self.rows) if baseline else {}
         self._positions = {plan: i for i, plan in enumerate(self.plans)}
 
     def plans_of(self, check: Check) -> list[Plan]:
@@ -96,7 +104,17 @@ class Run:
             is_as_stock=plan.check.name in port.api.stock_hazards
             and getattr(ending, "headline", None) == plan.check.headline,
         )
+        result = self._beside_baseline(plan, replace(result, signature=signature_of(ending)))
         return result.with_variants(variants_for(port)) if port.rule_name else result
+
+    def _beside_baseline(self, plan: Plan, result: CaseResult) -> CaseResult:
+        """Note whether the baseline has this failure."""
+        earlier = self._earlier.get(result.port.name)
+        if earlier and not are_alike(earlier.signatures.get(result.key), result.signature):
+            # A race, or a generator without a seed, fails in another way each time.
+            repeats = are_alike(result.signature, signature_of(attempt(plan)[0]))
+            result = result if repeats else replace(result, signature=None)
+        return replace(result, is_old=bool(earlier and earlier.has(result)))
 
     def _explained(self, plan: Plan, ending: Any) -> Problem | None:
         """Explain a failure. If that goes wrong, the failure stands, with the error beside it."""

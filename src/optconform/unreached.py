@@ -30,8 +30,8 @@ class Source(NamedTuple):
 
     # Patterns for the files of its package. Of these, the functions count that a case has called.
     files: tuple[str, ...]
-    # The file and the name of its own class, of which every method counts.
-    own_class: tuple[str, str] | None
+    # The file and the name of its own function, or of its class, of which every method counts.
+    own: tuple[str, str] | None
 
 
 class Block(NamedTuple):
@@ -57,8 +57,15 @@ def source_of(maker: Any, cls: type | None) -> Source:
     # A function that only sets up a framework's own optimizer is all of its user's code.
     own = maker if cls is None or _package_of(cls) in _FRAMEWORKS else cls
     files = {*_files_of(maker), *_files_of(own)}
-    file = _file_of(own.__module__) if isinstance(own, type) else None
-    return Source(tuple(sorted(files)), (file, own.__name__) if file else None)
+    file = _file_of(getattr(own, "__module__", ""))
+    return Source(tuple(sorted(files)), (file, getattr(own, "__name__", "")) if file else None)
+
+
+def line_of(file: str, name: str) -> int:
+    """Return the line on which a class or function is defined, or 1."""
+    nodes = ast.walk(_parsed(file)[1]) if os.path.isfile(file) else ()
+    named = (x for x in nodes if isinstance(x, (ast.ClassDef, ast.FunctionDef)) and x.name == name)
+    return next((node.lineno for node in named), 1)
 
 
 def _package_of(code: Any) -> str:
@@ -126,7 +133,7 @@ def unreached(
     every, strict = _joined(ran), _joined(judged)
     blocks: list[Block] = []
     for file, touched in sorted(_joined(entered).items()):
-        own = source.own_class[1] if source.own_class and source.own_class[0] == file else None
+        own = source.own[1] if source.own and source.own[0] == file else None
         if os.path.isfile(file):
             blocks += _Reader(file, every[file]).blocks(own, touched)
             blocks += [
@@ -135,7 +142,7 @@ def unreached(
                 if not every[file].isdisjoint(range(x.line, x.last_line + 1))
             ]
     # A package's shared code would crowd out the class's own file.
-    return sorted(blocks, key=lambda x: (x.only_laws, x.file not in (source.own_class or ())))
+    return sorted(blocks, key=lambda x: (x.only_laws, x.file not in (source.own or ())))
 
 
 def _joined(each: Iterable[Lines]) -> dict[str, set[int]]:

@@ -6,12 +6,13 @@ import collections
 import enum
 import itertools
 from dataclasses import dataclass, field
-from typing import Any, Iterable, Sequence
+from typing import Any, Iterable, NamedTuple, Sequence
 
 from .errors import (
     FAULT,
     NO_EFFECT,
     NOT_JUDGED,
+    NOT_RUN,
     QUANTIZED_STATE,
     Inconclusive,
 )
@@ -20,6 +21,7 @@ from .unreached import Block, unreached
 
 # A case is evidence for the verdict itself, or for an option that the user gave.
 ESSENTIAL, AGAINST, ARGUMENTS, RANKS = "essential", "--against", "--arg", "--ranks"
+NEW, LOST = "new fault", "not judged"
 
 
 class Verdict(enum.Enum):
@@ -230,10 +232,19 @@ class Extent:
     finished: bool = True
     # The options of pytest that chose among the cases.
     chosen_by: Sequence[str] = ()
-    # None unless a target names a whole library.
-    left_out: Sequence[LeftOut] | None = None
+    # The optimizers that cannot be judged, and a row for each other one in case none of it runs.
+    left_out: Sequence[LeftOut] = ()
     # Whether `all_cases` are only those of the quick plan.
     quick: bool = False
+
+
+class Change(NamedTuple):
+    """One difference from a baseline. Only the kinds `NEW` and `LOST` fail a run."""
+
+    kind: str
+    # The optimizer or the package.
+    name: str
+    text: str
 
 
 @dataclass(frozen=True)
@@ -244,6 +255,9 @@ class Verdicts:
     seed: int
     strict: bool
     extent: Extent
+    # None without a baseline.
+    changes: Sequence[Change] | None = None
+    new_faults: Sequence[Finding] = ()
 
     @classmethod
     def of(cls, results: Iterable[CaseResult], seed: int, strict: bool, extent: Extent) -> Verdicts:
@@ -259,8 +273,32 @@ class Verdicts:
     def verdict(self) -> Verdict:
         verdicts = [port.verdict for port in self.ports if port.affects_exit_code]
         weighty = {FAULT: Verdict.FAILS, NOT_JUDGED: Verdict.NOT_JUDGED}
-        verdicts += [weighty[x.result] for x in self.extent.left_out or () if x.result in weighty]
+        verdicts += [weighty[x.result] for x in self.left_out if x.result in weighty]
         return min(verdicts, key=list(Verdict).index, default=Verdict.NOT_JUDGED)
+
+    @property
+    def exit_code(self) -> int:
+        """That of the verdict. With a baseline, only what has changed counts."""
+        if self.changes is None:
+            return self.verdict.exit_code
+        kinds = {change.kind for change in self.changes}
+        has_passed = any(port.counts[Outcome.PASSED] or port.findings for port in self.ports)
+        return (
+            1 if NEW in kinds else 2 * (LOST in kinds or not (self.extent.finished and has_passed))
+        )
+
+    @property
+    def faults(self) -> Sequence[Finding]:
+        """The findings that fail the run."""
+        levels = {"fault", "error", *(["hazard"] if self.strict else [])}
+        every = [x for port in self.ports for x in port.findings if x.level in levels]
+        return every if self.changes is None else self.new_faults
+
+    @property
+    def left_out(self) -> list[LeftOut]:
+        """The optimizers on which no case ran."""
+        ran = {port.port.name for port in self.ports}
+        return [x for x in self.extent.left_out if x.result != NOT_RUN or x.name not in ran]
 
     @property
     def cases(self) -> int:
@@ -268,7 +306,7 @@ class Verdicts:
 
     @property
     def is_of_a_library(self) -> bool:
-        return self.extent.left_out is not None
+        return not self.ports or any(x.port.is_member for x in self.ports)
 
     @property
     def skipped(self) -> dict[str, int]:

@@ -19,7 +19,7 @@ from optconform import conformance
 
 from ..errors import FAULT, NO_RULE, NOT_JUDGED, Crash, TargetError
 from ..plugin import add_options, outputs, spell
-from ..port.loading import load_member, load_ports, members_for
+from ..port.loading import load, load_member, load_ports, members_for
 from ..port.port import Hardware
 from ..port.recognition import Identification, identification_of
 from ..port.registry import is_pattern, name_of, registered, with_colon
@@ -36,6 +36,8 @@ _NEEDLESS_PLUGINS = [
     "threadexception",
     "unraisableexception",
 ]
+# These are meant for the user's own tests.
+_PYTEST_VARIABLES = ("PYTEST_ADDOPTS", "PYTEST_PLUGINS", "PYTEST_DISABLE_PLUGIN_AUTOLOAD")
 
 
 def add_commands(commands: Any) -> None:
@@ -45,14 +47,14 @@ def add_commands(commands: Any) -> None:
     }
     parser = commands.add_parser(
         "check",
-        help="run the conformance suite on a port",
+        help="run the conformance suite on one optimizer or several",
         epilog=(
             "Other arguments go to pytest, such as -k, -x, -n and --junitxml. Put them after "
             "TARGET."
         ),
         allow_abbrev=False,
     )
-    parser.add_argument("target", **target)
+    parser.add_argument("targets", nargs="+", **target)
     add_options(parser.add_argument, "")
     parser.add_argument(
         "-v",
@@ -77,11 +79,18 @@ def check(options: argparse.Namespace) -> int:
     """Run the suite through pytest, in worker processes that an optimizer is free to crash."""
     junit = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     junit.add_argument("--junitxml", "--junit-xml")
-    outputs.prepare(options, [options.target], junit.parse_known_args(options.extra)[0].junitxml)
-    target, selection = with_colon(options.target), Selection.of(options, {})
+    # Targets may also follow an option of ours.
+    while options.extra and not options.extra[0].startswith("-"):
+        options.targets.append(options.extra.pop(0))
+    outputs.prepare(options, options.targets, junit.parse_known_args(options.extra)[0].junitxml)
+    targets, selection = list(map(with_colon, options.targets)), Selection.of(options, {})
+    # A bad baseline is refused before a library's survey.
+    outputs.baseline_in(options, targets)
+    for name in _PYTEST_VARIABLES:
+        os.environ.pop(name, None)
     has_gateways = any(argument.startswith("--tx") for argument in options.extra)
     arguments = [
-        *("--pyargs", conformance.__name__, f"--impl={target}"),
+        *("--pyargs", conformance.__name__, *(f"--impl={x}" for x in targets)),
         # The user's own pytest settings are for the user's own tests.
         *("-c", os.devnull, f"--rootdir={os.path.dirname(conformance.__file__)}", "--noconftest"),
         *(word for plugin in _NEEDLESS_PLUGINS for word in ("-p", f"no:{plugin}")),
@@ -101,18 +110,40 @@ def check(options: argparse.Namespace) -> int:
             return process.call(_pytest, [*arguments, f"--impl-surveyed={surveyed}"])
 
     # A class that crashes while it is built would take all of a worker's cases with it.
-    members = _survey(target, selection, options.impl_timeout, False) if is_pattern(target) else []
+    surveys = (_survey(x, selection, options.impl_timeout, False) for x in targets if is_pattern(x))
+    left_out = [each for members in surveys for each in members if isinstance(each, LeftOut)]
     try:
-        code = leaving_out([each for each in members if isinstance(each, LeftOut)])
-        if code is None and not members:
-            # Finding a class's rule takes steps, and a crash in one of those is a fault too.
-            with Process(options.impl_timeout) as process:
-                process.call(_identified, target, selection, False)
+        code = leaving_out(left_out)
     except Crash as crash:
-        if crash.result != FAULT:
+        # Without workers, pytest's own process has died.
+        if crash.result != FAULT or len(targets) > 1:
             raise
-        code = leaving_out([LeftOut.of(target, crash)])
+        code = leaving_out([LeftOut.of(targets[0], crash)])
+    if code is None:
+        crashed = _crashing([x for x in targets if not is_pattern(x)], selection, len(targets) == 1)
+        code = leaving_out([*left_out, *crashed]) if crashed else None
     return 2 if code is None else int(code)
+
+
+def _crashing(targets: Sequence[str], selection: Selection, is_alone: bool) -> list[LeftOut]:
+    """Return the targets that crash while they load. A crash in a step is a fault."""
+    crashed = []
+    for target in targets:
+        try:
+            with Process(selection.hardware.timeout) as process:
+                process.call(_loads, target, selection)
+        except Crash as crash:
+            if crash.result != FAULT and is_alone:
+                raise
+            crashed.append(
+                LeftOut(target, FAULT if crash.result == FAULT else NOT_JUDGED, crash.reason)
+            )
+    return crashed
+
+
+def _loads(target: str, selection: Selection) -> None:
+    with contextlib.suppress(TargetError):
+        load([target], selection)
 
 
 def _pytest(arguments: list[str]) -> int | None:
@@ -126,7 +157,7 @@ def _pytest(arguments: list[str]) -> int | None:
     if controller and controller.died_while_loading:
         return None
     if controller and controller.report and status not in (codes.USAGE_ERROR, codes.INTERNAL_ERROR):
-        return int(controller.report.verdict.exit_code or (0 if status == codes.OK else 2))
+        return int(controller.report.exit_code or (0 if status == codes.OK else 2))
     return 2
 
 

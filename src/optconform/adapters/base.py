@@ -75,10 +75,14 @@ class Adapter(abc.ABC):
     A subclass also has those of the optional members that its API's capabilities call for. The
     ones that change the optimizer are reached through `Training.do`, so that a script can repeat
     them: `set_rate(rate)`, `change(group, name, value)`, `add_group(group)`, `train(is_on)`,
-    `duplicate(pickled)`, `overflow()`, `finalize()` and `overwrite_gradients()`.
+    `duplicate(pickled)`, `overflow()`, `finalize()`, `replace_state(state)` and
+    `overwrite_gradients()`.
     """
 
     optimizer: Any
+    # The weights as the framework's own objects, and in optax the state.
+    variables: Sequence[Any]
+    opt_state: Any
     # The class in the folder's `driver.py` that a script quotes, to do the same without optconform.
     driver: Any
     # The module that knows the framework's devices, if any: `named`, `description`, `accelerator`.
@@ -117,6 +121,10 @@ class Adapter(abc.ABC):
 
     def close(self) -> None:
         self.scopes.close()
+
+    def call(self, method: Callable[[], Any]) -> Any:
+        """Call one of the optimizer's own methods, for a user's check."""
+        return method()
 
     def evaluation_weights(self) -> list[np.ndarray]:
         """Return the weights that a user would evaluate with. No step may follow."""

@@ -41,7 +41,7 @@ def calling(doing: str) -> Iterator[None]:
     except BaseException as error:
         if type(error).__name__ in _OUT_OF_MEMORY:
             raise Inconclusive(f"{doing} ran out of memory") from error
-        raise PortError(doing, type(error).__name__, one_line(error), _own_frames(error)) from error
+        raise PortError(doing, type(error).__name__, one_line(error), own_frames(error)) from error
     finally:
         for observer in OBSERVERS:
             observer("")
@@ -64,7 +64,7 @@ def one_line(error: BaseException) -> str:
     return (text if f"{text}: ".startswith(f"{name}: ") else f"{name}: {text}".rstrip(": "))[:300]
 
 
-def _own_frames(error: BaseException) -> list[str]:
+def own_frames(error: BaseException) -> list[str]:
     """Format the innermost frames that are neither the suite's nor a framework's internals."""
     frames = [x for x in traceback.extract_tb(error.__traceback__) if _is_own(x.filename)]
     lines = traceback.format_list(frames[-6:])
@@ -78,4 +78,5 @@ def _is_own(file: str) -> bool:
     folders = pathlib.Path(file).resolve().parents
     # The package also holds optimizers.
     is_the_suites = _PACKAGE in folders and _PACKAGE / "implementations" not in folders
+    is_the_suites = is_the_suites or (_PACKAGE / "conformance").resolve() in folders
     return not is_the_suites and not _CLUTTER.search(file)

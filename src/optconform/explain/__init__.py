@@ -64,6 +64,7 @@ class Explainer:
         if not isinstance(ending, Failure):
             return None
         problem = self._explained(plan, ending)
+        problem = replace(problem, root=problem.root or " ".join([plan.check.name, *plan.axes]))
         if not ending.remedy:
             self._faults[plan.port, plan.name] = _Root(
                 plan.check.name,
@@ -105,6 +106,7 @@ class Explainer:
                 clues=root.clues,
                 script=root.script,
                 is_follower=True,
+                root=root.root,
             )
         if isinstance(failure, (Mismatch, RunsDiffer)) and not (failure.remedy or failure.scenario):
             is_explained = isinstance(failure, Mismatch) and bool(problem.causes)

@@ -40,6 +40,9 @@ TOO_LOOSE = 0.5
 ROUNDED_BETA = FORMATS["float32"].unit / 2 / (1 - LONGEST_MEMORY)
 # The least share of a step that `compare` calls a difference. A usual β rounds by a tenth of it.
 LEAST_DIFFERENCE = 1e-4
+# The least share by which a faulty optimizer's steps must have changed since a baseline. Another
+# machine may round them in another way.
+LEAST_CHANGE = 1e-3
 # How far inputs are moved to measure noise, as a share of each number. The first is too short to
 # change a rounding that is done in 16 bits, and the second is not. The third changes sums that are
 # taken in another order, and the last is for 16-bit weights.
@@ -63,6 +66,9 @@ class Mismatch(Failure):
             float((x - at.before)[position]) for x in (at.after, at.expected)
         )
         self.bound = float(at.bound[position])
+        # The share of a typical step that rounding explains.
+        steps = np.median(np.abs(at.expected - at.before))
+        self.allowed = float(np.fmin(np.median(at.bound) / steps, 1))
         for self.variable in at.variables:
             weight = recording.trial.weights[self.variable]
             if position < weight.start.size:

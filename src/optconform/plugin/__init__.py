@@ -43,6 +43,10 @@ OPTIONS: dict[str, dict[str, Any]] = {
     ),
     "device": {"metavar": "NAME", "help": "run every case on this device, such as cuda or mps"},
     "ranks": {"type": int, "metavar": "N", "help": "add the cases that shard over N ranks"},
+    "baseline": {
+        "metavar": "FILE",
+        "help": "fail only on faults that this earlier --json report lacks",
+    },
     "quick": {"action": "store_true", "help": "run only the cases that are likeliest to fail"},
     "strict": {"action": "store_true", "help": "fail on hazards too"},
     "seed": {"type": int, "default": 0, "metavar": "N", "help": "use other inputs (default: 0)"},

@@ -18,7 +18,7 @@ from ..processes import sharing_environment
 from ..report import indented
 from ..report.terminal import progress_bar
 from ..results import CaseResult, LeftOut, Outcome
-from ..verdicts import Extent, Verdict, Verdicts
+from ..verdicts import Extent, Verdicts
 from . import outputs
 
 # Each crash costs a new process. Past these counts, more of them would tell nothing new.
@@ -29,18 +29,19 @@ _CRASHES_WITHOUT_A_PASS = 3
 class Controller:
     def __init__(self, config: pytest.Config) -> None:
         self.report: Verdicts | None = None
-        self.died_while_loading = False
+        self.died_while_loading = self._has_other_failures = False
         self._option = option = config.option
         self._results: dict[str, CaseResult] = {}
         self._running: dict[str, tuple[CaseResult, float]] = {}
         self._crashes: list[CaseResult] = []
         self._finished = self._all_cases = 0
-        self._left_out: list[LeftOut] | None = None
+        self._left_out: list[LeftOut] = []
         self._notes: list[str] = []
         try:
             outputs.prepare(
                 option, option.impl, getattr(option, "xmlpath", None) if option.impl else None
             )
+            self._baseline = outputs.baseline_in(option, option.impl)
         except TargetError as error:
             raise pytest.UsageError(indented(str(error))) from error
 
@@ -55,6 +56,8 @@ class Controller:
             self._results[report.nodeid] = result
         elif report.failed and report.nodeid in self._running:
             self._note_crash(report)
+        elif report.failed:
+            self._has_other_failures = True
 
     def _note_crash(self, report: Any) -> None:
         result, started = self._running[report.nodeid]
@@ -111,7 +114,7 @@ class Controller:
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         worker: Any = session.config.pluginmanager.get_plugin("optconform-worker")
         left_out = worker.left_out if worker else self._left_out
-        if not self._results and not left_out:
+        if not self._results and (not left_out or self._option.collectonly):
             return
         finished = self._finished >= session.testscollected
         option, chosen_by = self._option, self._chosen_by(session.config)
@@ -119,11 +122,16 @@ class Controller:
         self.report = Verdicts.of(
             self._results.values(), option.impl_seed, option.impl_strict, extent
         )
-        if self.report.verdict is Verdict.NOT_JUDGED and session.exitstatus == pytest.ExitCode.OK:
+        if self._baseline:
+            self.report = self._baseline.applied_to(self.report)
+            # The item of a crash fails, even where the baseline has that crash.
+            if session.exitstatus == pytest.ExitCode.TESTS_FAILED and not self._has_other_failures:
+                session.exitstatus = pytest.ExitCode.OK
+        if self.report.exit_code == 2 and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.NO_TESTS_COLLECTED
         # A class that crashed before its first case has no item that could fail.
         is_quiet = session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
-        if self.report.verdict is Verdict.FAILS and is_quiet:
+        if self.report.exit_code == 1 and is_quiet:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
         try:
             self._notes += outputs.write(option, self.report)

@@ -32,10 +32,10 @@ def _is_the_suite(argument: str) -> bool:
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport(item: Any, call: Any) -> Generator[None, Any, None]:
-    """Carry the result of a case from `parametrize_with_checks`, which knows how to pack it."""
+    """Carry the result of a case from `optconform.cases`, which knows how to pack it."""
     report = (yield).get_result()
     case = getattr(getattr(item, "callspec", None), "params", {}).get("case")
-    if call.when == "call" and type(case).__module__ == "optconform.parametrize":
+    if call.when == "call" and type(case).__module__ == "optconform.testing":
         report.optconform_own = case.packed  # type: ignore[union-attr]
 
 

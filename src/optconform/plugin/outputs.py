@@ -7,14 +7,16 @@ from __future__ import annotations
 
 import base64
 import collections
+import functools
 import os
 import pickle
 import shutil
-from typing import Any, NamedTuple, Sequence
+from typing import Any, Callable, NamedTuple, Sequence
 
-from ..report import document, files
+from ..baseline import Baseline
+from ..report import document, files, github, indented, printable
 from ..report.files import Output
-from ..results import CaseResult
+from ..results import CaseResult, LeftOut, Outcome
 from ..verdicts import Extent, Verdicts
 
 
@@ -46,9 +48,14 @@ def prepare(option: Any, targets: Sequence[str], junit: str | None) -> None:
         Output(option.impl_script, is_script=True),
         Output(junit, _BLANK_JUNIT),
     ]
-    files.reserve(outputs, [*targets, option.impl_rule, option.impl_against])
+    files.reserve(outputs, [*targets, option.impl_rule, option.impl_against, option.impl_baseline])
     if option.impl_html:
         files.page_module("report")
+
+
+def baseline_in(option: Any, targets: Sequence[str]) -> Baseline | None:
+    file = option.impl_baseline
+    return None if file is None else Baseline(file, targets, option.impl_seed)
 
 
 def write(option: Any, report: Verdicts) -> list[str]:
@@ -72,18 +79,28 @@ def show(terminalreporter: Any, report: Verdicts, notes: Sequence[str] = ()) -> 
     in_full = option.verbose > 0 or getattr(option, "impl_in_full", False)
     text = terminal.render(report, width, terminalreporter.hasmarkup, in_full)
     terminalreporter.write_sep("=", "optconform")
-    for line in [*text.splitlines(), *notes]:
+    commands = github.commands(report) if os.environ.get("GITHUB_ACTIONS") == "true" else ()
+    for line in [*commands, *text.splitlines(), *notes]:
         terminalreporter.write_line(line)
+    summary = os.environ.get("GITHUB_STEP_SUMMARY")
+    if summary:
+        try:
+            with open(summary, "a", encoding="utf-8") as file:
+                file.write(github.summary(report))
+        except OSError as error:
+            terminalreporter.write_line(printable(f"cannot write {summary}: {error.strerror}"))
 
 
 class Terms(NamedTuple):
-    """Those of one use of `parametrize_with_checks`."""
+    """Those of one call of `optconform.cases`."""
 
-    ports: tuple[str, ...]
+    rows: tuple[LeftOut, ...]
     all_cases: int
     seed: int
     strict: bool
     quick: bool
+    # The path of one, if any.
+    baseline: str
 
 
 def summarise(terminalreporter: Any, texts: Sequence[str], finished: bool) -> None:
@@ -92,7 +109,43 @@ def summarise(terminalreporter: Any, texts: Sequence[str], finished: bool) -> No
     for terms, result in map(unpacked, texts):
         results[terms][result.name] = result
     for terms in sorted(results):
-        extent = Extent(terms.all_cases, finished, quick=terms.quick)
-        show(
-            terminalreporter, Verdicts.of(results[terms].values(), terms.seed, terms.strict, extent)
-        )
+        extent = Extent(terms.all_cases, finished, (), terms.rows, terms.quick)
+        report = Verdicts.of(results[terms].values(), terms.seed, terms.strict, extent)
+        baseline = terms.baseline and Baseline(terms.baseline, (), terms.seed)
+        show(terminalreporter, baseline.applied_to(report) if baseline else report)
+
+
+End = Callable[[str], Any]
+
+
+class Ends(NamedTuple):
+    """A test runner's ways to end a test with a message."""
+
+    skip: End
+    expected_failure: End
+    fail: End
+
+
+def in_pytest() -> Ends:
+    import pytest
+
+    return Ends(pytest.skip, pytest.xfail, functools.partial(pytest.fail, pytrace=False))
+
+
+def conclude(result: CaseResult, strict: bool, how_to_repeat: str, ends: Ends) -> None:
+    """End a test as its case ended."""
+    __tracebackhide__ = True
+    problem = result.problem
+    if result.outcome is Outcome.SKIPPED:
+        ends.skip(printable(str(result.reason)))
+    if result.outcome is Outcome.KNOWN_FAILURE:
+        ends.expected_failure(printable(str(result.reason)))
+    if problem is None:
+        return
+    lines = [problem.headline, problem.place, problem.detail, problem.remedy, problem.traceback]
+    text = indented("\n".join(filter(None, [*lines, *problem.causes[:1], how_to_repeat])))
+    if result.outcome is Outcome.HAZARD and not strict:
+        ends.skip(f"hazard: {text}")
+    if result.is_old:
+        ends.expected_failure(f"as in the baseline: {printable(problem.headline)}")
+    ends.fail(text)

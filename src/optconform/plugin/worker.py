@@ -8,6 +8,8 @@ import gc
 import math
 import os
 import shlex
+import sys
+import threading
 import time
 from typing import Any, Generator, Iterator
 from unittest import mock
@@ -20,14 +22,17 @@ from ..port.loading import load
 from ..port.registry import is_pattern
 from ..port.selection import Selection
 from ..processes import SECONDS_TO_IMPORT, collect_less_often
-from ..report import indented, printable
-from ..results import CaseResult, Outcome
+from ..report import indented
+from ..results import CaseResult, LeftOut
 from ..runner.declaration import Check
 from ..runner.plan import Plan
 from ..suite import Run
 from . import OPTIONS, outputs, spell
 
 _SLACK = 0.02
+_NOT_REPEATED = ("baseline", "quick", "timeout", "json", "html", "script")
+# Of a case's output, in bytes.
+_MOST_OUTPUT = 1 << 20
 _RESULT = pytest.StashKey[CaseResult]()
 
 
@@ -38,13 +43,15 @@ class Worker:
         self._abandoned = told.get("optconform_abandoned", [])
         self._error = None
         collect_less_often()
+        if option.capture != "no":
+            threading.Thread(target=_keep_output_short, daemon=True).start()
         if told:
             # Nobody reads it here, and pytest would look through all cases for each that failed.
             option.no_summary = True
         self._no_exit = contextlib.nullcontext if told else _exit_raises
         targets = option.impl or ["fused"]
         known, recognised = outputs.unpacked(option.impl_surveyed or outputs.packed(([], {})))
-        self.left_out = None
+        self.left_out: list[LeftOut] = []
         # A library takes as long to load as it has classes.
         patience = None if any(map(is_pattern, targets)) else option.impl_timeout
         try:
@@ -56,7 +63,15 @@ class Worker:
             with_lines = (
                 bool(is_listed or option.impl_json or option.impl_html) and not option.keyword
             )
-            self._run = Run(ports, self._command, *more, option.impl_quick, with_lines)
+            self._run = Run(
+                ports,
+                self._command,
+                *more,
+                option.impl_quick,
+                with_lines,
+                outputs.baseline_in(option, targets),
+            )
+            self.left_out += self._run.rows
         except TargetError as error:
             self._run, self._error = Run([], self._command), indented(str(error))
 
@@ -100,7 +115,8 @@ class Worker:
         if plan is None:
             return None
         result = pyfuncitem.stash[_RESULT] = self._judge(plan)
-        conclude(result, self._options.impl_strict, f"seed {plan.seed}: {result.reproduce}")
+        how_to_repeat = f"seed {plan.seed}: {result.reproduce}"
+        outputs.conclude(result, self._options.impl_strict, how_to_repeat, outputs.in_pytest())
         return True
 
     def _judge(self, plan: Plan) -> CaseResult:
@@ -114,6 +130,7 @@ class Worker:
             result = self._run.judge(plan)
         # A case's arrays hang in a few cycles, too few to start a collection by themselves.
         gc.collect(1)
+        _drop_long_output()
         return result
 
     @pytest.hookimpl(hookwrapper=True)
@@ -128,8 +145,12 @@ class Worker:
             report.optconform_all_cases = len(self._run.plans)
 
     def _command(self, plan: Plan) -> str:
-        names = [x for x in OPTIONS if x not in ("quick", "timeout", "json", "html", "script")]
-        words = ["optconform", "check", plan.port.target, *spell(self._options, "", *names)]
+        names = [x for x in OPTIONS if x not in _NOT_REPEATED]
+        # Optimizers of one name are told apart by their modules, but only in a run that has both.
+        short = {x.target: x.name.rpartition(".")[2] for x in self._run.rows}
+        target, name = plan.port.target, plan.subject.name.rpartition(".")[2]
+        targets = dict.fromkeys([target, *(x for x in short if short[x] == name)])
+        words = ["optconform", "check", *targets, *spell(self._options, "", *names)]
         return " ".join(map(shlex.quote, [*words, "-k", f"test_{plan.check.name}[{plan.id}]"]))
 
 
@@ -163,6 +184,21 @@ def _watchdog(seconds: float | None) -> Iterator[None]:
             faulthandler.cancel_dump_traceback_later()
 
 
+def _keep_output_short() -> None:
+    """pytest captures output in temporary files, and a port that prints for ever fills the disk."""
+    while True:
+        time.sleep(0.2)
+        _drop_long_output()
+
+
+def _drop_long_output() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(OSError, ValueError):
+            if type(stream).__module__ == "_pytest.capture" and stream.tell() > _MOST_OUTPUT:
+                stream.seek(0)
+                stream.truncate()
+
+
 @contextlib.contextmanager
 def _exit_raises() -> Iterator[None]:
     """Without workers, a port's `os._exit(0)` would end pytest itself, as a success."""
@@ -175,20 +211,3 @@ def _exit_raises() -> Iterator[None]:
 
     with mock.patch.object(os, "_exit", exit):
         yield
-
-
-def conclude(result: CaseResult, strict: bool, how_to_repeat: str) -> None:
-    """End a pytest item as its case ended."""
-    __tracebackhide__ = True
-    if result.outcome is Outcome.SKIPPED:
-        pytest.skip(printable(str(result.reason)))
-    if result.outcome is Outcome.KNOWN_FAILURE:
-        pytest.xfail(printable(str(result.reason)))
-    problem = result.problem
-    if problem is None:
-        return
-    lines = [problem.headline, problem.place, problem.detail, problem.remedy, problem.traceback]
-    text = indented("\n".join(filter(None, [*lines, *problem.causes[:1], how_to_repeat])))
-    if result.outcome is Outcome.HAZARD and not strict:
-        pytest.skip(f"hazard: {text}")
-    pytest.fail(text, pytrace=False)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Callable, Mapping
+from typing import Any, Callable, Mapping, Sequence
 
 from optconform.reference import Rule
 from optconform.reference.fields import variants_of
@@ -30,6 +30,7 @@ class Implementation:
         known_failures: Cases that must fail, keyed likewise. One that passes fails the run.
         slots: Reads a variable's slots by name from `(optimizer, variable)`, where the API has
             no way of its own.
+        checks: Functions of your own, each of which runs as a check. See docs/own-checks.md.
     """
 
     rule: type[Rule] | None
@@ -39,6 +40,11 @@ class Implementation:
     unsupported: Mapping[str, str] = field(default_factory=dict)
     known_failures: Mapping[str, str] = field(default_factory=dict)
     slots: Callable[[Any, Any], Mapping[str, Any]] | None = None
+    checks: Sequence[Callable[..., Any]] = ()
+
+    @property
+    def checks_by_name(self) -> dict[str, Callable[..., Any]]:
+        return {getattr(x, "__name__", ""): x for x in self.checks}
 
     @classmethod
     def from_class(
@@ -64,6 +70,10 @@ class Implementation:
         _require_rule(self.rule)
         if not callable(self.build):
             raise TypeError(f"build must be a function of the hyperparameters, not {self.build!r}")
+        if callable(self.checks) or len(self.checks) > sum(
+            map(str.isidentifier, self.checks_by_name)
+        ):
+            raise ValueError("checks must be a list of functions, each with a name of its own")
         # An option's variants count too, such as the convention of a weight decay.
         kind = self.rule or Settings
         everything = with_options(kind(), OPTIONS)

@@ -7,6 +7,7 @@ import functools
 import inspect
 import re
 import sys
+import traceback
 from dataclasses import dataclass
 from typing import Any, Iterator, Mapping
 from unittest import mock
@@ -37,6 +38,23 @@ ADVICE = (
     "Pass what it lacks with --arg NAME=VALUE, or check a function of `params` or `model` that "
     "sets it up"
 )
+
+
+def is_for_keras_2(factory: Any, error: BaseException) -> bool:
+    """Whether a class of Keras 3 that fails uses names that only Keras 2 has.
+
+    A function's class is found among the frames that raised.
+    """
+    cause = getattr(error.__cause__, "__cause__", None)
+    frames = [frame for frame, _ in traceback.walk_tb(cause and cause.__traceback__)]
+    classes = [factory, *(type(frame.f_locals.get("self")) for frame in frames)]
+    bases = [base for cls in classes for base in getattr(cls, "__mro__", ())]
+    methods = [x.__code__ for base in bases for x in vars(base).values() if inspect.isfunction(x)]
+    used = {name for code in methods for name in (code.co_name, *code.co_names)}
+    is_keras_3 = any(x.__name__ in ("BaseOptimizer", "LegacyOptimizerWarning") for x in bases)
+    return is_keras_3 and bool(
+        used & {"_resource_apply_dense", "_set_hyper", "_build_learning_rate"}
+    )
 
 
 def advice_on(error: PortError, device: str | None, otherwise: str = ADVICE) -> str:
@@ -103,10 +121,19 @@ class Builder:
             self.parameters.setdefault(each, inspect.Parameter(each, kind, default=None))
 
     @property
+    def name(self) -> str | None:
+        """The name of the class or function that makes the optimizer, unless that is a lambda."""
+        name = getattr(getattr(self._maker, "func", self._maker), "__name__", "")
+        return name if name.isidentifier() else None
+
+    @property
+    def _maker(self) -> Any:
+        return self._build if self._is_opaque and not self.constructor else self._factory
+
+    @property
     def source(self) -> Source:
         """Where the optimizer's code lies. A `build` function counts only if there is no class."""
-        maker = self._build if self._is_opaque and not self.constructor else self._factory
-        return source_of(maker, None if self._is_opaque else self._class)
+        return source_of(self._maker, None if self._is_opaque else self._class)
 
     def _example(self, h: Settings) -> Any:
         """Build one optimizer on sample weights."""

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from dataclasses import replace
-from typing import Any, Mapping, Sequence
+from typing import Any, Iterator, Mapping, Sequence
 
 from optconform.reference import Rule
 
 from ..adapters.calls import one_line, quietly
+from ..adapters.trainer import listed
 from ..errors import (
     CANNOT_BE_BUILT,
     CANNOT_RUN,
@@ -26,42 +28,82 @@ from ..spelling import (
     suggestion,
 )
 from . import Implementation
+from .builder import is_for_keras_2
 from .constructor import Constructor
 from .port import Port
 from .probing import probed
 from .recognition import BareClass, recognise, require_modelled
-from .registry import RULES, find_rule, find_target, is_pattern, label_of, members_of, with_colon
+from .registry import (
+    RULES,
+    find_rule,
+    find_target,
+    is_pattern,
+    label_of,
+    members_of,
+    name_of,
+    with_colon,
+)
 from .selection import Selection, assignments, every_variant_of
 from .twin import twin_of
+
+_TF_KERAS = (
+    "it is written for Keras 2, and Keras 3 is installed. Run `pip install tf_keras`, and derive "
+    "it from tf_keras.optimizers.legacy.Optimizer, or from tf_keras.optimizers.Optimizer if it "
+    "has `update_step`. TF_USE_LEGACY_KERAS=1 makes `tf.keras` mean that package."
+)
 
 
 def load(
     targets: Sequence[Any], selection: Selection, known: Sequence[LeftOut] = ()
-) -> tuple[list[Port], list[LeftOut] | None]:
-    """Return the ports, and what was left out if a target names a whole library.
+) -> tuple[list[Port], list[LeftOut]]:
+    """Return the ports, and those of several optimizers that cannot be judged.
 
-    A target is a string, or what one can stand for. Members that are `known` are not tried again.
+    A target is a string, or what one can stand for. Those that are `known` are not tried again.
     """
     ports, left_out, targets = [], list(known), list(map(with_colon, targets))
     settled = [each.target for each in known]
     for target in [x for i, x in enumerate(targets) if x not in targets[:i] and x not in settled]:
         if is_pattern(target):
-            members = [
-                load_member(x, selection)
-                for x in members_for(target, selection)
-                if x not in settled
-            ]
-            ports += [port for found in members if isinstance(found, list) for port in found]
-            left_out += [found for found in members if isinstance(found, LeftOut)]
+            members = [x for x in members_for(target, selection) if x not in settled]
+            settled += members
+            loaded = [load_member(member, selection) for member in members]
         else:
-            ports += _load(target, selection)
-    return named_apart(ports), left_out if known or any(map(is_pattern, targets)) else None
+            settled.append(target)
+            loaded = list(_load_named(target, selection, is_alone=len(targets) == 1))
+        ports += [port for found in loaded if isinstance(found, list) for port in found]
+        left_out += [found for found in loaded if isinstance(found, LeftOut)]
+    return named_apart(ports), left_out
+
+
+def _load_named(
+    target: Any, selection: Selection, is_alone: bool
+) -> Iterator[list[Port] | LeftOut]:
+    """Load each optimizer that a target names. Among several, one that fails leaves the rest."""
+    found = find_target(target) if isinstance(target, str) else target
+    items, rule = listed(found) or [found], _rule_in(selection)
+    if all(isinstance(item, Implementation) for item in items):
+        items = _having_rule(items, rule, label_of(target))
+    for item in items:
+        # A registered name stands for its whole list, as long as the rules tell those apart.
+        rivals = [x for x in items if getattr(x, "rule", None) == getattr(item, "rule", None)]
+        is_listed = item is not found and (":" in label_of(target) or len(rivals) > 1)
+        has_own_name = is_listed or not isinstance(target, str)
+        try:
+            yield [_load(target, item, selection, has_own_name=has_own_name)]
+        except TargetError as error:
+            if is_alone and len(items) == 1:
+                raise
+            label = name_of(item) if has_own_name else ""
+            yield LeftOut(label_of(target), NOT_JUDGED, str(error).partition("\n")[0], label)
 
 
 def named_apart(ports: Sequence[Port]) -> list[Port]:
-    """Return the ports with a plus sign added to each name that is already taken."""
+    """Tell ports of one name apart: by their modules, and where that fails by a plus sign."""
     found: dict[str, Port] = {}
     for port in ports:
+        if len({x.target for x in ports if x.name == port.name}) > 1:
+            module = re.sub(r"\W+", ".", re.sub(r"\.py$", "", port.target.rpartition(":")[0]))
+            port = replace(port, label=f"{module}.{port.label}".lstrip("."))
         while port.name in found:
             port = replace(port, label=f"{port.label}+")
         found[port.name] = port
@@ -69,8 +111,11 @@ def named_apart(ports: Sequence[Port]) -> list[Port]:
 
 
 def load_ports(targets: Sequence[Any], selection: Selection) -> list[Port]:
-    """Return the ports alone."""
-    return load(targets, selection)[0]
+    """Return the ports alone. Raises `TargetError` if one that was named cannot be judged."""
+    ports, left_out = load(targets, selection)
+    for each in left_out if not any(map(is_pattern, targets)) else ():
+        raise TargetError(each.reason)
+    return ports
 
 
 def load_member(target: str, selection: Selection) -> list[Port] | LeftOut:
@@ -82,7 +127,9 @@ def load_member(target: str, selection: Selection) -> list[Port] | LeftOut:
         found = find_target(target)
         taken = parameters_of(found) if callable(found) else ()
         arguments = {n: x for n, x in assignments(selection.arguments).items() if n in taken}
-        return _load(target, replace(selection, arguments=arguments), is_member=True)
+        if isinstance(found, Implementation):
+            _having_rule([found], _rule_in(selection), target)
+        return [_load(target, found, replace(selection, arguments=arguments), is_member=True)]
     except TargetError as error:
         # An option must not hide a class, and with it that class's faults.
         may_be_hidden = error.result in (CANNOT_BE_BUILT, CANNOT_RUN) and (
@@ -92,8 +139,6 @@ def load_member(target: str, selection: Selection) -> list[Port] | LeftOut:
             load_member(target, replace(selection, arguments=(), variants=())), list
         )
         return LeftOut(target, NOT_JUDGED if is_hidden else error.result, error.reason)
-    except Exception as error:
-        return LeftOut(target, CANNOT_BE_BUILT, f"the suite could not drive it: {one_line(error)}")
 
 
 def members_for(pattern: str, selection: Selection) -> list[str]:
@@ -111,22 +156,35 @@ def _rule_in(selection: Selection) -> type[Rule] | None:
 
 
 @quietly()
-def _load(target: Any, selection: Selection, is_member: bool = False) -> list[Port]:
-    found = find_target(target) if isinstance(target, str) else target
-    listed = list(found) if isinstance(found, (list, tuple)) else [found]
-    if listed and all(isinstance(item, Implementation) for item in listed):
-        ports = _declared(listed, target, selection, is_member)
-    else:
-        ports = [_bare(BareClass(target, found, selection), is_member)]
-    return [
-        replace(
+def _load(
+    target: Any,
+    found: Any,
+    selection: Selection,
+    is_member: bool = False,
+    has_own_name: bool = False,
+) -> Port:
+    """Make and probe the port of one `Implementation`, class or function."""
+    label = name_of(found) if has_own_name else label_of(target)
+    try:
+        if isinstance(found, Implementation):
+            port = _declared(found, target, selection, is_member)
+        else:
+            port = _bare(BareClass(target, found, selection), is_member)
+        if has_own_name and not port.implementation.name:
+            port = replace(port, label=port.builder.name or port.label)
+        return replace(
             probed(port),
             is_member=is_member,
             as_given=_as_given(replace(port, is_member=is_member)),
             against=None if selection.against is None else twin_of(port, selection),
         )
-        for port in ports
-    ]
+    except TargetError as error:
+        if is_for_keras_2(found, error):
+            raise TargetError(f"{label} cannot run: {_TF_KERAS}", _TF_KERAS) from error
+        raise
+    except Exception as error:
+        why = f"the suite could not drive it: {one_line(error)}"
+        raise TargetError(f"{label}: {why}", why) from error
 
 
 def _as_given(port: Port) -> Port | None:
@@ -153,24 +211,22 @@ def _as_given(port: Port) -> Port | None:
     return given
 
 
-def _declared(
-    listed: Sequence[Implementation], target: Any, selection: Selection, is_member: bool
-) -> list[Port]:
-    """Make ports of the `Implementation`s that have the selected rule."""
-    rule, label = _rule_in(selection), label_of(target)
+def _having_rule(items: list[Any], rule: type[Rule] | None, label: str) -> list[Any]:
+    """Return those of some `Implementation`s that have the selected rule."""
+    kept = [x for x in items if not rule or getattr(x.rule, "__name__", None) == rule.__name__]
+    if rule and not kept:
+        offered = ", ".join(dict.fromkeys(x.rule.__name__.lower() for x in items if x.rule))
+        raise TargetError(f"{label} has no {rule.__name__.lower()}; it has {offered}")
+    return kept
+
+
+def _declared(item: Implementation, target: Any, selection: Selection, is_member: bool) -> Port:
+    label = label_of(target)
     if selection.arguments:
         raise TargetError(f"--arg is for a bare class, and {label} builds its own optimizer")
-    if selection.wants_no_rule and any(item.rule for item in listed):
+    if selection.wants_no_rule and item.rule:
         raise TargetError(f"{label} claims a rule; name its class to check it without one")
-    ports = [
-        (selection.suiting(item.rule) if is_member else selection).port(item, target)
-        for item in listed
-        if not rule or getattr(item.rule, "__name__", None) == rule.__name__
-    ]
-    if rule and not ports:
-        offered = ", ".join(dict.fromkeys(x.rule.__name__.lower() for x in listed if x.rule))
-        raise TargetError(f"{label} has no {rule.__name__.lower()}; it has {offered}")
-    return ports
+    return (selection.suiting(item.rule) if is_member else selection).port(item, target)
 
 
 def _bare(bare: BareClass, is_member: bool) -> Port:

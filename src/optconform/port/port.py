@@ -304,9 +304,9 @@ class Training:
             error.training = self
             raise
 
-    def do(self, name: str, *arguments: Any) -> None:
+    def do(self, name: str, *arguments: Any) -> Any:
         """Call a method of the adapter."""
-        self._noted(name, arguments, lambda: getattr(self.adapter, name)(*arguments))
+        return self._noted(name, arguments, lambda: getattr(self.adapter, name)(*arguments))
 
     def step(
         self,

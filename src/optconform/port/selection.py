@@ -84,6 +84,8 @@ class Selection:
     # For the plain optimizer: arguments of its own, and its names for those of the port.
     against_arguments: Sequence[str] | Mapping[str, Any] = ()
     aliases: Sequence[str] | Mapping[str, str] = ()
+    # The user's own, for every optimizer.
+    checks: Sequence[Any] = ()
 
     def __post_init__(self) -> None:
         if self.against is None and (self.against_arguments or self.aliases):
@@ -129,6 +131,7 @@ class Selection:
                 implementation,
                 variants={**implementation.variants, **assignments(self.variants)},
                 unsupported={**implementation.unsupported, **declined},
+                checks=list(dict.fromkeys([*implementation.checks, *self.checks])),
             )
         except ValueError as error:
             raise TargetError(str(error)) from error

@@ -9,14 +9,20 @@ from typing import Any, Mapping, NamedTuple
 from ..errors import FAULT, NO_RULE
 from ..results import Outcome, PortSummary
 from ..unreached import Block
-from ..verdicts import RANKS, PortVerdict, Verdict, Verdicts
+from ..verdicts import LOST, NEW, RANKS, PortVerdict, Verdict, Verdicts
 
+# CI services take these for the start of a command.
+_COMMAND = re.compile(r"(?<!\S):(?=:)|#(?=#(vso)?\[)")
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
-    """Text from a port cannot move the cursor, change colours or start a line."""
-    return _CONTROLS.sub(lambda match: ascii(match.group())[1:-1], text)
+    """Text from a port cannot move the cursor, change colours, or start a line or a command."""
+    return without_commands(_CONTROLS.sub(lambda match: ascii(match.group())[1:-1], text))
+
+
+def without_commands(line: str) -> str:
+    return _COMMAND.sub(lambda match: f"\\x{ord(match[0]):x}", line)
 
 
 def indented(text: str) -> str:
@@ -117,7 +123,7 @@ def classes_in(report: Verdicts) -> list[Row]:
         )
         for x in report.ports
     ]
-    rows += [Row(each.name, each.result, "", each.reason) for each in report.extent.left_out or ()]
+    rows += [Row(each.name, each.result, "", each.reason) for each in report.left_out]
     return sorted(rows, key=lambda row: row.name.lower())
 
 
@@ -144,6 +150,22 @@ def extent(report: Verdicts) -> str:
     count = sum(port.inconclusive for port in report.ports)
     doubts = [f" with {count} inconclusive case{'s' if count > 1 else ''}"] if count else []
     return ",".join([*(f" on {place}" for place in dict.fromkeys(places)), *doubts])
+
+
+def closing_lines(report: Verdicts) -> list[str]:
+    """Return the verdict, and with a baseline what decides the exit code in its place."""
+    notes = [f"seed {report.seed}", *(["strict"] if report.strict else [])]
+    notes += [] if report.extent.finished else ["the run did not finish"]
+    verdict = f"Verdict: {report.verdict.value}{extent(report)} ({', '.join(notes)})"
+    if report.changes is None:
+        return [verdict]
+    new, lost = (sum(x.kind == kind for x in report.changes) for kind in (NEW, LOST))
+    parts = [
+        f"{new or 'no'} new fault{'s' if new > 1 else ''}",
+        f"{lost} not judged" if lost else "",
+    ]
+    outcome = ["passes", "fails", "not judged"][report.exit_code]
+    return [verdict, f"Against the baseline: {outcome}, with {' and '.join(filter(None, parts))}"]
 
 
 def left_aside(report: Verdicts) -> list[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import asdict
 from typing import Any
 
+from .. import __version__
 from ..errors import Inconclusive
 from ..verdicts import Finding, PortVerdict, Verdicts
 
@@ -12,10 +13,10 @@ FORMAT, VERSION = "optconform.report", 1
 
 
 def render(report: Verdicts) -> dict[str, Any]:
-    left_out = report.extent.left_out
     return {
         "format": FORMAT,
         "version": VERSION,
+        "suite": __version__,
         "verdict": report.verdict.value,
         "complete": report.extent.finished
         and report.cases == report.extent.all_cases
@@ -31,11 +32,11 @@ def render(report: Verdicts) -> dict[str, Any]:
         "strict": report.strict,
         "environment": report.environment,
         "ports": list(map(_port, report.ports)),
-        **(
-            {}
-            if left_out is None
-            else {"left_out": [{"name": x.name, **x._asdict()} for x in left_out]}
-        ),
+        "left_out": [
+            {"name": x.name, "target": x.target, "result": x.result, "reason": x.reason}
+            for x in report.left_out
+        ],
+        "changes": report.changes and [change._asdict() for change in report.changes],
     }
 
 
@@ -73,6 +74,7 @@ def _port(report: PortVerdict) -> dict[str, Any]:
                 "outcome": case.outcome.value,
                 "reason": case.reason,
                 "inconclusive": isinstance(case.skip, Inconclusive),
+                **({"signature": case.signature._asdict()} if case.signature else {}),
             }
             for case in report.cases
         ],

@@ -23,13 +23,14 @@ from . import (
     advice,
     basis,
     classes_in,
-    extent,
+    closing_lines,
     left_aside,
     packing,
     phrase,
     printable,
     tally,
     unreached_lists,
+    without_commands,
 )
 
 _STYLES = {
@@ -40,7 +41,7 @@ _STYLES = {
 }
 _HEADINGS = {
     Outcome.FAILED: ("FAULT", "bold red"),
-    Outcome.ERROR: ("ERROR OF THE SUITE", "bold magenta"),
+    Outcome.ERROR: ("ERROR", "bold magenta"),
     Outcome.KNOWN_FAILURE: ("known failure", "yellow"),
     Outcome.HAZARD: ("hazard", "yellow"),
 }
@@ -51,11 +52,13 @@ def render(
     report: Verdicts, width: int | None = None, colour: bool = False, in_full: bool = False
 ) -> str:
     """Unless it is `in_full`, it keeps to what its reader must act on."""
+    every = [finding for port in report.ports for finding in port.findings]
+    # With a baseline, the table has the old faults.
+    is_brief = report.changes is not None and not in_full
     findings = [
         finding
         for outcome in _HEADINGS
-        for port in report.ports
-        for finding in port.findings
+        for finding in (report.faults if is_brief else every)
         if finding.lead.outcome is outcome
     ]
     has_faults = any(finding.lead.outcome is Outcome.FAILED for finding in findings)
@@ -73,14 +76,15 @@ def render(
         )
         if report.is_of_a_library
         else _table(report, width, colour),
+        rows_text(("since the baseline", "in", "details"), report.changes, width)
+        if report.changes
+        else "",
     ]
     versions = ", ".join(f"{name} {version}" for name, version in report.environment.items())
-    notes = [f"seed {report.seed}", *["strict"] * report.strict]
-    notes += ["the run did not finish"] * (not report.extent.finished)
-    verdict = f"Verdict: {report.verdict.value}{extent(report)} ({', '.join(notes)})"
     steps = " Fix the first fault, and try it with its `reproduce` command." * has_faults
     steps += " For the hazards in full, pass -v." * bool(brief)
-    closing = [versions, steps and f"Next:{steps}", verdict]
+    steps += " For the faults that the baseline has too, pass -v." * (is_brief and bool(every))
+    closing = [versions, steps and f"Next:{steps}", *closing_lines(report)]
     return "\n\n".join(filter(None, [*blocks, _block(filter(None, closing))]))
 
 
@@ -207,6 +211,8 @@ def _table(report: Verdicts, width: int | None, colour: bool) -> str:
             *map(str, tally(port)),
             Text(printable(phrase("", port.variants))),
         )
+    for each in report.left_out:
+        table.add_row(*map(Text, map(printable, [each.name, each.result, *[""] * 4, each.reason])))
     return table_text(table, width, colour)
 
 
@@ -222,7 +228,7 @@ def table_text(table: Table, width: int | None, colour: bool = False) -> str:
     Console(
         file=text, width=width or shutil.get_terminal_size((130, 0)).columns, force_terminal=colour
     ).print(table)
-    return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
+    return "\n".join(without_commands(line.rstrip()) for line in text.getvalue().splitlines())
 
 
 def rows_text(

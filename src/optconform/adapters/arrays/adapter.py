@@ -29,15 +29,15 @@ class ArrayAdapter(base.Adapter):
         return [np.array(x, weight.dtype) for x, weight in zip(values, self.trial.weights)]
 
     def write(self, values: Sequence[np.ndarray]) -> None:
-        self._weights = self._typed(values)
+        self.variables = self._typed(values)
 
     def step(self, gradients: Sequence[Gradient], update_op: int = 0) -> None:
         self._given = self._typed(gradients)
         with calling("`step`"):
             step = getattr(self.optimizer, "step", self.optimizer)
-            returned = step(self._weights, list(self._given))
+            returned = step(self.variables, list(self._given))
             # A port that returns nothing has written into the weights.
-            new = [np.asarray(x) for x in (self._weights if returned is None else returned)]
+            new = [np.asarray(x) for x in (self.variables if returned is None else returned)]
         shapes, wanted = [x.shape for x in new], [weight.shape for weight in self.trial.weights]
         if shapes != wanted:
             raise Failure(
@@ -46,7 +46,7 @@ class ArrayAdapter(base.Adapter):
         self.write(new)
 
     def read(self) -> list[np.ndarray]:
-        return [x.astype(np.float64) for x in self._weights]
+        return [x.astype(np.float64) for x in self.variables]
 
     def last_gradients(self) -> list[np.ndarray]:
         return [g.astype(np.float64) for g in self._given]

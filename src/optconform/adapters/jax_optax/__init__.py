@@ -37,7 +37,7 @@ def as_jax_starts() -> Iterator[None]:
 JIT = Mode("jit", frozenset({Role.USUAL, Role.ORDINARY, Role.DISTINCT, Role.TRACED, Role.FASTEST}))
 EAGER = Mode("eager", frozenset({Role.ORDINARY, Role.UNTRACED, Role.LIVE}))
 
-API = Api(
+API: Api = Api(
     "optax",
     Framework(
         "optax",

@@ -45,17 +45,17 @@ class OptaxAdapter(base.Adapter):
         with jax.default_device(self._device), calling("`init`"):
             state = self._first_state()
         # Sharded state lies where `init` has put it.
-        self._state = state if self._places else jax.device_put(state, self._device)
+        self.opt_state = state if self._places else jax.device_put(state, self._device)
         apply = functools.partial(update, self.optimizer, self.setup.requirement and with_loss)
         self._update = runtime.jit(apply, self._device) if self._is_compiled else apply
 
     def _first_state(self) -> Any:
         # Run op by op, `init` compiles once for each shape. But it need not be traceable.
-        has_many = len({x.shape for x in self._weights}) > _FEW_SHAPES
+        has_many = len({x.shape for x in self.variables}) > _FEW_SHAPES
         if has_many and self._is_compiled and not self.setup.sharding:
             with contextlib.suppress(Exception):
-                return runtime.jit(self.optimizer.init, self._device)(self._weights)
-        return self.optimizer.init(self._weights)
+                return runtime.jit(self.optimizer.init, self._device)(self.variables)
+        return self.optimizer.init(self.variables)
 
     @staticmethod
     def _look_up(table: np.ndarray, step: Any) -> Any:
@@ -68,29 +68,29 @@ class OptaxAdapter(base.Adapter):
         return list(jax.device_put(typed, self._places or self._device))
 
     def write(self, values: Sequence[np.ndarray]) -> None:
-        self._weights = self._arrays(values)
+        self.variables = self._arrays(values)
 
     def step(self, gradients: Sequence[Gradient], update_op: int = 0) -> None:
         arrays = self._arrays(gradients)
         with jax.default_device(self._device), calling("`update`"):
-            self._weights, self._state = self._update(arrays, self._state, self._weights)
+            self.variables, self.opt_state = self._update(arrays, self.opt_state, self.variables)
 
     def read(self) -> list[np.ndarray]:
-        return [np.asarray(x).astype(float) for x in self._weights]
+        return [np.asarray(x).astype(float) for x in self.variables]
 
     @calling("`schedule_free_eval_params`")
     def evaluation_weights(self) -> list[np.ndarray]:
-        if hasattr(self._state, "z") and hasattr(self._state, "b1"):
-            self._weights = optax.contrib.schedule_free_eval_params(self._state, self._weights)
+        if hasattr(self.opt_state, "z") and hasattr(self.opt_state, "b1"):
+            self.variables = optax.contrib.schedule_free_eval_params(self.opt_state, self.variables)
         return self.read()
 
     def typed_state(self) -> list[tuple[np.ndarray, str]]:
-        arrays = map(_as_numbers, jax.tree.leaves(self._state))
+        arrays = map(_as_numbers, jax.tree.leaves(self.opt_state))
         return [(x.astype(float), base.dtype_name(x.dtype.name, x.size)) for x in arrays]
 
     def named_state(self, variable: int) -> dict[str, np.ndarray]:
         """A leaf's path ends with a field's name, and then the variable's place in the list."""
-        paths = [path for path, _ in jax.tree_util.tree_leaves_with_path(self._state)]
+        paths = [path for path, _ in jax.tree_util.tree_leaves_with_path(self.opt_state)]
         return {
             jax.tree_util.keystr(path[-2:-1]).strip(".[']"): x
             for path, x in zip(paths, self.state())
@@ -98,20 +98,25 @@ class OptaxAdapter(base.Adapter):
         }
 
     def set_state(self, position: int, value: np.ndarray) -> None:
-        leaves, tree = jax.tree.flatten(self._state)
+        leaves, tree = jax.tree.flatten(self.opt_state)
         leaves[position] = jax.device_put(
             value.astype(np.asarray(leaves[position]).dtype), self._device
         )
-        self._state = jax.tree.unflatten(tree, leaves)
+        self.opt_state = jax.tree.unflatten(tree, leaves)
+
+    def replace_state(self, state: Any) -> None:
+        self.opt_state = state
 
     def save(self, folder: Path) -> None:
-        (folder / "state").write_bytes(pickle.dumps(jax.device_get(jax.tree.leaves(self._state))))
+        (folder / "state").write_bytes(
+            pickle.dumps(jax.device_get(jax.tree.leaves(self.opt_state)))
+        )
 
     def restore(self, folder: Path, gradients: Sequence[Gradient]) -> None:
         leaves = jax.device_put(pickle.loads((folder / "state").read_bytes()), self._device)
-        self._state = jax.tree.unflatten(jax.tree.structure(self._state), leaves)
+        self.opt_state = jax.tree.unflatten(jax.tree.structure(self.opt_state), leaves)
 
     def misplaced(self) -> list[str]:
-        arrays = jax.tree.leaves((self._weights, self._state))
+        arrays = jax.tree.leaves((self.variables, self.opt_state))
         places = {device for array in arrays for device in array.devices()}
         return [f"an array is on {device}" for device in places - {self._device}]

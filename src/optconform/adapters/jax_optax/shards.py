@@ -32,18 +32,18 @@ class ShardedAdapter(OptaxAdapter):
         super().create_variables()
 
     def read(self) -> list[np.ndarray]:
-        for weight in self._weights:
+        for weight in self.variables:
             whole = np.asarray(weight)
             if any(x.data.tobytes() != whole[x.index].tobytes() for x in weight.addressable_shards):
                 raise Failure("the devices hold different copies of one weight")
         return super().read()
 
     def restore(self, folder: Path, gradients: Sequence[Gradient]) -> None:
-        leaves, tree = jax.tree.flatten(self._state)
+        leaves, tree = jax.tree.flatten(self.opt_state)
         with calling("putting the saved state on the new mesh"):
             saved = pickle.loads((folder / "state").read_bytes())
             places = (x.sharding if getattr(x, "committed", False) else None for x in leaves)
-            self._state = tree.unflatten(map(jax.device_put, saved, places))
+            self.opt_state = tree.unflatten(map(jax.device_put, saved, places))
 
 
 def _spec(mesh: Any, axes: Sequence[int | None], rank: int) -> Any:

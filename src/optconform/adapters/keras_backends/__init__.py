@@ -83,7 +83,7 @@ def _api(name: str, backend: str, trainer: str, *modes: Mode) -> Api:
     )
 
 
-APIS = (
+APIS: tuple[Api, ...] = (
     # On JAX, the wrapper for loss scaling works only without state.
     _api(
         "JAX",

@@ -44,7 +44,7 @@ class KerasAdapter(base.Adapter):
         if _BACKEND == "jax":
             self.scopes.enter_context(self.devices.configured(self.trial, self._place))
         with keras.device(self._device):
-            self._variables = [variable(x, tensor(x.start, x.dtype)) for x in self.trial.weights]
+            self.variables = [variable(x, tensor(x.start, x.dtype)) for x in self.trial.weights]
 
     def renew(self) -> None:
         native, setup = base.tabulate_schedules(self.trial, _look_up), self.setup
@@ -63,14 +63,14 @@ class KerasAdapter(base.Adapter):
             if Capability.LOSS_SCALE in setup.through:
                 self._outer = keras.optimizers.LossScaleOptimizer(optimizer, initial_scale=8.0)
             with calling("`build`"):
-                self._outer.build(self._variables)
+                self._outer.build(self.variables)
         is_compiled = setup.mode.name == JIT.name
         self._compiled = (
             sys.modules["jax"].jit(self._outer.stateless_apply) if is_compiled else None
         )
 
     def write(self, values: Sequence[np.ndarray]) -> None:
-        self._assign(self._variables, values)
+        self._assign(self.variables, values)
 
     def _assign(self, variables: Sequence[Any], values: Sequence[Any]) -> None:
         with keras.device(self._device):
@@ -80,7 +80,7 @@ class KerasAdapter(base.Adapter):
     def step(self, gradients: Sequence[Gradient], update_op: int = 0) -> None:
         # The wrapper expects gradients that are still scaled.
         scale = 1.0 if self._outer is self.optimizer else float(self._outer.scale_loss(1.0))
-        listed = [(g, v) for g, v in zip(gradients, self._variables) if g is not UNLISTED]
+        listed = [(g, v) for g, v in zip(gradients, self.variables) if g is not UNLISTED]
         with keras.device(self._device):
             self._given = [None if is_missing(g) else tensor(scale * g, v.dtype) for g, v in listed]
             if self._compiled:
@@ -89,7 +89,7 @@ class KerasAdapter(base.Adapter):
                 self._outer.apply(list(self._given), [variable for _, variable in listed])
 
     def _step_without_state(self, apply: Any) -> None:
-        state, weights = self._outer.variables, self._variables
+        state, weights = self._outer.variables, self.variables
         with calling("the compiled `stateless_apply`"):
             ends = apply([v.value for v in state], self._given, [v.value for v in weights])
         for own, value in zip([*weights, *state], [*ends[0], *ends[1]]):
@@ -97,10 +97,10 @@ class KerasAdapter(base.Adapter):
 
     @calling("`finalize_variable_values`")
     def finalize(self) -> None:
-        self.optimizer.finalize_variable_values(self._variables)
+        self.optimizer.finalize_variable_values(self.variables)
 
     def read(self) -> list[np.ndarray]:
-        return list(map(_to_float64, self._variables))
+        return list(map(_to_float64, self.variables))
 
     def last_gradients(self) -> list[np.ndarray]:
         return [_to_float64(gradient) for gradient in self._given if gradient is not None]
@@ -132,7 +132,7 @@ class KerasAdapter(base.Adapter):
 
     def save(self, folder: Path) -> None:
         if self.setup.through & files.FILES:
-            return files.save(self.optimizer, self._variables, folder, self.setup.through)
+            return files.save(self.optimizer, self.variables, folder, self.setup.through)
         store: dict[str, Any] = {}
         with calling("`save_own_variables`"):
             self.optimizer.save_own_variables(store)
@@ -141,8 +141,8 @@ class KerasAdapter(base.Adapter):
     def restore(self, folder: Path, gradients: Sequence[Gradient]) -> None:
         if self.setup.through & files.FILES:
             with keras.device(self._device):
-                self.optimizer, self._variables = files.load(
-                    self.optimizer, self._variables, folder, self.setup.through
+                self.optimizer, self.variables = files.load(
+                    self.optimizer, self.variables, folder, self.setup.through
                 )
             self._outer = self.optimizer
             return
@@ -150,7 +150,7 @@ class KerasAdapter(base.Adapter):
             self.optimizer.load_own_variables(pickle.loads((folder / "state").read_bytes()))
 
     def misplaced(self) -> list[str]:
-        held = [*self._variables, *(v for v in self.optimizer.variables if v.shape)]
+        held = [*self.variables, *(v for v in self.optimizer.variables if v.shape)]
         places = {variable.path: variable.value.device for variable in held}
         return [f"{name} is on {place}" for name, place in places.items() if place != self._place]
 

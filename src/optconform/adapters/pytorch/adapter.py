@@ -42,7 +42,7 @@ class TorchAdapter(base.Adapter):
         self._device = self._device_for(setup)
         self._dtypes = [getattr(torch, weight.dtype) for weight in trial.weights]
         self._lay_out = setup.layout and laid_out(setup.layout.value)
-        self._parameters = self._make_parameters()
+        self.variables = self._make_parameters()
         # For all of its life, as setting this takes longer than some steps.
         self.scopes.enter_context(stepping.uncompiled())
         self._steps = 0
@@ -105,10 +105,10 @@ class TorchAdapter(base.Adapter):
             # A function that makes groups of its own takes only a list of weights.
             return [first, *others] if others or len(first) > 1 else list(first["params"])
         if not self.trial.settings.lr_multiplier:
-            return list(self._parameters)
+            return list(self.variables)
         # Parameter groups are this API's per-variable rates.
         rates = self._multiplied(base.first_learning_rate(self.trial))
-        return [{"params": [x], "lr": rate} for x, rate in zip(self._parameters, rates)]
+        return [{"params": [x], "lr": rate} for x, rate in zip(self.variables, rates)]
 
     def _multiplied(self, rate: float) -> list[float]:
         """Each weight's learning rate, which is `rate` times its multiplier if it has one."""
@@ -116,7 +116,7 @@ class TorchAdapter(base.Adapter):
         return [settings.for_variable(weight.name).learning_rate for weight in self.trial.weights]
 
     def _native_group(self, group: Group) -> dict[str, Any]:
-        parameters = [self._parameters[i] for i in group.variables]
+        parameters = [self.variables[i] for i in group.variables]
         return {"params": parameters, **self.entries(group.settings)}
 
     def entries(self, settings: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -167,13 +167,13 @@ class TorchAdapter(base.Adapter):
         self.train(True)
 
     def write(self, values: Sequence[np.ndarray]) -> None:
-        for parameter, dtype, x in zip(self._parameters, self._dtypes, values):
+        for parameter, dtype, x in zip(self.variables, self._dtypes, values):
             parameter.detach().copy_(self._tensor(x, dtype))
 
     def read(self) -> list[np.ndarray]:
         if self.setup.layout and not all(map(tensors.has_intact_surroundings, self._views)):
             raise Failure("a step wrote outside the slice that is its weight")
-        return [to_float64(parameter) for parameter in self._parameters]
+        return [to_float64(parameter) for parameter in self.variables]
 
     def step(self, gradients: Sequence[Gradient], update_op: int = 0) -> None:
         self._give(gradients)
@@ -183,21 +183,21 @@ class TorchAdapter(base.Adapter):
         threads = stepping.on_one_thread() if self._is_small else contextlib.nullcontext()
         with compiling, threads, stepping.default_dtype(self.trial.default_dtype):
             if Capability.CLOSURE in through:
-                self.wrong_loss = stepping.with_closure(self.optimizer, self._parameters)
+                self.wrong_loss = stepping.with_closure(self.optimizer, self.variables)
             elif Capability.LOSS_SCALE in through:
-                stepping.through_scaler(self.optimizer, self._parameters, self._steps % 2 == 0)
+                stepping.through_scaler(self.optimizer, self.variables, self._steps % 2 == 0)
             else:
-                stepping.plainly(self.optimizer, self._parameters, self.setup.requirement)
+                stepping.plainly(self.optimizer, self.variables, self.setup.requirement)
         if self._scheduler:
             with calling("`LambdaLR.step`"):
                 self._scheduler.step()
         if self._device.type in devices.RECORDING:
             state = [holder[key] for holder, key in self._entries()]
             with calling("`step`"):
-                devices.end_step(self._device, [*self._parameters, *state])
+                devices.end_step(self._device, [*self.variables, *state])
 
     def _give(self, gradients: Sequence[Gradient]) -> None:
-        for parameter, dtype, gradient in zip(self._parameters, self._dtypes, gradients):
+        for parameter, dtype, gradient in zip(self.variables, self._dtypes, gradients):
             if isinstance(gradient, SparseGradient):
                 indices = self._tensor(gradient.indices[None], torch.int64)
                 values = self._tensor(gradient.values, dtype)
@@ -208,14 +208,14 @@ class TorchAdapter(base.Adapter):
             else:
                 dense = self._tensor(gradient, dtype)
                 parameter.grad = self._lay_out(dense, "gradients") if self._lay_out else dense
-        self._given = [parameter.grad for parameter in self._parameters]
+        self._given = [parameter.grad for parameter in self.variables]
 
     def overflow(self) -> None:
         # Only one element overflows, and the whole step must be skipped.
         gradients = [np.ones(weight.shape) for weight in self.trial.weights]
         gradients[1].flat[-1] = np.inf
         self._give(gradients)
-        stepping.through_scaler(self.optimizer, self._parameters, unscale_first=False)
+        stepping.through_scaler(self.optimizer, self.variables, unscale_first=False)
 
     def overwrite_gradients(self) -> None:
         for given in self._given:
@@ -224,7 +224,7 @@ class TorchAdapter(base.Adapter):
 
     def last_gradients(self) -> list[np.ndarray]:
         found = []
-        for parameter, given in zip(self._parameters, self._given):
+        for parameter, given in zip(self.variables, self._given):
             if given is not None:
                 # A port may release a gradient, or put an equal one in its place.
                 now = parameter.grad
@@ -232,10 +232,16 @@ class TorchAdapter(base.Adapter):
                 found.append(to_float64(g._values() if g.is_sparse else g))
         return found
 
+    @property
+    def _state(self) -> Any:
+        """The optimizer's `state`. A wrapper may leave that to the optimizer inside it."""
+        inner = [x for x in vars(self.optimizer).values() if isinstance(x, torch.optim.Optimizer)]
+        return next((x.state for x in (self.optimizer, *inner) if hasattr(x, "state")), {})
+
     def _entries(self) -> list[tuple[dict[str, Any], str]]:
         """Each number or tensor in the state, then in the groups and on the optimizer itself."""
-        states = [self.optimizer.state.get(parameter, {}) for parameter in self._parameters]
-        others = [state for key, state in self.optimizer.state.items() if not torch.is_tensor(key)]
+        states = [self._state.get(parameter, {}) for parameter in self.variables]
+        others = [state for key, state in self._state.items() if not torch.is_tensor(key)]
         holders = [*states, *others, *self.optimizer.param_groups, vars(self.optimizer)]
         return [
             (holder, key)
@@ -250,7 +256,7 @@ class TorchAdapter(base.Adapter):
         return [(to_float64(x[key]), tensors.dtype_of(x[key])) for x, key in self._entries()]
 
     def named_state(self, variable: int) -> dict[str, np.ndarray]:
-        own = self.optimizer.state.get(self._parameters[variable])
+        own = self._state.get(self.variables[variable])
         return {key: to_float64(own[key]) for holder, key in self._entries() if holder is own}
 
     def set_state(self, position: int, value: np.ndarray) -> None:
@@ -288,7 +294,7 @@ class TorchAdapter(base.Adapter):
         self.optimizer.load_state_dict(other.optimizer.state_dict())
 
     def duplicate(self, pickled: bool) -> None:
-        original, held = self.optimizer, (self.optimizer, self._parameters)
+        original, held = self.optimizer, (self.optimizer, self.variables)
         if pickled and "<locals>" in type(original).__qualname__:
             raise NotOffered("pickle a class that is defined inside a function", "Python cannot")
         if pickled and not devices.can_save(self._device):
@@ -297,11 +303,11 @@ class TorchAdapter(base.Adapter):
             copied = pickle.loads(pickle.dumps(held)) if pickled else copy.deepcopy(held)
         # The original goes its own way, which must leave the copy alone.
         self._give([np.full(weight.shape, 5.0) for weight in self.trial.weights])
-        stepping.plainly(original, self._parameters, self.setup.requirement)
-        self.optimizer, self._parameters = copied
+        stepping.plainly(original, self.variables, self.setup.requirement)
+        self.optimizer, self.variables = copied
 
     def misplaced(self) -> list[str]:
-        held = [("a parameter", parameter) for parameter in self._parameters]
+        held = [("a parameter", parameter) for parameter in self.variables]
         held += [(key, holder[key]) for holder, key in self._entries() if np.ndim(holder[key])]
         return [f"{name} is on {t.device}" for name, t in held if t.device != self._device]
 

@@ -87,7 +87,7 @@ class ShardedAdapter(TorchAdapter):
 
     def write(self, values: Sequence[np.ndarray]) -> None:
         for i, whole in enumerate(self._wholes(values)):
-            self._parameters[i].detach().copy_(self._placed(i, whole))
+            self.variables[i].detach().copy_(self._placed(i, whole))
 
     def _give(self, gradients: Sequence[Gradient]) -> None:
         wholes = self._wholes(gradients)
@@ -96,12 +96,10 @@ class ShardedAdapter(TorchAdapter):
             self._model(wholes).backward()
             return
         for i, whole in enumerate(wholes):
-            self._parameters[i].grad = self._placed(i, whole)
+            self.variables[i].grad = self._placed(i, whole)
 
     def read(self) -> list[np.ndarray]:
-        return [
-            to_float64(getattr(x.detach(), "full_tensor", x.detach)()) for x in self._parameters
-        ]
+        return [to_float64(getattr(x.detach(), "full_tensor", x.detach)()) for x in self.variables]
 
     def _state_dict(self) -> dict[str, Any]:
         """On a new optimizer this takes a step, to make the state, but only without gradients."""

@@ -208,6 +208,17 @@ class TensorFlowAdapter(base.Adapter):
     def _minimize(self, loss: Callable[[], Any], variables: list[Any]) -> Any:
         return self._outer.minimize(loss, var_list=variables)
 
+    def call(self, method: Callable[[], Any]) -> Any:
+        with self.executor.running(), self._scope():
+            if not isinstance(self.executor, Session):
+                return method()
+            # As in a step, the newer APIs leave their ops to a function, and the older return them.
+            ops = tf.function(modes.as_statement(method))() if self.builds_first else method()
+            self.executor.initialize()
+            is_fetchable = lambda x: tf.is_tensor(x) or isinstance(x, tf.Operation)  # noqa: E731
+            ran = self.executor.session.run(list(filter(is_fetchable, tf.nest.flatten(ops))))
+            return ran[0] if tf.is_tensor(ops) and not self.builds_first else None
+
     def last_gradients(self) -> list[np.ndarray]:
         return self._read(self._kept)
 
