@@ -15,6 +15,7 @@ from optconform.harness import (
     FLOATS,
     FORMATS,
     KEEP_IN_FLOAT32,
+    NARROW_FLOAT64,
     TWO_SHAPES,
     Basis,
     Capability,
@@ -25,6 +26,7 @@ from optconform.harness import (
     Path,
     Port,
     PortError,
+    RunsDiffer,
     Trial,
     as_rough_as,
     assert_all,
@@ -49,6 +51,26 @@ def _as_its_user_runs_it(port: Port) -> list[dict[str, Any]]:
     return [
         x for path in paths for x in in_each_mode(port, path=path, options=port.offer.own_options)
     ]
+
+
+@contextlib.contextmanager
+def _at_the_ends_of_the_range(case: Case) -> Iterator[None]:
+    """Let a difference from the optimizer of `--against` be a hazard, except in float32.
+
+    On such inputs, the intermediate results of a correct optimizer can leave the range of the dtype
+    that it computes in. Only a rule's bound knows where, and the plain optimizer may compute in a
+    wider one.
+    """
+    try:
+        yield
+    except RunsDiffer as difference:
+        if difference.is_formula and case.dtype == "float16":
+            difference.labelled(
+                "float16 underflows or overflows on extreme inputs", KEEP_IN_FLOAT32
+            )
+        elif difference.is_formula and case.dtype == "float64":
+            difference.labelled(*NARROW_FLOAT64)
+        raise
 
 
 @check(
@@ -102,7 +124,8 @@ def test_own_settings(case: Case) -> None:
 def test_extreme_gradients(case: Case) -> None:
     """Nothing is clipped or dropped, from near underflow to where a square would overflow."""
     exponents = case.inputs.extreme_exponents
-    case.assert_follows_reference(case.inputs.trial([(16, 8)], 10, exponents=exponents))
+    with _at_the_ends_of_the_range(case):
+        case.assert_follows_reference(case.inputs.trial([(16, 8)], 10, exponents=exponents))
 
 
 @check(
@@ -147,7 +170,8 @@ def test_large_weights(case: Case) -> None:
     """Weights in the tens of thousands are neither clipped nor rescaled."""
     trial = case.inputs.trial(steps=8)
     weights = [replace(weight, start=weight.start * 2**15) for weight in trial.weights]
-    case.assert_follows_reference(replace(trial, weights=weights))
+    with _at_the_ends_of_the_range(case):
+        case.assert_follows_reference(replace(trial, weights=weights))
 
 
 def _with_zeros(port: Port) -> Iterator[dict[str, Any]]:
@@ -184,7 +208,8 @@ def test_zero_gradients(case: Case, gradient: str) -> None:
         require_sound(case.start(trial).finish())
         assert_finite(recording, "on zero gradients")
     if case.plan.has_formula or not case.plan.is_usual_mode:
-        case.assert_matches(recording)
+        with _at_the_ends_of_the_range(case):
+            case.assert_matches(recording)
 
 
 @check("an average of exactly zero goes wrong", modes=DISTINCT_MODES, basis=Basis.RULE)

@@ -5,8 +5,9 @@ import pytest
 import torch
 
 import optconform
+from optconform import reference
 from tests.commands import ROOT
-from tests.laws import in_keras, in_torch
+from tests.laws import in_arrays, in_keras, in_torch
 from tests.laws.flaws import Flaw
 from tests.ports import lawless
 from tests.ports.lawful import Chaotic, Noisy, Squash
@@ -105,16 +106,24 @@ class InUnitsOfTheRate(torch.optim.Optimizer):
                 p.copy_(z * (group["lr"] / 4))
 
 
-class OverflowsInPassing(InUnitsOfTheRate):
+class ClipsItsWeights(InUnitsOfTheRate):
     def step(self):
         super().step()
-        self.state.clear()
+        for p in self.param_groups[0]["params"]:
+            p.data.clamp_(-1e4, 1e4)
 
 
-def test_only_state_that_float16_cannot_hold_makes_an_overflow_a_hazard():
-    levels = [
-        optconform.check(cls, against=torch.optim.SGD, select="large_weights float16").findings
-        for cls in (InUnitsOfTheRate, OverflowsInPassing)
-    ]
-    assert [(x.level, x.headline) for x in levels[0]] == [("hazard", "its state overflows float16")]
-    assert [x.level for x in levels[1]] == ["fault"]
+def test_large_weights_are_a_hazard_in_float16_and_still_show_a_fault_in_float32():
+    correct, wrong = (
+        optconform.check(cls, against=torch.optim.SGD, select="large_weights")
+        for cls in (InUnitsOfTheRate, ClipsItsWeights)
+    )
+    assert correct.conforms
+    assert [(x.level, x.lead.dtype) for x in correct.findings] == [("hazard", "float16")]
+    assert [x.lead.dtype for x in wrong.findings if x.level == "fault"] == ["float32"]
+
+
+def test_a_cast_on_loading_is_a_hazard_though_the_plain_port_has_no_groups():
+    plain = in_arrays.on_arrays(reference.NAdam, torch.optim.NAdam)
+    report = optconform.check(torch.optim.NAdam, against=plain, select="groups-events -float64-")
+    assert [x.headline for x in report.findings] == ["a load casts the state's single numbers"]

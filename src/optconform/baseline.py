@@ -12,7 +12,7 @@ import json
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Callable, Iterator, Mapping, NamedTuple, Sequence
+from typing import Any, Callable, Container, Iterator, Mapping, NamedTuple, Sequence
 
 import numpy as np
 
@@ -97,8 +97,11 @@ class Earlier(NamedTuple):
             is_comparable,
         )
 
-    def has(self, case: CaseResult) -> bool:
-        """Whether the baseline already has what went wrong in this case."""
+    def has(self, case: CaseResult, triggers: Container[str] = ()) -> bool:
+        """Whether the baseline already has what went wrong in this case.
+
+        `triggers` are those of the failures that it is known to have.
+        """
         problem, alike = case.problem, {"failed", "known_failure", case.outcome.value}
         if problem is None:
             return False
@@ -110,10 +113,14 @@ class Earlier(NamedTuple):
         if self.is_comparable and self.outcomes.get(case.key, "skipped") != "skipped":
             return False
         # It did not run then, or on other inputs. So it must follow from a fault that was there.
-        return self.outcomes.get(problem.root) in alike or any(
-            why in problem.causes or (headline == problem.headline and not self.is_comparable)
-            for headline, why, keys in self.findings
-            if self.outcomes[keys[0]] in alike
+        return (
+            (problem.trigger or problem.headline) in triggers
+            or self.outcomes.get(problem.root) in alike
+            or any(
+                why in problem.causes or (headline == problem.headline and not self.is_comparable)
+                for headline, why, keys in self.findings
+                if self.outcomes[keys[0]] in alike
+            )
         )
 
 
@@ -187,7 +194,11 @@ class Baseline:
         levels = [Outcome.FAILED, Outcome.ERROR, *([Outcome.HAZARD] if report.strict else [])]
         for port in report.ports:
             earlier = paired[port.port.name]
-            new = findings_in([x for x in port.cases if x.outcome in levels and not earlier.has(x)])
+            old = (x.problem for x in port.cases if earlier.has(x))
+            triggers = {x.trigger or x.headline for x in old if x}
+            new = findings_in(
+                [x for x in port.cases if x.outcome in levels and not earlier.has(x, triggers)]
+            )
             faults += new
             for each in new:
                 again = " (it failed in another way before)" * (each.lead.key in earlier.signatures)

@@ -44,12 +44,19 @@ def test_the_oracles_agree(framework, name):
         plain = on_arrays(rule, optimizer, reports["rule"].variants)
         arguments = arguments_for(rule, optimizer)
         reports["twin"] = optconform.check(optimizer, against=plain, arguments=arguments)
+        if arguments:
+            # A fault at the class's own defaults cannot show with these.
+            reports["laws with arguments"] = optconform.check(
+                optimizer, "none", arguments=arguments
+            )
     found = {
-        oracle: real_faults_in(x, framework, name, "consistent" if oracle == "laws" else "conforms")
+        oracle: real_faults_in(x, framework, name, "consistent" if "laws" in oracle else "conforms")
         for oracle, x in reports.items()
     }
-    for oracle, faults in found.items():
-        assert faults >= found["laws"], f"the {oracle} misses a fault that the laws find"
+    if rule:
+        assert found["rule"] >= found["laws"], "the rule misses a fault that the laws find"
+        by_laws = found.get("laws with arguments", found["laws"])
+        assert found["twin"] >= by_laws, "the twin misses a fault that the laws find"
 
 
 @pytest.mark.slow

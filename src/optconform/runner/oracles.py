@@ -43,7 +43,7 @@ from ..numerics.sameness import (
 from ..numerics.variants import candidates
 from ..port.conditions import Conditions
 from ..port.fitting import inputs_for, is_quantized, precision_for, quantized_shape, variants_for
-from ..port.port import Port, Training
+from ..port.port import Port
 from ..port.probing import random_noise
 from ..trial import Path, Recording, Trial, is_16_bit, kind_of
 from .declaration import Basis
@@ -309,8 +309,6 @@ class ByOther(Oracle):
                 raise first.labelled(
                     f"it loses accuracy in 16 bits, as {self.other.label} does", KEEP_IN_FLOAT32
                 ) from None
-            if all(map(_is_not_finite, own)) and _outgrows_float16(recording):
-                raise first.labelled("its state overflows float16", KEEP_IN_FLOAT32) from None
             own[0].others = own[1:]
             raise own[0] from None
 
@@ -398,24 +396,6 @@ def _is_lost_alike(difference: RunsDiffer, narrow: Recording) -> bool:
     lost = np.linalg.norm((theirs - right if is_finite.all() else theirs / NOISES)[is_finite])
     is_near = np.linalg.norm(mine[is_finite] - theirs[is_finite]) <= TOO_LOOSE * lost
     return bool(is_near and np.array_equal(np.isfinite(mine), is_finite))
-
-
-def _is_not_finite(difference: RunsDiffer) -> bool:
-    """Whether the first step that differs leaves a float16 weight with an infinity or a NaN."""
-    recording, i = difference.recording, difference.variable
-    is_float16 = recording.trial.weights[i].dtype == "float16"
-    return is_float16 and not np.isfinite(recording.after[difference.step][i]).all()
-
-
-def _outgrows_float16(recording: Recording) -> bool:
-    """Whether the optimizer's state, when it runs in float32, leaves the range of float16.
-
-    A rule's bound allows for that too. FTRL, for one, keeps a multiple of the weights.
-    """
-    source, wide = recording.source, recording.trial.in_dtype("float32")
-    with contextlib.closing(Training(source.port, wide, source.setup)) as training:
-        state = (x for _ in wide.steps for x in training.advance().adapter.state() if x.size > 1)
-        return any(np.abs(x).max() > FORMATS["float16"].largest for x in state)
 
 
 def _noise(

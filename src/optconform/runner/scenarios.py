@@ -249,7 +249,9 @@ class Player:
             oracles.append(ByOther(port, mode, port.against))
         baseline = functools.partial(_uninterrupted, self._birth, life)
         # A law cannot pass a case in the place of the formula that it asks for.
-        needs_each = self._case.plan.has_formula and not basis.is_law
+        # A second run that only asks whether a load's cast explains a difference needs none.
+        is_probe = self._options.get("keeps_scalars")
+        needs_each = self._case.plan.has_formula and not (basis.is_law or is_probe)
         assert_all(
             (functools.partial(x.assert_matches, recording, baseline) for x in oracles), needs_each
         )
