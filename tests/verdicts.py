@@ -45,7 +45,9 @@ def assert_earned(report, but=()):
 
     The cases in `but` are known to fail.
     """
-    path = "dense" if any("-dense-" in x for x in named(report, "passed")) else "sparse"
+    resumes = [x for x in cases_in(report) if x["check"] == "checkpoint_resume"]
+    is_sparse = {"sparse" in x["axes"] for x in resumes if x["outcome"] != "skipped"} == {True}
+    path = "sparse" if is_sparse else "dense"
     cases = [x for x in cases_in(report) if {path, "float32"} <= set(x["axes"])]
     assert not named(report, "error"), report
     plainest = [x for x in cases if x["check"] in (f"{path}_updates", "checkpoint_resume")]

@@ -108,7 +108,9 @@ class Earlier(NamedTuple):
         if self.outcomes.get(case.key) in alike:
             # Where the steps cannot be compared, a known mistake must still explain them.
             had_cause = any(why and keys[0] == case.key for _, why, keys in self.findings)
-            is_explained = self.is_comparable or problem.causes or not had_cause
+            is_explained = (
+                self.is_comparable or problem.causes or problem.is_follower or not had_cause
+            )
             return bool(is_explained) and are_alike(self.signatures.get(case.key), case.signature)
         if self.is_comparable and self.outcomes.get(case.key, "skipped") != "skipped":
             return False

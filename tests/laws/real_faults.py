@@ -24,7 +24,11 @@ _NOT_FLOAT32 = "float16|float64|mixed_dtypes"
 REAL_FAULTS = [
     RealFault("torch__fused_layout", "torch.(Adagrad|Adam|AdamW|SGD)", _STRIDED),
     RealFault("torch__fused_sgd_16_bits", "torch.SGD", "float16-fused"),
-    RealFault("torch__fused_sgd_late_gradient", "torch.SGD", "(variable_lists|partial_).*fused"),
+    RealFault(
+        "torch__fused_sgd_late_gradient",
+        "torch.SGD",
+        "(variable_lists|left_alone|event_pairs|partial_).*fused",
+    ),
     RealFault("torch__fused_sgd_overflow", "torch.SGD", "-overflow-.*fused"),
     RealFault(
         "torch__sgd_sparse_momentum", "torch.SGD", "sparse.*-float16|(mixed_|_and_).*-sparse-"
