@@ -139,8 +139,11 @@ def test_scheduled_hyperparameters(case: Case) -> None:
     needs=[Capability.RATE_AS_TENSOR],
 )
 def test_rate_as_tensor(case: Case) -> None:
-    """A float32 tensor serves as the rate for weights of any dtype."""
-    case.assert_follows_reference(case.inputs.trial(steps=12), rate=Capability.RATE_AS_TENSOR)
+    """A float32 tensor serves as the rate for weights of any dtype, on the CPU or their device."""
+    trial = case.inputs.trial(steps=12)
+    # Fused kernels read a learning rate on their device through code of its own.
+    for device in [None, Capability.DEVICE] if case.port.hardware.device else [None]:
+        case.assert_follows_reference(trial, rate=Capability.RATE_AS_TENSOR, device=device)
 
 
 @check(

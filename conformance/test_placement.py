@@ -7,6 +7,7 @@ from dataclasses import replace
 from optconform.harness import (
     EVERY_MODE,
     FLOATS,
+    NO_KERNEL,
     TWO_SHAPES,
     WEIGHT_LISTS,
     Basis,
@@ -91,11 +92,11 @@ def test_on_second_cpu(case: Case) -> None:
 
 
 @check(
-    "an op has no GPU kernel",
+    NO_KERNEL[0],
     dtypes=FLOATS,
     modes=[Role.DEFERRED],
     needs=[Capability.GRAPH_OPS],
-    hazard="replace the op, or cast to a dtype that it has a GPU kernel for",
+    hazard=NO_KERNEL[1],
 )
 def test_kernel_audit(case: Case) -> None:
     """The framework has a GPU kernel for each op of the update. This runs on the CPU."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
+import enum
 import itertools
 from dataclasses import replace
 from typing import Any, Iterator, Sequence
@@ -11,10 +11,12 @@ import numpy as np
 
 from optconform.harness import (
     QUANTIZED_STATE,
+    RANKS,
     Basis,
     ByOwnRun,
     Capability,
     Case,
+    Ending,
     Engine,
     Failure,
     Inconclusive,
@@ -29,15 +31,19 @@ from optconform.harness import (
     Sharding,
     Trial,
     are_equal,
+    cached,
     check,
     failure_of,
+    has_no_fault,
     is_quantized,
+    needs,
     plainest,
     record_on_ranks,
 )
 
 LAW: dict[str, Any] = {"basis": Basis.LAW, "paths": [Path.DENSE]}
 ROWS, COLUMNS, REPLICAS = (0,), (-1,), (None,)
+_WHOLE = [(8, 6), (7,), (6, 8), (5, 5)]
 
 
 def _placements(ranks: int) -> dict[str, Sequence[tuple[tuple[int, ...], Any]]]:
@@ -85,24 +91,27 @@ def _each_placement(port: Port) -> Iterator[dict[str, Any]]:
         yield from ({"placement": "rows", "options": (option,)} for option in port.offer.optional)
 
 
+def _trial_on(port: Port, shapes: Sequence[Any], dtype: str, seed: str, steps: int) -> Trial:
+    """No bound is needed, so these are the inputs of an optimizer without a rule."""
+    own, names = port.settings, ("rank", "refused_ranks", "largest", "longest_side")
+    limits = type("Shapes", (Settings,), {name: getattr(own, name) for name in names})
+    trial = Inputs(limits(), dtype, seed=seed).trial(shapes, steps + own.quiet_steps)
+    return _tilted(replace(trial, settings=own))
+
+
 def _placed(case: Case, weights: Sequence[Any] | str, **how: Any) -> tuple[Trial, Sharding]:
     """Draw a trial on these shapes with their splits, or on a named placement."""
-    own, ranks = case.port.settings, case.port.hardware.ranks or 1
+    ranks = case.port.hardware.ranks or 1
     shapes, splits = zip(*(_placements(ranks)[weights] if isinstance(weights, str) else weights))
-    # No bound is needed, so these are the inputs of an optimizer without a rule.
-    limits = {
-        name: getattr(own, name) for name in ("rank", "refused_ranks", "largest", "longest_side")
-    }
-    trial = Inputs(type("Shapes", (Settings,), limits)(), case.dtype, seed=case.seed).trial(
-        shapes, case.steps(6)
-    )
     mesh = (2, ranks // 2) if any(split and len(split) == 2 for split in splits) else (ranks,)
-    return _tilted(replace(trial, settings=own)), replace(Sharding(mesh, splits), **how)
+    return _trial_on(case.port, shapes, case.dtype, case.seed, 6), replace(
+        Sharding(mesh, splits), **how
+    )
 
 
 def _whole_on_each_rank(case: Case, **how: Any) -> tuple[Trial, Sharding]:
     """Draw enough ordinary weights for each rank to own some."""
-    shapes = [(8, 6), (7,), (6, 8), (5, 5)] * -(-(case.port.hardware.ranks or 1) // 2)
+    shapes = _WHOLE * -(-(case.port.hardware.ranks or 1) // 2)
     return _placed(case, [(shape, None) for shape in shapes], **how)
 
 
@@ -159,10 +168,69 @@ def _steps_as_if_alone(case: Case, difference: RunsDiffer, sharding: Sharding) -
     )
 
 
+class Exchange(enum.Enum):
+    """What the ranks of an optimizer exchange when each holds ordinary weights."""
+
+    NOTHING = enum.auto()
+    # Each works out the steps of some weights from its own gradients, as Muon and Shampoo do.
+    STEPS = enum.auto()
+    GRADIENTS = enum.auto()
+
+
+@cached
+def _exchange_of(port: Port) -> Exchange:
+    """Give two ranks opposite gradients, and see whose their first step follows.
+
+    Those have the same norms, so a statistic that the ranks share cannot look like their sum.
+    """
+    if Capability.PROCESSES not in port.api.has:
+        return Exchange.NOTHING
+    trial = _trial_on(port, _WHOLE, "float32", "exchange", 1)
+    sharding = Sharding((2,), [None] * len(_WHOLE), factors=[[x] * len(_WHOLE) for x in (1, -1)])
+    try:
+        views = record_on_ranks(port, trial, port.api.usual_mode, sharding)
+        alone = port.record(trial), port.record(trial.with_gradients(lambda _, __, g: -g))
+    except Ending:
+        # `whole_on_each_rank` reports that.
+        return Exchange.NOTHING
+    found = Exchange.NOTHING
+    for (rank, view), i in itertools.product(enumerate(views), range(len(_WHOLE))):
+        own, other = alone[rank].moves(i), alone[1 - rank].moves(i)
+        is_telling, near = own != other, np.abs(own - other) / 4
+        is_own, is_other = (np.abs(view.moves(i) - x) <= near for x in (own, other))
+        if np.sum(is_telling & ~is_own & ~is_other) > np.sum(is_telling) / 2:
+            return Exchange.GRADIENTS
+        found = Exchange.STEPS if np.any(is_telling & is_other) else found
+    return found
+
+
+@cached
+def _failure_on_shards(port: Port) -> Failure | None:
+    """Try one step on shards. An optimizer that distributes itself may hang there, at a cost."""
+    shapes, splits = zip(*_placements(2)["rows"])
+    trial, sharding = _trial_on(port, shapes, "float32", "exchange", 1), Sharding((2,), splits)
+    return failure_of(lambda: record_on_ranks(port, trial, port.api.usual_mode, sharding))
+
+
 def _assert_changes_no_step(case: Case, trial: Trial, sharding: Sharding) -> None:
     # What it raises without shards is no refusal of the shards.
     case.start(trial).advance(case.steps(1))
-    _assert_like_unsharded(case, _record(case, trial, sharding), sharding)
+    exchange, is_whole = _exchange_of(case.plan.subject), not any(sharding.splits)
+    failure = (
+        exchange is not Exchange.NOTHING and not is_whole and _failure_on_shards(case.plan.subject)
+    )
+    if failure:
+        raise Failure(f"{failure.headline}: {failure}").labelled(
+            "it distributes itself, and breaks down on sharded weights",
+            "refuse a DTensor in the constructor",
+        )
+    recording = _record(case, trial, sharding)
+    if exchange is Exchange.GRADIENTS:
+        # It may take the sum of the ranks' gradients in place of their mean.
+        summed = replace(recording, trial=trial.with_gradients(lambda _, __, g: sharding.ranks * g))
+        if has_no_fault(lambda: _assert_like_unsharded(case, summed, sharding)):
+            return
+    _assert_like_unsharded(case, recording, sharding)
 
 
 @check(
@@ -191,8 +259,9 @@ def test_sharded_model(case: Case) -> None:
 
 def _other_counts(port: Port) -> list[str]:
     """Return one, and another number of ranks that needs no more cards, if there is one."""
-    ranks = port.hardware.ranks
-    return [f"on_{count}" for count in (3 if ranks == 2 else ranks - 1, 1)] if ranks else []
+    ranks, has_cards = port.hardware.ranks, bool(port.hardware.device)
+    counts = (3 if ranks == 2 and not has_cards else ranks - 1, 1) if ranks else ()
+    return [f"on_{count}" for count in dict.fromkeys(counts)]
 
 
 @check(
@@ -251,13 +320,24 @@ def test_whole_on_each_rank(case: Case) -> None:
     _assert_changes_no_step(case, *_whole_on_each_rank(case))
 
 
-@contextlib.contextmanager
-def _differing_is_a_hazard(case: Case, remedy: str) -> Iterator[None]:
-    """A rank that raises, crashes or hangs is still a fault."""
-    try:
-        yield
-    except RunsDiffer as difference:
-        raise difference.labelled(case.plan.check.headline, remedy) from None
+@check(
+    "the ranks do not take the steps of their mean gradient",
+    needs=[Capability.PROCESSES],
+    depends_on=["whole_on_each_rank"],
+    evidence_for=RANKS,
+    **LAW,
+)
+def test_own_collectives(case: Case) -> None:
+    """One that reduces gradients itself takes the steps of their mean, or of their sum."""
+    exchange = _exchange_of(case.port)
+    needs(exchange is not Exchange.NOTHING, "collectives of its own on ordinary weights")
+    trial, sharding = _whole_on_each_rank(case)
+    if exchange is Exchange.GRADIENTS:
+        # The factors have a mean of 1, and differ in size and sign.
+        spreads = [case.inputs.signed(0.5, 3, weight.shape) for weight in trial.weights]
+        offsets = np.linspace(-1, 1, sharding.ranks)
+        sharding = replace(sharding, factors=[[1 + k * x for x in spreads] for k in offsets])
+    _assert_changes_no_step(case, trial, sharding)
 
 
 @check(
@@ -271,10 +351,12 @@ def test_replicas_seeded_apart(case: Case) -> None:
     """Replicas stay equal, though each rank has its own seed. If not, that is a hazard."""
     trial, sharding = _whole_on_each_rank(case, is_seeded_apart=True)
     case.start(trial).advance(case.steps(1))
-    with _differing_is_a_hazard(
-        case, "draw from a generator of its own, seeded alike on each rank"
-    ):
+    try:
         _record(case, trial, sharding)
+    except RunsDiffer as difference:
+        # A rank that raises, crashes or hangs is still a fault.
+        remedy = "draw from a generator of its own, seeded alike on each rank"
+        raise difference.labelled(case.plan.check.headline, remedy) from None
 
 
 @check(
@@ -285,7 +367,9 @@ def test_replicas_seeded_apart(case: Case) -> None:
 )
 def test_partitioned_state(case: Case) -> None:
     """Under `ZeroRedundancyOptimizer`, it takes the same steps. If not, that is a hazard."""
-    with _differing_is_a_hazard(
-        case, "it couples its weights, so sum over the ranks, or keep it out of such a wrapper"
-    ):
+    needs(_exchange_of(case.port) is Exchange.NOTHING, "such a wrapper, as it distributes itself")
+    try:
         _assert_changes_no_step(case, *_whole_on_each_rank(case, engine=Engine.PARTITION))
+    except Failure as failure:
+        remedy = "it couples its weights, so sum over the ranks, or keep it out of such a wrapper"
+        raise failure.labelled(case.plan.check.headline, remedy) from None

@@ -1,5 +1,6 @@
 """`--ranks`. tests/test_catalogue.py has the ports that are wrong on shards."""
 
+import dataclasses
 import os
 import signal
 import subprocess
@@ -13,6 +14,7 @@ import optconform
 from optconform.adapters.base import Sharding
 from optconform.port.port import Hardware
 from optconform.runner import ranks
+from optconform.runner.plan import plans_of
 from tests import commands
 from tests.ports import catalogue, torch_shards
 from tests.ports.catalogue import new_port
@@ -48,7 +50,8 @@ def test_pieces_fall_as_the_framework_cuts_them():
 @pytest.mark.parametrize("count", [2, 4])
 def test_a_port_that_sums_over_its_shards_passes_every_case(count):
     found = judged(port_of(torch_shards.Lars, ranks=count), *CHECKS)
-    assert {case.outcome.value for case in found.cases if case.mode == "loop"} == {"passed"}
+    others = [x for x in found.cases if x.mode == "loop" and x.outcome.value != "passed"]
+    assert [(x.check, x.outcome.value) for x in others] == [("own_collectives", "skipped")]
     assert any("grid" in case.axes for case in found.cases) == (count == 4)
 
 
@@ -78,6 +81,59 @@ def test_ranks_that_cannot_be_forked_are_started_anew(monkeypatch):
     monkeypatch.setattr(port.api.team_class, "can_fork", lambda device: False)
     (finding,) = judged(port, "sharded_model").findings
     assert torch_shards.OWN_SHARD in finding.cause
+
+
+@pytest.mark.parametrize(
+    ("cls", "count"),
+    [
+        (torch_shards.SharesOutItsWeights, 2),
+        (torch_shards.AveragesGradients, 3),
+        (torch_shards.SumsGradients, 2),
+    ],
+)
+def test_an_optimizer_that_distributes_itself_has_no_fault(cls, count):
+    found = judged(port_of(cls, ranks=count), *CHECKS)
+    outcomes = {x.check: x.outcome.value for x in found.cases if x.mode == "loop"}
+    assert (outcomes["own_collectives"], outcomes["partitioned_state"]) == ("passed", "skipped")
+    assert (found.verdict.value, [x for x in found.findings if x.level != "hazard"]) == (
+        "consistent",
+        [],
+    )
+
+
+@pytest.mark.slow
+def test_one_that_needs_a_group_gets_one_for_its_plain_steps(run):
+    check = "optconform", "check", f"{PORTS}:NeedsAGroup", "--rule=none", "-n0", "-k", "collectives"
+    assert "pass --ranks 2" in run(*check, PYTHONPATH=str(commands.ROOT)).text
+    assert run(*check, "--ranks=2", PYTHONPATH=str(commands.ROOT)).returncode == 0
+
+
+def test_all_ranks_leave_a_group_together_as_nccl_needs(monkeypatch):
+    destroy = torch.distributed.destroy_process_group
+
+    def as_nccl():
+        torch.distributed.barrier()
+        destroy()
+
+    monkeypatch.setattr(torch.distributed, "destroy_process_group", as_nccl)
+    found = judged(port_of(torch_shards.Lars, timeout=10), "sharded_resume")
+    assert [x.outcome.value for x in found.cases] == ["passed", "passed"]
+
+
+@pytest.mark.parametrize(
+    ("hardware", "counts"),
+    [(Hardware(None, 2), [3, 1]), (Hardware("cuda", 2), [1]), (Hardware("cuda", 4), [3, 1])],
+)
+def test_no_case_needs_more_cards_than_ranks(hardware, counts):
+    port = dataclasses.replace(port_of(torch_shards.Lars), hardware=hardware)
+    plans = plans_of(catalogue.CHECKS["sharded_resume"], port)
+    assert [x.extras["resumed"] for x in plans] == [f"on_{count}" for count in counts]
+
+
+def test_windows_is_refused(monkeypatch):
+    monkeypatch.setattr(sys, "platform", "win32")
+    with pytest.raises(optconform.TargetError, match="this is Windows"):
+        optconform.check(torch.optim.SGD, ranks=2)
 
 
 def test_one_wrong_norm_is_one_finding():

@@ -38,6 +38,8 @@ jobs:
           - { env: keras_jax, python: "3.11" }
           - { env: keras_torch, python: "3.11" }
           - { env: mlx, python: "3.11" }
+          - { env: oldest, python: "3.11" }
+          - { env: oldest_ranks, python: "3.11" }
           - { env: moves, python: "3.11" }
           - { env: installs, python: "3.11" }
           - { env: laws, python: "3.11" }

@@ -11,6 +11,11 @@ NO_RULE, CANNOT_BE_BUILT, CANNOT_RUN = "no rule", "cannot be built", "cannot be 
 NOT_JUDGED, FAULT, NOT_RUN = "not judged", "fault", "not run"
 
 
+def _without_constructor(error: Exception) -> tuple[Any, ...]:
+    """Pickle an exception without calling its constructor, whose arguments differ by subclass."""
+    return Exception.__new__, (type(error), *error.args), vars(error)
+
+
 class TargetError(Exception):
     """There is nothing to judge: the target is missing, broken or no optimizer.
 
@@ -22,6 +27,8 @@ class TargetError(Exception):
     def __init__(self, message: str, reason: str | None = None) -> None:
         super().__init__(message)
         self.reason = (message if reason is None else reason).partition("\n")[0]
+
+    __reduce__ = _without_constructor
 
 
 class NoRule(TargetError):
@@ -43,7 +50,7 @@ class CannotRun(TargetError):
 
 
 class Crash(TargetError):
-    """A process died or hung. That is a fault if it was `doing` a call to a built optimizer."""
+    """A process died, hung or broke its device: a fault, if a built optimizer was `doing` it."""
 
     def __init__(self, how: str, doing: str, detail: str) -> None:
         super().__init__(f"the port {how}{doing and f' in {doing}'}: {detail}")
@@ -57,9 +64,7 @@ class CheckError(Exception):
 class Ending(Exception):
     """Ends a case early. `results.outcome_of` says what each kind means."""
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Pickle without calling the constructor, whose arguments differ by subclass."""
-        return Exception.__new__, (type(self), *self.args), vars(self)
+    __reduce__ = _without_constructor
 
 
 # How the reason for a skipped case starts, beside such labels as "PyTorch cannot".

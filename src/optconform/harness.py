@@ -19,6 +19,7 @@ from .errors import (
     Skip,
     assert_all,
     failure_of,
+    has_no_fault,
     needs,
     require,
 )
@@ -55,7 +56,15 @@ from .port.conditions import open_modes
 from .port.fitting import is_quantized, quantized_shape, storage_of, variants_for
 from .port.port import Port, Training, has_size_limit
 from .port.probing import takes_dtype
-from .runner.case import Case, LawViolated, assert_finite, attempt, require_sound, run_with
+from .runner.case import (
+    NO_KERNEL,
+    Case,
+    LawViolated,
+    assert_finite,
+    attempt,
+    require_sound,
+    run_with,
+)
 from .runner.declaration import (
     DISTINCT_MODES,
     EVERY_MODE,
@@ -78,7 +87,7 @@ from .runner.scenarios import (
     newborn,
 )
 from .trial import UNLISTED, Path, Recording, Trial, Weight, is_16_bit, is_missing, zeros_like
-from .verdicts import ARGUMENTS, ESSENTIAL
+from .verdicts import ARGUMENTS, ESSENTIAL, RANKS
 
 __all__ = [
     "ARGUMENTS",
@@ -94,7 +103,9 @@ __all__ = [
     "MAIN_MODES",
     "NARROW_FLOAT64",
     "NO_EFFECT",
+    "NO_KERNEL",
     "QUANTIZED_STATE",
+    "RANKS",
     "STEP",
     "STRIDES",
     "TWO_SHAPES",
@@ -165,6 +176,7 @@ __all__ = [
     "exact_moves",
     "expected_steps",
     "failure_of",
+    "has_no_fault",
     "has_size_limit",
     "hyperparameters_of",
     "in_each_mode",

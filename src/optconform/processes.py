@@ -12,6 +12,7 @@ import multiprocessing
 import os
 import pathlib
 import signal
+import subprocess
 import sys
 import threading
 import traceback
@@ -38,6 +39,9 @@ _SHARING = {
     "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
     "MALLOC_TOP_PAD_": str(16 << 20),
 }
+# What one worker takes with a framework and a CUDA context, and of a card.
+_WORKER_BYTES, _CARD_BYTES = 2 << 30, 1 << 30
+_CONTAINER_MEMORY = pathlib.Path("/sys/fs/cgroup/memory.max")
 
 
 def sharing_environment() -> dict[str, str]:
@@ -48,7 +52,29 @@ def sharing_environment() -> dict[str, str]:
 def worker_count() -> int:
     """Return one for each core, but at most four, as each holds a whole framework in memory."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, 4)
+    return min(cores or 1, 4, most_workers())
+
+
+def most_workers() -> int:
+    """Return how many workers fit into the memory, and into that of the fullest NVIDIA card."""
+    limits = [1024.0]
+    with contextlib.suppress(AttributeError, ValueError, OSError):
+        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / _WORKER_BYTES)
+        limits.append(int(_CONTAINER_MEMORY.read_text()) / _WORKER_BYTES)
+    with contextlib.suppress(ValueError, OSError, subprocess.SubprocessError):
+        query = ["nvidia-smi", "--query-gpu=memory.free", "--format=csv,noheader,nounits"]
+        mebibytes = subprocess.check_output(query, timeout=10, stderr=subprocess.DEVNULL).split()
+        limits += [(int(free) << 20) / _CARD_BYTES for free in mebibytes]
+    return max(1, int(min(limits)))
+
+
+def spare_the_gpu() -> None:
+    """Keep TensorFlow and JAX from claiming a card's memory in each process, as they first run.
+
+    A port may start its framework as it is imported, so call this before that.
+    """
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 
 def collect_less_often() -> None:
@@ -130,6 +156,9 @@ class Process(ContextManager["Process"]):
                 os.kill(self._process.pid, signal.SIGINT)
                 self._await_last_answer()
             raise
+        if isinstance(message[1], Crash):
+            # Its device is unusable, so the next call needs a new process.
+            self._running.close()
         if message[1]:
             raise message[1]
         return message[0]
@@ -162,6 +191,7 @@ def _serve(pipe: Connection, is_shown: bool, is_forked: bool) -> None:
         nowhere = os.open(os.devnull, os.O_RDWR)
         for descriptor in {1, 2, *(_inherited_channels() if is_forked else ())} - {pipe.fileno()}:
             os.dup2(nowhere, descriptor)
+    spare_the_gpu()
     gc.freeze()
     collect_less_often()
     OBSERVERS[:] = [pipe.send]

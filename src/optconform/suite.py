@@ -9,7 +9,7 @@ import collections
 from dataclasses import replace
 from typing import Any, Callable, Sequence
 
-from .adapters.calls import one_line, quietly
+from .adapters.calls import DEVICE_ERRORS, one_line, quietly
 from .baseline import Baseline, are_alike, signature_of
 from .errors import ABANDONED, NO_HARDWARE, NOT_RUN, Failure, Inconclusive, RankHung, Skip
 from .explain import Explainer
@@ -119,6 +119,8 @@ class Run:
     def _explained(self, plan: Plan, ending: Any) -> Problem | None:
         """Explain a failure. If that goes wrong, the failure stands, with the error beside it."""
         try:
+            if DEVICE_ERRORS:
+                return None
             return self._explainer.explain(plan, ending)
         except Exception as error:
             detail = f"{ending} (it could not be explained: {one_line(error)})"

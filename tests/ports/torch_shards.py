@@ -138,3 +138,65 @@ class RefusesShards(Lars):
         if is_spread(p) and p.placements[0].is_shard():
             raise TypeError("no shards")
         return super().zeros(p)
+
+
+class SharesOutItsWeights(Lars):
+    """As distributed Muon does, each rank steps some weights and sends them to the others."""
+
+    @torch.no_grad()
+    def step(self, closure=None):
+        super().step()
+        weights = [p for group in self.param_groups for p in group["params"]]
+        for i, p in enumerate(weights if dist.is_initialized() else ()):
+            dist.broadcast(p.data, i % dist.get_world_size())
+
+
+class AveragesGradients(Lars):
+    def reduce(self, g):
+        dist.all_reduce(g)
+        g /= dist.get_world_size()
+
+    def trust(self, p):
+        return 1 / (p.grad.abs() + 1)
+
+    def step(self, closure=None):
+        for group in self.param_groups if dist.is_initialized() else ():
+            for p in group["params"]:
+                p.grad = p.grad.clone()
+                self.reduce(p.grad)
+        super().step()
+
+
+class SumsGradients(AveragesGradients):
+    def reduce(self, g):
+        dist.all_reduce(g)
+
+
+class NeedsAGroup(AveragesGradients):
+    def __init__(self, params, lr=0.1, momentum=0.9):
+        super().__init__(params, lr, momentum)
+        self.size = dist.get_world_size()
+
+
+@caught_by("own_collectives")
+class TakesTheLargestGradient(AveragesGradients):
+    def reduce(self, g):
+        dist.all_reduce(g, dist.ReduceOp.MAX)
+
+
+@caught_by("own_collectives", "and on rank 0")
+class AveragesOnlyMatrices(AveragesGradients):
+    def reduce(self, g):
+        if g.ndim > 1:
+            super().reduce(g)
+
+
+@caught_by("own_collectives")
+class AveragesItsSteps(AveragesGradients):
+    def reduce(self, g):
+        pass
+
+    def step(self, closure=None):
+        super().step()
+        for p in self.param_groups[0]["params"] if dist.is_initialized() else ():
+            super().reduce(p.data)

@@ -17,6 +17,7 @@ from typing import Any, Sequence
 
 from optconform import conformance
 
+from ..adapters.calls import require_sound_device
 from ..errors import FAULT, NO_RULE, NOT_JUDGED, Crash, TargetError
 from ..plugin import add_options, outputs, spell
 from ..port.loading import load, load_member, load_ports, members_for
@@ -144,6 +145,7 @@ def _crashing(targets: Sequence[str], selection: Selection, is_alone: bool) -> l
 def _loads(target: str, selection: Selection) -> None:
     with contextlib.suppress(TargetError):
         load([target], selection)
+    require_sound_device()
 
 
 def _pytest(arguments: list[str]) -> int | None:
@@ -202,6 +204,7 @@ def _identified(target: str, selection: Selection, in_full: bool) -> list[Identi
 def _member(target: str, selection: Selection, in_full: bool) -> tuple[Any, dict[str, Any]]:
     """Identify one class of a library, and also return what need not be found out again."""
     found = load_member(target, selection)
+    require_sound_device()
     member = found if isinstance(found, LeftOut) else identification_of(found[0], in_full)
     return member, selection.recognised
 

@@ -7,14 +7,22 @@ import contextvars
 import functools
 import importlib
 import re
+import sys
 from dataclasses import dataclass, field, replace
 from typing import Any, Callable, ContextManager, Iterable, Mapping, cast
+
+from packaging.version import Version
 
 from ..errors import TargetError
 from ..events import Action
 from .base import Adapter, Team
 from .capabilities import Capability, Mode, Requirement, Role
 from .trainer import Trainer
+
+if sys.version_info >= (3, 10):
+    from importlib import metadata as metadata
+else:
+    import importlib_metadata as metadata
 
 # Whether the suite is a guest in its user's process, where it must change nothing for good.
 IS_GUEST = contextvars.ContextVar("optconform_is_guest", default=False)
@@ -86,6 +94,16 @@ class Api:
     # What runs its ranks, and the cases that those add.
     team: str | None = None
     on_ranks: frozenset[Capability] = frozenset()
+    # By package, the oldest version that the adapter drives, and the oldest for ranks.
+    oldest: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+
+    def require_versions(self, with_ranks: bool = False) -> None:
+        for package, needed in self.oldest.items():
+            found, least = version_of(package), needed[with_ranks]
+            # A vendor's build is often a pre-release, such as 2.7.0a0.
+            if found and Version(found).release < Version(least).release:
+                who = "--ranks" if with_ranks else "optconform"
+                raise TargetError(f"{who} needs {package} {least} or later, and this is {found}")
 
     def recognises(self, optimizer: Any) -> bool:
         """From an optimizer or from its class."""
@@ -149,13 +167,22 @@ class Api:
 
     @property
     def team_class(self) -> type[Team]:
+        self.require_versions(with_ranks=True)
         return cast("type[Team]", _class_at(str(self.team)))
 
     @property
     def trainer_class(self) -> type[Trainer]:
         if not self.trainer:
             raise TargetError(f"a recipe needs PyTorch, optax or Keras, and this is {self.name}")
+        self.require_versions()
         return cast("type[Trainer]", _class_at(self.trainer))
+
+
+def version_of(package: str) -> str | None:
+    """Return the version of a package that is in use, without importing one that is not."""
+    with contextlib.suppress(KeyError, metadata.PackageNotFoundError):
+        return str(getattr(sys.modules[package], "__version__", None) or metadata.version(package))
+    return None
 
 
 @functools.lru_cache(maxsize=None)

@@ -85,7 +85,8 @@ class Adapter(abc.ABC):
     opt_state: Any
     # The class in the folder's `driver.py` that a script quotes, to do the same without optconform.
     driver: Any
-    # The module that knows the framework's devices, if any: `named`, `description`, `accelerator`.
+    # The module that knows the framework's devices, if any: `named`, `description`,
+    # `accelerator` and `synchronize`.
     devices: Any = None
     # The `with` item that makes a script use a device, with a place for what `named` returns.
     device_scope = ""
@@ -259,7 +260,16 @@ class Team(abc.ABC):
 
     @staticmethod  # noqa: B027
     def join(device: str | None, rank: int, size: int, path: str) -> None:
-        """Leave any earlier group, and meet the others at this path."""
+        """Meet the others at this path. `device` is this rank's own."""
+
+    @staticmethod
+    def join_alone() -> bool:
+        """Make this process a group of one, and return whether that has changed anything."""
+        return False
+
+    @staticmethod  # noqa: B027
+    def leave() -> None:
+        """Leave the group. NCCL waits here for all of its ranks."""
 
 
 # For each axis of the mesh, the weight's axis that it splits, or None where it holds replicas.
@@ -285,6 +295,8 @@ class Sharding:
     splits: Sequence[Split]
     engine: Engine | None = None
     is_seeded_apart: bool = False
+    # By rank and by weight, what that rank's gradient is multiplied by, if they are to differ.
+    factors: Sequence[Sequence[Any]] = ()
 
     @property
     def ranks(self) -> int:

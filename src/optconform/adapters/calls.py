@@ -12,15 +12,15 @@ from typing import Callable, Iterator
 
 import numpy as np
 
-from ..errors import Ending, Inconclusive, PortError
+from ..errors import Crash, Ending, Inconclusive, PortError
 from . import APIS
 
 # Each is told when a call begins, and with "" when it ends. A crash leaves no other trace.
 OBSERVERS: list[Callable[[str], None]] = []
 IMPORTING, CONSTRUCTING = "importing it", "the constructor"
 FRAMEWORKS = list(dict.fromkeys(api.framework for api in APIS))
-# By their names in PyTorch and in TensorFlow. A full device says nothing about the optimizer.
-_OUT_OF_MEMORY = ("OutOfMemoryError", "ResourceExhaustedError")
+# The error, if any, that has left a device unusable for the rest of this process.
+DEVICE_ERRORS: list[PortError] = []
 _PACKAGE = pathlib.Path(__file__).resolve().parents[1]
 _PYTHON = r"^<|[/\\]six\.py|[/\\](importlib|contextlib|_pytest|unittest)\b"
 _CLUTTER = re.compile("|".join(filter(None, [_PYTHON, *(f.internals for f in FRAMEWORKS)])))
@@ -39,12 +39,23 @@ def calling(doing: str) -> Iterator[None]:
         raise
     # `sys.exit` and `pytest.skip` raise no `Exception`, and must not end a case unseen.
     except BaseException as error:
-        if type(error).__name__ in _OUT_OF_MEMORY:
+        if is_out_of_memory(error):
             raise Inconclusive(f"{doing} ran out of memory") from error
         raise PortError(doing, type(error).__name__, one_line(error), own_frames(error)) from error
     finally:
         for observer in OBSERVERS:
             observer("")
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Whether a framework says that its device is full, which says nothing about the optimizer."""
+    kind = type(error).__name__
+    return (
+        kind in ("OutOfMemoryError", "ResourceExhaustedError")
+        # CUDA's own code, where there is no room even for a context.
+        or (kind == "AcceleratorError" and getattr(error, "error_code", None) == 2)
+        or (kind in ("JaxRuntimeError", "XlaRuntimeError") and "RESOURCE_EXHAUSTED" in str(error))
+    )
 
 
 @contextlib.contextmanager
@@ -80,3 +91,9 @@ def _is_own(file: str) -> bool:
     is_the_suites = _PACKAGE in folders and _PACKAGE / "implementations" not in folders
     is_the_suites = is_the_suites or (_PACKAGE / "conformance").resolve() in folders
     return not is_the_suites and not _CLUTTER.search(file)
+
+
+def require_sound_device() -> None:
+    """Raise `Crash` if an optimizer has left its device unusable."""
+    for first in DEVICE_ERRORS[:1]:
+        raise Crash("left the device unusable", first.doing, str(first))

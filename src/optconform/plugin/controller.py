@@ -69,7 +69,8 @@ class Controller:
             else "its process died, as on a segfault or an abort"
         )
         crash = Failure(detail).labelled("the port hung" if has_hung else "the port crashed")
-        result = self._results[report.nodeid] = result.ended(crash)
+        # A worker that has broken its device reports that first.
+        result = self._results.setdefault(report.nodeid, result.ended(crash))
         report.optconform = outputs.packed(result)
         self._crashes.append(result)
 

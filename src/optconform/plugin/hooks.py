@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import atexit
 import os
-from typing import Any
+from typing import Any, Generator
 
 import pytest
 
@@ -32,6 +32,14 @@ def pytest_configure(config: pytest.Config) -> None:
         from .controller import Controller
 
         config.pluginmanager.register(Controller(config), "optconform-controller")
+
+
+@pytest.hookimpl(hookwrapper=True, optionalhook=True)
+def pytest_xdist_auto_num_workers() -> Generator[None, Any, None]:
+    from ..processes import most_workers
+
+    outcome = yield
+    outcome.force_result(min(outcome.get_result(), most_workers()))
 
 
 def pytest_unconfigure(config: pytest.Config) -> None:

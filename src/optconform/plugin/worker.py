@@ -16,12 +16,12 @@ from unittest import mock
 
 import pytest
 
-from ..adapters.calls import OBSERVERS
+from ..adapters.calls import DEVICE_ERRORS, OBSERVERS
 from ..errors import ABANDONED, Inconclusive, TargetError
 from ..port.loading import load
 from ..port.registry import is_pattern
 from ..port.selection import Selection
-from ..processes import SECONDS_TO_IMPORT, collect_less_often
+from ..processes import SECONDS_TO_IMPORT, collect_less_often, spare_the_gpu
 from ..report import indented
 from ..results import CaseResult, LeftOut
 from ..runner.declaration import Check
@@ -41,8 +41,9 @@ class Worker:
         self._options = option = config.option
         told = getattr(config, "workerinput", {})
         self._abandoned = told.get("optconform_abandoned", [])
-        self._error = None
+        self._error, self._is_replaceable = None, bool(told)
         collect_less_often()
+        spare_the_gpu()
         if option.capture != "no":
             threading.Thread(target=_keep_output_short, daemon=True).start()
         if told:
@@ -74,6 +75,12 @@ class Worker:
             self.left_out += self._run.rows
         except TargetError as error:
             self._run, self._error = Run([], self._command), indented(str(error))
+        self.pytest_runtest_teardown()
+
+    def pytest_runtest_teardown(self) -> None:
+        """End a worker whose device is unusable, once it has reported. pytest-xdist replaces it."""
+        if DEVICE_ERRORS and self._is_replaceable:
+            os._exit(1)
 
     def parametrize(self, metafunc: pytest.Metafunc, check: Check) -> None:
         metafunc.parametrize(

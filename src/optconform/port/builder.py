@@ -58,8 +58,10 @@ def is_for_keras_2(factory: Any, error: BaseException) -> bool:
 
 
 def advice_on(error: PortError, device: str | None, otherwise: str = ADVICE) -> str:
-    """Return a hint for an optimizer that cannot start. Its words may suggest `--device`."""
+    """Return a hint for an optimizer that cannot start. Its words may suggest an option."""
     text = str(error).lower()
+    if "process group" in text:
+        return "If it needs a process group, pass --ranks 2"
     named = re.search(r"(?<![a-z])(mps|xpu|tpu|hpu|npu)(?![a-z])", text)
     # A bare `assert` says nothing of what it wants.
     may_want_one = named or re.search(
@@ -190,6 +192,7 @@ def takes_steps(cls: type) -> bool:
 def require_api(optimizer: Any, name: str) -> Api:
     api = api_of(optimizer)
     if api:
+        api.require_versions()
         return api
     parts = [optimizer.optimizer] if isinstance(optimizer, Recipe) else listed(optimizer)
     if any(api_of(x) for part in parts for x in listed(part)):

@@ -64,10 +64,15 @@ def variants_for(port: Port) -> Variants:
 
 
 @cached
-def precision_for(port: Port, allowed: PrecisionOf = Precision.conforming) -> PrecisionOf:
-    """Return, by dtype, what is `allowed` plus what the optimizer's storage and device add."""
+def precision_for(
+    port: Port, allowed: PrecisionOf = Precision.conforming, device: str | None = None
+) -> PrecisionOf:
+    """Return, by dtype, what is `allowed` plus what the optimizer's storage and device add.
+
+    A case may choose a `device` of its own.
+    """
     # An accelerator may round the factors of a float32 matrix product.
-    kind = parts_of_device(port.hardware.device or "cpu")[0]
+    kind = parts_of_device(device or port.hardware.device or "cpu")[0]
     products = {"cpu": None, "tpu": FORMATS["bfloat16"]}.get(kind, TENSOR_FLOAT)
 
     @functools.lru_cache(maxsize=None)

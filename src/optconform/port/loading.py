@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import re
+import sys
 from dataclasses import replace
 from typing import Any, Iterator, Mapping, Sequence
 
 from optconform.reference import Rule
 
-from ..adapters.calls import one_line, quietly
+from ..adapters import APIS
+from ..adapters.calls import DEVICE_ERRORS, one_line, quietly, require_sound_device
 from ..adapters.trainer import listed
 from ..errors import (
     CANNOT_BE_BUILT,
     CANNOT_RUN,
+    FAULT,
     NOT_JUDGED,
     CannotRun,
     NoRule,
@@ -91,10 +94,11 @@ def _load_named(
         try:
             yield [_load(target, item, selection, has_own_name=has_own_name)]
         except TargetError as error:
-            if is_alone and len(items) == 1:
+            if is_alone and len(items) == 1 and error.result != FAULT:
                 raise
             label = name_of(item) if has_own_name else ""
-            yield LeftOut(label_of(target), NOT_JUDGED, str(error).partition("\n")[0], label)
+            result = FAULT if error.result == FAULT else NOT_JUDGED
+            yield LeftOut(label_of(target), result, str(error).partition("\n")[0], label)
 
 
 def named_apart(ports: Sequence[Port]) -> list[Port]:
@@ -165,6 +169,8 @@ def _load(
 ) -> Port:
     """Make and probe the port of one `Implementation`, class or function."""
     label = name_of(found) if has_own_name else label_of(target)
+    if DEVICE_ERRORS:
+        raise NotJudged("an earlier optimizer has broken the device; check this one by itself")
     try:
         if isinstance(found, Implementation):
             port = _declared(found, target, selection, is_member)
@@ -181,10 +187,16 @@ def _load(
     except TargetError as error:
         if is_for_keras_2(found, error):
             raise TargetError(f"{label} cannot run: {_TF_KERAS}", _TF_KERAS) from error
+        # One that distributes itself may need a process group for its plain steps too.
+        in_use = (x for x in APIS if selection.hardware.ranks and x.framework.module in sys.modules)
+        if any(x.team and x.team_class.join_alone() for x in in_use):
+            return _load(target, found, selection, is_member, has_own_name)
         raise
     except Exception as error:
         why = f"the suite could not drive it: {one_line(error)}"
         raise TargetError(f"{label}: {why}", why) from error
+    finally:
+        require_sound_device()
 
 
 def _as_given(port: Port) -> Port | None:

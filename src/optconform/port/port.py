@@ -6,6 +6,7 @@ import contextlib
 import math
 import platform
 import random
+import sys
 from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any, Callable, Iterator, Mapping, Sequence
@@ -16,10 +17,11 @@ from optconform.reference.fields import variants_of, with_values
 from optconform.reference.options import OPTIONS, Option, with_options
 from optconform.reference.settings import Settings
 
-from ..adapters.api import Api
-from ..adapters.base import Adapter, Setup
+from ..adapters.api import Api, version_of
+from ..adapters.base import Adapter, Setup, device_name
+from ..adapters.calls import CONSTRUCTING, DEVICE_ERRORS, calling
 from ..adapters.capabilities import Capability, Mode, Requirement, Role
-from ..errors import Ending, NotJudged, PortError, Skip, TargetError, needs
+from ..errors import Ending, NotJudged, PortError, Skip, TargetError, failure_of, needs
 from ..hyperparameters import default_values, probe_rule
 from ..inputs import cached
 from ..results import LeftOut, PortSummary
@@ -28,7 +30,6 @@ from . import Implementation
 from .builder import Builder
 from .folders import folder_of
 from .offer import Clipping, Offer
-from .registry import version_of
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,8 @@ class Hardware:
             isinstance(self.ranks, Integral) and 2 <= self.ranks <= 16
         ):
             raise TargetError(f"ranks is a number from 2 to 16, and not {self.ranks!r}")
+        if self.ranks and sys.platform == "win32":
+            raise TargetError("--ranks needs Linux or macOS, and this is Windows; use WSL")
         name = None if self.device is None else str(self.device).strip().lower()
         if name == "":
             raise TargetError("the device has no name; give one such as cuda, or leave it out")
@@ -123,6 +126,8 @@ class Port:
             place = device and devices.description(devices.named(device))
         except Skip as missing:
             raise NotJudged(missing.why) from missing
+        if hardware.ranks:
+            builder.api.require_versions(with_ranks=True)
         api = builder.api.on_hardware(bool(device), bool(hardware.ranks))
         # Most checks run in one mode, so an optimizer that declines it gets them in the next.
         modes, declined = api.modes_for([Role.USUAL, Role.ORDINARY]), {*implementation.unsupported}
@@ -299,10 +304,22 @@ class Training:
     def _noted(self, name: str, arguments: tuple[Any, ...], call: Callable[[], Any]) -> Any:
         self.journal.append((self, name, arguments))
         try:
-            return call()
+            result = call()
+            self._synchronize(CONSTRUCTING if name == "start" else f"`{name}`")
+            return result
         except PortError as error:
             error.training = self
+            # After an illegal access, every later call of this process fails too.
+            if failure_of(lambda: self._synchronize("")):
+                DEVICE_ERRORS.append(error)
             raise
+
+    def _synchronize(self, doing: str) -> None:
+        """Wait for the device, whose errors would otherwise surface in some later call."""
+        name, devices = device_name(self.setup), self.port.api.adapter_class.devices
+        if name:
+            with calling(doing):
+                devices.synchronize(devices.named(name))
 
     def do(self, name: str, *arguments: Any) -> Any:
         """Call a method of the adapter."""

@@ -8,7 +8,6 @@ import functools
 import inspect
 import os
 import re
-import sys
 from pathlib import Path
 from typing import Any, Iterable
 
@@ -16,6 +15,7 @@ from optconform import reference
 from optconform.reference import Rule
 
 from ..adapters import APIS
+from ..adapters.api import metadata
 from ..adapters.calls import IMPORTING, calling
 from ..errors import PortError, TargetError
 from ..inputs import require_judgeable
@@ -23,11 +23,6 @@ from ..spelling import is_learning_rate, parameters_of, suggestion
 from . import Implementation
 from .builder import api_of, takes_steps
 from .folders import folder_of
-
-if sys.version_info >= (3, 10):
-    from importlib import metadata
-else:
-    import importlib_metadata as metadata
 
 _CLASSES = [getattr(reference, name) for name in reference.__all__]
 # Adam first, as the likeliest, and then by name.
@@ -80,13 +75,6 @@ def find_target(target: str) -> Any:
         return functools.reduce(getattr, attribute.split("."), found) if source else found
     except AttributeError as error:
         raise TargetError(f"{source} has no attribute {attribute!r}") from error
-
-
-def version_of(package: str) -> str | None:
-    """Return the version of a package that is in use, without importing one that is not."""
-    with contextlib.suppress(KeyError, metadata.PackageNotFoundError):
-        return str(getattr(sys.modules[package], "__version__", None) or metadata.version(package))
-    return None
 
 
 def find_source(target: str) -> Any:

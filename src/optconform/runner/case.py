@@ -11,19 +11,24 @@ from typing import Any, Callable, Mapping, cast
 
 import numpy as np
 
-from ..adapters.base import Setup
-from ..adapters.calls import quietly
-from ..adapters.capabilities import Layout
-from ..errors import Failure, Inconclusive, PortError, assert_all
+from ..adapters.base import Setup, device_name, parts_of_device
+from ..adapters.calls import DEVICE_ERRORS, is_out_of_memory, quietly
+from ..adapters.capabilities import Layout, Role
+from ..errors import ABANDONED, Ending, Failure, Inconclusive, PortError, assert_all
 from ..events import Event
 from ..hyperparameters import Setting, prerequisites, representable_in
 from ..numerics.sameness import require_moves
 from ..port.fitting import inputs_for
-from ..port.port import Training
+from ..port.port import Hardware, Training
 from ..port.probing import refusal, takes_dtype
 from ..trial import Recording, Trial
 from .oracles import Baseline, ByRule, oracles_for, plain_run
 from .plan import Plan
+
+NO_KERNEL = (
+    "an op has no GPU kernel",
+    "replace the op, or cast to a dtype that it has a GPU kernel for",
+)
 
 
 class Case(contextlib.ExitStack):
@@ -114,10 +119,18 @@ class Case(contextlib.ExitStack):
 @quietly()
 def attempt(plan: Plan) -> tuple[Exception | None, Mapping[str, float]]:
     """Run a case. Return what ended it, or None for a pass, and the figures that it measured."""
+    if plan.obstacle or DEVICE_ERRORS:
+        return plan.obstacle or Inconclusive("an earlier case broke the device", ABANDONED), {}
+    ending: Exception | None = None
     try:
-        return (plan.obstacle, {}) if plan.obstacle else (None, _run(plan) or {})
-    except Exception as ending:
-        return ending, getattr(ending, "figures", None) or {}
+        figures = _run(plan)
+    except Exception as error:
+        ending = Inconclusive("the device is out of memory") if is_out_of_memory(error) else error
+        figures = getattr(error, "figures", None)
+    # Whatever came after that error means nothing, and a probe may have caught it.
+    for first in DEVICE_ERRORS[:1]:
+        ending = first.labelled(f"{first.doing} left the device unusable")
+    return ending, figures or {}
 
 
 def _run(plan: Plan) -> Any:
@@ -133,6 +146,11 @@ def _run(plan: Plan) -> Any:
             remedy = check.hazard
             if isinstance(failure, PortError) and not failure.remedy:
                 remedy = remedy or check.hazard_if_raises
+                missing = failure.training and _ops_without_kernel(failure.training)
+                if missing:
+                    raise Failure(f"none is registered for {missing}").labelled(
+                        *NO_KERNEL
+                    ) from failure
                 refused = failure.training and refusal(
                     plan.conditions,
                     failure.training,
@@ -143,6 +161,19 @@ def _run(plan: Plan) -> Any:
             if remedy and not failure.remedy:
                 failure.labelled(check.headline, remedy)
             raise
+
+
+def _ops_without_kernel(training: Training) -> str:
+    """Name the ops of an update on a GPU that its framework has no kernel for there."""
+    port, kind = training.port, parts_of_device(device_name(training.setup) or "cpu")[0]
+    for mode in port.api.modes_for([Role.DEFERRED])[:1] if kind == "gpu" else ():
+        on_the_cpu, setup = replace(port, hardware=Hardware()), Setup(mode, as_for_gpu=True)
+        with contextlib.suppress(Ending), contextlib.closing(
+            Training(on_the_cpu, training.trial, setup)
+        ) as audit:
+            steps = min(len(training.recording.after) + 1, len(training.trial.steps))
+            return ", ".join(audit.advance(steps).adapter.ops_without_gpu_kernel())
+    return ""
 
 
 def _may_refuse_inputs(case: Case, trial: Trial) -> bool:

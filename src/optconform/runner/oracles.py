@@ -16,7 +16,7 @@ from optconform.reference.bound import Bounded
 from optconform.reference.fields import hyperparameters_of
 from optconform.reference.precision import FORMATS, Precision
 
-from ..adapters.base import Setup
+from ..adapters.base import Setup, device_name
 from ..adapters.capabilities import Capability, Mode, Role
 from ..errors import QUANTIZED_STATE, Ending, Failure, Inconclusive, assert_all
 from ..events import Group
@@ -148,8 +148,9 @@ class ByRule(Oracle):
         self, recording: Recording, rule: Rule, only: Sequence[int] | None = None
     ) -> None:
         """Assert steps within the bound. float32 accuracy in float64 is only a hazard."""
+        precision = precision_for(self.port, self.allowed, _device_of(recording))
         try:
-            assert_within_bound(recording, rule, precision_for(self.port, self.allowed), only)
+            assert_within_bound(recording, rule, precision, only)
         except Mismatch as mismatch:
             if mismatch.at.dtype != "float64" or self.allowed != Precision.conforming:
                 raise
@@ -212,7 +213,7 @@ class ByOwnRun(Oracle):
         setup = recording.source and recording.source.setup
         # A compiled or fused step has noise that the plain one lacks, as from float32 scalars.
         if setup and (
-            setup.place
+            device_name(setup)
             or setup.mode is not port.api.usual_mode
             or Capability.COMPILE in setup.through
         ):
@@ -292,10 +293,13 @@ class ByOther(Oracle):
 
         trial, ours = recording.trial, functools.partial(baseline, self.port, self.mode)
         self._require_offered(trial)
-        twin = theirs(trial)
+        twin, device = theirs(trial), _device_of(recording)
+        if device != self.port.hardware.device:
+            # A card has noise of its own, as from TF32.
+            ours = functools.partial(self.port.record, setup=recording.source.setup)
         more = itertools.chain(self._usual_noise(twin), random_noise(self.other, twin.trial))
         try:
-            noise = _noise([theirs, ours], trial, bool(self.port.hardware.device), more)
+            noise = _noise([theirs, ours], trial, bool(device), more)
             assert_within_noise(recording, twin, range(len(trial.weights)), noise)
         except RunsDiffer as first:
             differences, narrow = [first, *first.others], None
@@ -352,6 +356,10 @@ class ByOther(Oracle):
         )
         if lacking:
             raise Inconclusive(f"{other.label} does not offer {lacking}")
+
+
+def _device_of(recording: Recording) -> str | None:
+    return device_name(recording.source.setup) if recording.source else None
 
 
 def _typical_noise(twin: Recording, *shares: Mapping[str, float]) -> Iterator[list[np.ndarray]]:

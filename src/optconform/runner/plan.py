@@ -122,7 +122,7 @@ class Plan:
             and constructor
             and set(constructor.fixed) & set(constructor.match),
             AGAINST: self.against and self.check.basis is not Basis.OTHER_PORT,
-            RANKS: Capability.SHARDS in self.check.needs,
+            RANKS: declared == RANKS or Capability.SHARDS in self.check.needs,
         }
         return [name for name, does in counts.items() if does]
 

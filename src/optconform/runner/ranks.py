@@ -11,9 +11,9 @@ import pickle
 import tempfile
 from concurrent import futures
 from dataclasses import replace
-from typing import Any, Mapping, cast
+from typing import Any, Mapping, Sequence, cast
 
-from ..adapters.base import Setup, Sharding
+from ..adapters.base import Setup, Sharding, parts_of_device
 from ..adapters.calls import calling, one_line
 from ..adapters.capabilities import Capability, Mode
 from ..errors import Crash, Failure, Inconclusive, NotOffered, PortError, RankHung, TargetError
@@ -72,22 +72,26 @@ class _Ranks:
         self._port, self.running = port, contextlib.ExitStack()
         self._folder = self.running.enter_context(tempfile.TemporaryDirectory())
         self._processes: list[Process] = []
-        self._count = self._meetings = 0
+        self._size = self._meetings = 0
 
     def run(self, count: int, job: bytes) -> list[Any]:
         port, team, hardware = self._port, self._port.api.team_class, self._port.hardware
         size = count if Capability.PROCESSES in port.api.has else 1
-        self._meetings, self._count = self._meetings + (count != self._count), count
+        if size != self._size:
+            self._on_each([(team.leave,)] * self._size)
+            self._meetings, self._size = self._meetings + 1, size
         while len(self._processes) < size:
             # A rank has hung sooner than the whole case has.
             process = Process(0.8 * (hardware.timeout or 60), forks=team.can_fork(hardware.device))
             self._processes.append(self.running.enter_context(process))
         start = port.target, team.environment(hardware.device, hardware.ranks or 1)
-        meeting, threads = f"{self._folder}/{self._meetings}", futures.ThreadPoolExecutor(size)
-        calls = [
-            threads.submit(x.call, _run_rank, *start, (i, size, meeting), job)
-            for i, x in enumerate(self._processes[:size])
-        ]
+        meeting = f"{self._folder}/{self._meetings}"
+        return self._on_each([(_run_rank, *start, (i, size, meeting), job) for i in range(size)])
+
+    def _on_each(self, jobs: Sequence[tuple[Any, ...]]) -> list[Any]:
+        """Have the first ranks each call a function with its arguments, all at the same time."""
+        threads = futures.ThreadPoolExecutor(len(jobs) or 1)
+        calls = [threads.submit(x.call, *job) for x, job in zip(self._processes, jobs)]
         threads.shutdown(wait=False)
         while not all(x.done() for x in calls) and not any(
             x.done() and x.exception() for x in calls
@@ -101,7 +105,7 @@ class _Ranks:
             if call in done and call.exception()
         }
         if errors:
-            raise self._ending(errors, size)
+            raise self._ending(errors, len(jobs))
         return [call.result() for call in calls]
 
     def _ending(self, errors: Mapping[int, Any], size: int) -> BaseException:
@@ -136,7 +140,11 @@ def _run_rank(
     with contextlib.suppress(TargetError):
         find_target(target)
     port, trial, setup, folder, earlier = pickle.loads(job)
-    _join(port.api.team_class, port.hardware.device, seat)
+    if port.hardware.device and Capability.PROCESSES in port.api.has:
+        setup = replace(setup, place=f"{parts_of_device(port.hardware.device)[0]}:{seat[0]}")
+    _join(port.api.team_class, setup.place, seat)
+    if setup.sharding.factors:
+        trial = trial.with_gradients(lambda _, i, g: g * setup.sharding.factors[seat[0]][i])
     trial = replace(trial, seed=trial.seed + seat[0] * setup.sharding.is_seeded_apart)
     try:
         with contextlib.closing(

@@ -1,12 +1,11 @@
 """optax, on JAX."""
 
 import contextlib
-import os
 import sys
 from typing import Iterator
 
 from ...events import Action
-from ..api import IS_GUEST, Api, Framework
+from ..api import Api, Framework
 from ..capabilities import Capability, Mode, Requirement, Role
 
 _DEFAULTS = {
@@ -17,12 +16,6 @@ _DEFAULTS = {
     "numpy_dtype_promotion": "standard",
     "transfer_guard": "allow",
 }
-
-
-def spare_the_gpu() -> None:
-    """JAX would otherwise claim most of the GPU's memory in each worker, when it first runs."""
-    if not IS_GUEST.get():
-        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 
 @contextlib.contextmanager
@@ -43,7 +36,6 @@ API: Api = Api(
         "optax",
         "optax",
         conventions={"output_axis": 1},
-        prepare=spare_the_gpu,
         borrowed=as_jax_starts,
         internals=r"[/\\]jax[/\\]_src\b",
     ),
@@ -56,6 +48,7 @@ API: Api = Api(
     ),
     unpromised=frozenset({Capability.RATE_AS_SCHEDULE}),
     requirements=(Requirement.LOSS,),
+    oldest={"jax": ("0.4.26", "0.5"), "optax": ("0.2.2", "0.2.2")},
     has_links=True,
     actions=(Action.SAVE, Action.LOAD),
     stock_hazards=("float16_range",),

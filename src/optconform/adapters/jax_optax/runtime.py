@@ -16,10 +16,11 @@ from typing import Any, Callable, Iterator
 import jax
 import numpy as np
 
-from ...errors import NO_HARDWARE, NotOffered
+from ...errors import NO_HARDWARE, Inconclusive, NotOffered
 from ...trial import Trial
 from ..api import IS_GUEST
 from ..base import parts_of_device
+from ..calls import is_out_of_memory
 from ..trainer import STRETCH, Make, Parts, Trainer
 
 
@@ -30,8 +31,15 @@ def named(name: str | None) -> Any:
     try:
         (device,) = jax.device_put(0.0, jax.devices(kind)[index]).devices()
     except (RuntimeError, IndexError) as error:
+        if is_out_of_memory(error):
+            raise Inconclusive(f"the device {name} is out of memory") from error
         raise NotOffered(f"JAX sees no device {name}", NO_HARDWARE) from error
     return device
+
+
+def synchronize(device: Any) -> None:
+    """A device takes its work in order, so this waits for all that came before."""
+    (jax.device_put(0.0, device) + 1).block_until_ready()
 
 
 def description(device: Any) -> str:

@@ -63,4 +63,4 @@ class JaxTeam(Team):
 
     @staticmethod
     def environment(device: str | None, ranks: int) -> dict[str, str]:
-        return {"JAX_NUM_CPU_DEVICES": str(ranks + 1), "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+        return {"JAX_NUM_CPU_DEVICES": str(ranks + 1)}

@@ -9,13 +9,12 @@ from typing import Any
 from ...events import Action
 from ..api import Api, Framework
 from ..capabilities import Capability, Mode, Role
-from ..jax_optax import as_jax_starts, spare_the_gpu
+from ..jax_optax import as_jax_starts
 
 KERAS = Framework(
     "Keras",
     "keras",
     conventions={"output_axis": 1},
-    prepare=spare_the_gpu,
     borrowed=as_jax_starts,
     seed=lambda seed, device: sys.modules["keras"].utils.set_random_seed(seed),
     seed_lasts=True,

@@ -43,6 +43,8 @@ class KerasAdapter(base.Adapter):
         self._device = "{}:{}".format(*base.parts_of_device(name or "cpu"))
         if _BACKEND == "jax":
             self.scopes.enter_context(self.devices.configured(self.trial, self._place))
+        else:
+            self.scopes.enter_context(self.devices.current(self._place))
         with keras.device(self._device):
             self.variables = [variable(x, tensor(x.start, x.dtype)) for x in self.trial.weights]
 

@@ -127,6 +127,7 @@ API = Api(
     ),
     stock_hazards=("float16_range", "loaded_state_is_a_copy"),
     trainer=".pytorch.trainer:TorchTrainer",
+    oldest={"torch": ("2.1", "2.7")},
     team=".pytorch.shards:TorchTeam",
     on_ranks=frozenset(
         {Capability.SHARDS, Capability.REPLICAS, Capability.SHARDED_MODEL, Capability.PROCESSES}

@@ -39,7 +39,10 @@ class TorchAdapter(base.Adapter):
 
     def create_variables(self) -> None:
         setup, trial = self.setup, self.trial
-        self._device = self._device_for(setup)
+        if setup.device is Capability.GPU and not torch.cuda.is_available():
+            raise NotOffered("PyTorch sees no GPU", NO_HARDWARE)
+        self._device = devices.named(base.device_name(setup))
+        self.scopes.enter_context(devices.current(self._device))
         self._dtypes = [getattr(torch, weight.dtype) for weight in trial.weights]
         self._lay_out = setup.layout and laid_out(setup.layout.value)
         self.variables = self._make_parameters()
@@ -48,11 +51,6 @@ class TorchAdapter(base.Adapter):
         self._steps = 0
         # Longer lists and larger weights keep all threads, so that their borders are tried.
         self._is_small = len(trial.weights) <= 8 and sum(x.start.size for x in trial.weights) <= 512
-
-    def _device_for(self, setup: base.Setup) -> Any:
-        if setup.device is Capability.GPU and not torch.cuda.is_available():
-            raise NotOffered("PyTorch sees no GPU", NO_HARDWARE)
-        return devices.named(base.device_name(setup))
 
     def _make_parameters(self) -> list[Any]:
         layout, weights = self.setup.layout, self.trial.weights
@@ -94,8 +92,10 @@ class TorchAdapter(base.Adapter):
 
     def _built(self, parameters: list[Any]) -> Any:
         native = base.tabulate_schedules(self.trial)
-        form = torch.tensor if self.setup.rate is Capability.RATE_AS_TENSOR else float
-        native["learning_rate"] = form(base.first_learning_rate(self.trial))
+        rate = native["learning_rate"] = base.first_learning_rate(self.trial)
+        if self.setup.rate is Capability.RATE_AS_TENSOR:
+            place = self._device if self.setup.device else "cpu"
+            native["learning_rate"] = torch.tensor(rate, device=place)
         with stepping.default_dtype(self.trial.default_dtype):
             return self.build(parameters, **native, lr_multiplier=None)
 

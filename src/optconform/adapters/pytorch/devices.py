@@ -6,12 +6,13 @@ import contextlib
 import functools
 import importlib
 import io
-from typing import Any, Iterable, Iterator
+from typing import Any, ContextManager, Iterable, Iterator
 
 import torch
 
-from ...errors import NO_HARDWARE, NotOffered
+from ...errors import NO_HARDWARE, Inconclusive, NotOffered
 from ..base import parts_of_device
+from ..calls import is_out_of_memory
 
 # These record a graph, and run it later.
 RECORDING = ("lazy", "xla")
@@ -25,6 +26,8 @@ def named(name: str | None) -> Any:
         probe = torch.ones(1, device=torch.device("cuda" if kind == "gpu" else kind, index))
         (probe + 1).cpu()
     except Exception as error:
+        if is_out_of_memory(error):
+            raise Inconclusive(f"the device {name} is out of memory") from error
         why = str(error).strip().splitlines()[0][:100]
         raise NotOffered(f"PyTorch sees no device {name} ({why})", NO_HARDWARE) from error
     return probe.device
@@ -47,6 +50,17 @@ def can_unscale(device: Any) -> bool:
     weight.grad = scaler.scale(torch.ones(1, device=device))
     scaler.unscale_(torch.optim.SGD([weight], 1))
     return bool(weight.grad.item() == 1)
+
+
+def current(device: Any) -> ContextManager[Any]:
+    """Make a card the current one. Triton and C++ extensions launch their kernels on that."""
+    select = getattr(getattr(torch, device.type, None), "device", None)
+    return select(device) if select else contextlib.nullcontext()
+
+
+def synchronize(device: Any) -> None:
+    with current(device):
+        getattr(getattr(torch, device.type, None), "synchronize", lambda: None)()
 
 
 def end_step(device: Any, held: Iterable[Any]) -> None:
@@ -77,6 +91,11 @@ def offering(device: Any, what: str) -> Iterator[None]:
     try:
         yield
     except (RuntimeError, TypeError, AssertionError) as error:
-        if device.type == "cpu":
+        # An error of the card itself shows no lack of a feature.
+        if (
+            device.type == "cpu"
+            or is_out_of_memory(error)
+            or type(error).__name__ == "AcceleratorError"
+        ):
             raise
         raise NotOffered(f"{what} on {device.type}", "PyTorch cannot") from error

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import os
 import sys
 from pathlib import Path
 from typing import Any, Iterator, Sequence, cast
@@ -18,7 +19,7 @@ from torch.distributed.optim import ZeroRedundancyOptimizer
 
 from ...errors import NO_HARDWARE, NotOffered
 from ...trial import Gradient
-from .. import base
+from ..api import IS_GUEST
 from ..base import Engine, Sharding, Team
 from ..calls import calling
 from . import devices
@@ -51,10 +52,6 @@ def _unwrapped() -> Iterator[None]:
 
 
 class ShardedAdapter(TorchAdapter):
-    def _device_for(self, setup: base.Setup) -> Any:
-        kind = super()._device_for(setup).type
-        return torch.device(kind, None if kind == "cpu" else dist.get_rank())
-
     def _make_parameters(self) -> list[Any]:
         self._sharding = cast(Sharding, self.setup.sharding)
         self._model = _Model(super()._make_parameters())
@@ -148,12 +145,25 @@ class TorchTeam(Team):
     def join(device: str | None, rank: int, size: int, path: str) -> None:
         # OpenMP's threads are gone after a fork, and would be waited for.
         torch.set_num_threads(1)
-        _mesh.cache_clear()
-        if dist.is_initialized():
-            dist.destroy_process_group()
+        # The optimizer's module may have made a group of its own.
+        TorchTeam.leave()
         kind = devices.named(device).type
         if kind != "cpu":
-            torch.get_device_module(kind).set_device(rank)
+            torch.get_device_module(kind).set_device(devices.named(device))
         backend = dist.Backend.default_device_backend_map[kind]
         store = dist.FileStore(path, size)
         dist.init_process_group(backend, store=store, rank=rank, world_size=size)
+
+    @staticmethod
+    def join_alone() -> bool:
+        if dist.is_initialized() or IS_GUEST.get():
+            return False
+        os.environ.update(TorchTeam.environment(None, 1))
+        dist.init_process_group(store=dist.HashStore(), rank=0, world_size=1)
+        return True
+
+    @staticmethod
+    def leave() -> None:
+        _mesh.cache_clear()
+        if dist.is_initialized():
+            dist.destroy_process_group()

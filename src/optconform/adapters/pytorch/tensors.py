@@ -33,9 +33,10 @@ def built(make: Any, parameters: list[Any] | None = None, device: str | None = N
         return make
     if parameters is None:
         place = devices.named(device)
-        with contextlib.suppress(Exception):
+        with devices.current(place), contextlib.suppress(Exception):
             return built(make, samples(place, (8, 4)))
-        return built(make, samples(place, (8, 4), (7,)))
+        with devices.current(place):
+            return built(make, samples(place, (8, 4), (7,)))
     first = takes_weights_as(getattr(make, "func", make))
     if first not in (*NAMED, *MODELS):
         return make(parameters)

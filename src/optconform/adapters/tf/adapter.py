@@ -40,7 +40,7 @@ class TensorFlowAdapter(base.Adapter):
         self._strategy = modes.strategy() if Capability.MIRRORED in setup.through else None
         self._devices = [devices[i % len(devices)] for i in range(len(weights))]
         self._use_resource = Capability.REF_VARIABLES not in setup.mode.needs
-        executor = modes.EXECUTORS[setup.mode.name](setup.device is None, setup.place)
+        executor = modes.EXECUTORS[setup.mode.name](not (setup.device or setup.place), setup.place)
         self.executor: Any = self.scopes.enter_context(contextlib.closing(executor))
         self.variables = list(map(self._placed_variable, weights, self._devices))
 

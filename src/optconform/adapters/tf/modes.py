@@ -38,9 +38,6 @@ def _configure() -> None:
     with contextlib.suppress(RuntimeError):
         two = [config.VirtualDeviceConfiguration()] * 2
         config.set_virtual_device_configuration(config.list_physical_devices("CPU")[0], two)
-        # Each xdist worker would otherwise claim all of the GPU's memory.
-        for gpu in config.list_physical_devices("GPU"):
-            config.set_memory_growth(gpu, True)
 
 
 def cannot(why: str) -> NotOffered:
@@ -54,6 +51,10 @@ def named(name: str) -> str:
     if not any(x.name.endswith(wanted) for x in tf.config.experimental.list_logical_devices()):
         raise NotOffered(f"TensorFlow sees no device {name}", NO_HARDWARE)
     return wanted
+
+
+def synchronize(device: str) -> None:
+    """Nothing is left to wait for: after an error of the card, TensorFlow ends the process."""
 
 
 def description(device: str) -> str:
@@ -145,7 +146,7 @@ class Xla(Function):
 class Session:
     def __init__(self, soft_placement: bool, place: str | None = None) -> None:
         self.graph, self._device = tf.Graph(), place and named(place)
-        devices = {"CPU": 2, "GPU": 0} if soft_placement and not place else {"CPU": 2}
+        devices = {"CPU": 2, "GPU": 0} if soft_placement else {"CPU": 2}
         config = v1.ConfigProto(allow_soft_placement=soft_placement, device_count=devices)
         config.gpu_options.allow_growth = True
         self.session = v1.Session(graph=self.graph, config=config)

@@ -68,7 +68,7 @@ class V1Adapter(TensorFlowAdapter):
     def save(self, folder: Path) -> None:
         if not isinstance(self.executor, Session):
             return super().save(folder)
-        with self.executor.scope(), calling("`Saver.save`"):
+        with self.executor.running(), calling("`Saver.save`"):
             v1.train.Saver().save(
                 self.executor.session, str(folder / "saver"), write_meta_graph=False
             )
@@ -77,5 +77,5 @@ class V1Adapter(TensorFlowAdapter):
         if not isinstance(self.executor, Session):
             return super().restore(folder, gradients)
         self._create_state(gradients)
-        with self.executor.scope(), calling("`Saver.restore`"):
+        with self.executor.running(), calling("`Saver.restore`"):
             v1.train.Saver().restore(self.executor.session, str(folder / "saver"))
