@@ -10,6 +10,7 @@ import re
 from pathlib import Path
 from typing import Any, Mapping
 
+from benchmarks import accelerator
 from optconform.port.registry import RULES
 from optconform.reference.fields import variants_of
 from optconform.runner.declaration import Basis, Check, all_checks
@@ -70,6 +71,7 @@ def _spelled(value: Any) -> str:
 
 def pages() -> dict[Path, str]:
     blocks = {DOCS / "checks.md": checks(), DOCS / "rules.md": defaults()}
+    blocks[DOCS / "devices.md"] = {"devices": accelerator.table()}
     return {page: filled(page, own) for page, own in blocks.items()}
 
 

@@ -4,6 +4,7 @@ import dataclasses
 import json
 import os
 import re
+import shutil
 
 import jax
 import optax
@@ -199,7 +200,7 @@ def test_stock_adamw_with_capturable_is_not_finite_at_a_learning_rate_of_zero(mo
     """The manual says that this command exits with 1 on a GPU."""
     module = torch.optim.Adam.__init__.__globals__
     monkeypatch.setitem(module, "_get_capturable_supported_devices", lambda **_: ["cpu"])
-    options = {"select": "each_hyperparameter learning_rate_0-dense loop"}
+    options = {"select": "multipliers[ dense-float32-loop"}
     assert optconform.check(torch.optim.AdamW, "adamw", **options)
     report = optconform.check(torch.optim.AdamW, "adamw", arguments={"capturable": True}, **options)
     assert "moved nan" in report.findings[0].detail
@@ -208,11 +209,11 @@ def test_stock_adamw_with_capturable_is_not_finite_at_a_learning_rate_of_zero(mo
 def test_a_fused_kernel_that_raises_on_other_strides_fails_only_after_a_load():
     class AsOnCuda(torch.optim.AdamW):
         def step(self, closure=None):
-            for p in self.param_groups[0]["params"]:
+            for p in self.param_groups[0]["params"] if self.defaults["fused"] else ():
                 others = [p.grad, *(x for x in self.state.get(p, {}).values() if x.ndim)]
-                if any(x.stride() != p.stride() for x in others):
+                if p.grad is not None and any(x.stride() != p.stride() for x in others):
                     raise RuntimeError("must have same dtype, device, and layout")
-            super().step()
+            return super().step(closure)
 
     report = optconform.check(AsOnCuda, "adamw", select="layout float32-fused")
     faults = [x for x in report.findings if x.level == "fault"]
@@ -269,3 +270,15 @@ def test_an_old_framework_is_refused(monkeypatch, package, version, ranks, messa
         return
     with pytest.raises(optconform.TargetError, match=message):
         optconform.check(optimizer, ranks=ranks)
+
+
+@pytest.mark.slow
+def test_the_command_for_a_gpu_records_only_what_ran(run, tmp_path):
+    for name in ("benchmarks", "docs", "examples"):
+        shutil.copytree(ROOT / name, tmp_path / name)
+    record, page = tmp_path / "benchmarks/accelerator.json", tmp_path / "docs/devices.md"
+    record.write_text('{"gpu": {}, "stand-in": {}}')
+    assert run("benchmarks.accelerator", "capturable", CUDA_VISIBLE_DEVICES="").returncode == 2
+    assert run("benchmarks.accelerator", "ranks", "--stand-ins").returncode == 0
+    assert [list(x) for x in json.loads(record.read_text()).values()] == [[], ["ranks"]]
+    assert re.search(r"-k shards` \| not run \| CPU, torch \S+: \d+ passed", page.read_text())

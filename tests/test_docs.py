@@ -32,8 +32,8 @@ def test_no_command_hides_from_the_tests(page):
         "toml",
         "yaml",
     }
-    # The tests below and test_record.py run the first three, and tox runs the others.
-    tested = {"detection", "mutants", "record", "cost", "scoreboard", "moves"}
+    # The tests below, test_record.py, test_cards.py or tox run each of these.
+    tested = {"detection", "mutants", "record", "cost", "scoreboard", "moves", "accelerator"}
     assert set(re.findall(r"`python -m benchmarks\.(\w+)", page.read_text("utf-8"))) <= tested
 
 
