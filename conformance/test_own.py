@@ -40,6 +40,8 @@ def test_own_checks(case: Case, name: str) -> None:
         case.port.implementation.checks_by_name[name](start)
         if not runs:
             raise ValueError("it never called start(), and so checked nothing")
+        if any(run.is_unjudged for run in runs):
+            raise ValueError("it expects something, and then calls no assert_matches_ method")
     except Failure as failure:
         failure.headline = failure.headline or f"the check {name} fails"
         raise

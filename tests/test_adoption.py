@@ -10,6 +10,7 @@ import torch
 
 import optconform
 from tests.commands import ONE_CASE
+from tests.ports import arrays
 from tests.test_baseline import LIBRARY
 
 HOSTILE = "x\n::error::forged ##[error]forged | <b>@someone</b> 100%0A"
@@ -36,6 +37,11 @@ def test_each_of_several_targets_gets_a_row(run, tmp_path):
     )
     again = run(*shlex.split(report["ports"][1]["findings"][0]["reproduce"]), "-n0")
     assert (result.returncode, again.returncode) == (1, 1), again.text
+
+
+def test_two_classes_of_one_name_in_a_list_are_told_apart_by_their_modules():
+    report = optconform.check([torch.optim.Adam, arrays.Adam], select="dense_updates float64")
+    assert list(report.ports) == ["torch.optim.adam.Adam/adam", "tests.ports.arrays.Adam/adam"]
 
 
 def test_a_target_that_crashes_while_it_loads_leaves_the_others(run, tmp_path):

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+import torch
 
 import optconform
 from optconform import Implementation, TargetError, reference
@@ -44,8 +45,8 @@ def only_in(*dtypes):
 def since(tmp_path):
     """Check one optimizer with the report on another as its baseline."""
 
-    def check(earlier, now, edit=lambda report: None, rule="sgd", **options):
-        report = optconform.check(earlier, rule, select="dense_updates").to_dict()
+    def check(earlier, now, edit=lambda report: None, rule="sgd", first="dense_updates", **options):
+        report = optconform.check(earlier, rule, select=first).to_dict()
         edit(report)
         (tmp_path / "old.json").write_text(json.dumps(report))
         options = {"select": "dense_updates", "baseline": tmp_path / "old.json", **options}
@@ -79,6 +80,48 @@ def test_a_new_fault_does_not_hide_in_the_same_case(since, slip):
     report = since(doubled, descent(slip))
     assert not report
     assert "it failed in another way before" in changes(report)[0][1]
+
+
+def test_a_load_that_loses_more_than_it_did_is_a_new_fault(since):
+    def keeping(share):
+        class SGD(torch.optim.Optimizer):
+            def __init__(self, params, lr=0.1, momentum=0.9):
+                super().__init__(params, {"lr": lr, "momentum": momentum})
+
+            def step(self):
+                for group in self.param_groups:
+                    for p in group["params"]:
+                        own, g = self.state[p], p.grad.float()
+                        own["thirds"] = own.get("thirds", 0) + g / 3
+                        own["m"] = group["momentum"] * torch.as_tensor(own.get("m", 0)).float() + g
+                        p.data -= (group["lr"] * own["m"]).to(p.dtype)
+
+            def load_state_dict(self, state):
+                super().load_state_dict(state)
+                for own in self.state.values():
+                    own["m"] *= share
+
+        return SGD
+
+    select = "resume_in_other_dtypes dense-float16"
+    old = since(keeping(1), keeping(1), select=select, first=select)
+    assert old
+    assert "a load rounds a slot" in old.findings[0].detail
+    assert not since(keeping(1), keeping(0), select=select, first=select)
+
+
+def test_one_assertion_of_a_users_check_is_not_another(since, tmp_path):
+    def failing_at(number):
+        def mine(start):
+            start()
+            assert number != 1
+            assert number != 2
+
+        return Implementation.from_class(descent(), reference.SGD, checks=[mine])
+
+    options = {"first": "own_checks", "select": "own_checks"}
+    assert since(failing_at(2), failing_at(2), **options).ports["SGD/sgd"]
+    assert not since(failing_at(2), failing_at(1), **options).ports["SGD/sgd"]
 
 
 def test_a_fault_that_never_repeats_itself_stays_old(since):
@@ -150,7 +193,7 @@ def test_cases_skip_what_the_baseline_has(since, tmp_path):
         ("[]", "is no report"),
         ('{"format": "optconform.bench", "version": 1}', "is no report"),
         (
-            '{"format": "optconform.report", "version": 1, "seed": 0, '
+            '{"format": "optconform.report", "version": 1, "seed": 0, "complete": false, '
             '"environment": {}, "ports": []}',
             "judged nothing",
         ),

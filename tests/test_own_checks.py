@@ -7,6 +7,7 @@ import keras
 import optax
 import pytest
 import tensorflow as tf
+import tf_keras
 import torch
 
 import optconform
@@ -135,6 +136,22 @@ def hasty(start):
     run.assert_matches_reference()
 
 
+def forgetful(start):
+    run = start()
+    run.expect_reset()
+    run.step()
+
+
+def calls_too_soon(start):
+    run = start()
+    run.call(run.optimizer.zero_grad())
+
+
+def lacks_an_argument(start):
+    run = start()
+    run.call(run.optimizer.load_state_dict.__func__)
+
+
 def asserts(start):
     assert start().weights[0].size == 0, "it is not empty"
 
@@ -150,6 +167,9 @@ def raises(start):
         (typo, "error", "your check typo raised AttributeError"),
         (idle, "error", "never called start()"),
         (hasty, "error", "take some steps"),
+        (forgetful, "error", "calls no assert_matches_ method"),
+        (calls_too_soon, "error", "pass the method without calling it"),
+        (lacks_an_argument, "error", "missing a required argument"),
         (asserts, "fault", "it is not empty"),
         (raises, "fault", "`add_param_group` raised TypeError"),
     ],
@@ -162,6 +182,34 @@ def test_who_is_to_blame(check, level, words, tmp_path):
     assert words in str(report)
     assert "suite" not in str(report)
     assert "test_own.py" not in str(report)
+
+
+@pytest.mark.parametrize("optimizer", [tf_keras.optimizers.legacy.Adam, keras.optimizers.Adam])
+def test_a_call_returns_its_result_in_a_session(optimizer):
+    def returns(start):
+        run = start()
+        assert run.call(lambda: {"a": 7}) == {"a": 7}
+        run.step(2)
+        if hasattr(run.optimizer, "get_weights"):
+            run.call(run.optimizer.set_weights, run.call(run.optimizer.get_weights))
+        run.step(2)
+        run.assert_matches_reference()
+
+    assert outcomes(checked(optimizer, returns, "adam", select="dense-float32-session")) == {
+        "passed"
+    }
+
+
+@pytest.mark.parametrize(("decay", "conforms"), [(0.125, True), (0, False)])
+def test_an_option_is_on_when_it_is_named(decay, conforms):
+    def decays(start):
+        run = start(weight_decay=0.125, amsgrad=True)
+        assert run.optimizer.defaults["amsgrad"]
+        run.optimizer.param_groups[0]["weight_decay"] = decay
+        run.step(3)
+        run.assert_matches_reference()
+
+    assert checked(torch.optim.Adam, decays, select="dense-float32-loop").conforms == conforms
 
 
 def test_checks_need_names():

@@ -55,19 +55,18 @@ class Report:
     @property
     def ports(self) -> Mapping[str, Report]:
         """A report on each optimizer, by a name such as "MyAdam/adam"."""
-        extents = {
-            name: replace(self._report.extent, all_cases=count, left_out=())
-            for name, count in self._planned.items()
-        }
-        return {
-            x.port.name: Report(
-                verdicts.Verdicts(
-                    [x], self._report.seed, self._report.strict, extents[x.port.name]
-                ),
-                self._planned,
+        whole, found = self._report, {}
+        for each in whole.ports:
+            name = each.port.name
+            own = replace(
+                whole,
+                ports=[each],
+                extent=replace(whole.extent, all_cases=self._planned[name], left_out=()),
+                changes=whole.changes and [x for x in whole.changes if x.name == name],
+                new_faults=[x for x in whole.new_faults if x.port == name],
             )
-            for x in self._report.ports
-        }
+            found[name] = Report(own, self._planned)
+        return found
 
     @property
     def variants(self) -> Mapping[str, Any]:

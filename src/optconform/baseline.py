@@ -10,6 +10,7 @@ import fnmatch
 import itertools
 import json
 import os
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Callable, Container, Iterator, Mapping, NamedTuple, Sequence
@@ -19,7 +20,7 @@ import numpy as np
 from optconform.reference.precision import FORMATS
 
 from . import __version__
-from .errors import FAULT, NOT_JUDGED, NOT_RUN, PortError, TargetError
+from .errors import FAULT, NOT_JUDGED, NOT_RUN, PortError, Skip, TargetError
 from .numerics.sameness import LEAST_CHANGE, Mismatch, RunsDiffer
 from .results import CaseResult, LeftOut, Outcome, PortSummary, Signature
 from .verdicts import LOST, NEW, Change, PortVerdict, Verdict, Verdicts, findings_in
@@ -38,28 +39,34 @@ _KEYS: list[Callable[[Any], object]] = [
 
 
 def signature_of(ending: Exception | None) -> Signature | None:
-    """Sum up how a case failed: in the call that raised, or in a few numbers for its steps."""
-    if isinstance(ending, PortError):
-        return Signature(f"{ending.doing} raised {ending.kind}")
-    if not isinstance(ending, (Mismatch, RunsDiffer)):
+    """Sum up how a case failed: in a few words, and in a few numbers for the steps that it took."""
+    if ending is None or isinstance(ending, Skip):
         return None
-    weights = ending.recording.trial.weights
-    moves = np.concatenate([ending.recording.moves(i) for i in range(len(weights))], axis=None)
+    runs, words, allowed = getattr(ending, "runs", ()), re.sub(r"[-+.\d]+", "", str(ending)), 0.0
+    if isinstance(ending, (Mismatch, RunsDiffer)):
+        runs, words, allowed = [ending.recording], "", ending.allowed
+    elif isinstance(ending, PortError):
+        # A framework rewords its errors, and lines move. But one assertion is not another.
+        frame = ending.traceback.rpartition("  File ")[2].splitlines()[1:2]
+        is_assertion = ending.kind in ("AssertionError", "Failed")
+        words = " ".join(
+            [ending.doing, ending.kind, *(map(str.strip, frame) if is_assertion else ())]
+        )
+    weights = [(run, i, x) for run in runs for i, x in enumerate(run.trial.weights)]
+    moves = np.concatenate([[0.0], *(run.moves(i) for run, i, _ in weights)], axis=None)
     moves = np.clip(np.nan_to_num(moves, posinf=0, neginf=0), -1e100, 1e100)
     signs = np.random.RandomState(0).randint(0, 2, (_PROJECTIONS, 1009)) * 2 - 1
     sums = [float(f"{np.sum(np.resize(row, moves.size) * moves):.6g}") for row in signs]
-    rounding = max(LEAST_CHANGE, *(16 * FORMATS[x.dtype].unit for x in weights), ending.allowed)
-    return Signature(None, sums, float(f"{min(rounding, 0.5):.2g}"))
+    rounding = max(LEAST_CHANGE, allowed, *(16 * FORMATS[x.dtype].unit for _, _, x in weights))
+    return Signature(words, sums, float(f"{min(rounding, 0.5):.2g}"))
 
 
 def are_alike(first: Signature | None, second: Signature | None) -> bool:
     """Whether two signatures can be those of one fault. A missing one fits any."""
     if not (first and second):
         return True
-    if first.raised or second.raised:
-        return first.raised == second.raised
     gap, size = map(np.linalg.norm, (np.subtract(first.steps, second.steps), np.array(first.steps)))
-    return bool(gap <= max(first.rounding, second.rounding) * size)
+    return first.words == second.words and bool(gap <= max(first.rounding, second.rounding) * size)
 
 
 class Earlier(NamedTuple):
@@ -136,6 +143,7 @@ class Baseline:
             if (report["format"], report["version"]) != ("optconform.report", 1):
                 raise TypeError(report["format"])
             self._is_comparable = (report.get("suite"), report["seed"]) == (__version__, seed)
+            self._is_complete = report["complete"]
             self._versions = dict(report["environment"])
             self._ports = [Earlier.read(x, self._is_comparable) for x in report["ports"]]
             self._ports += [
@@ -221,6 +229,10 @@ class Baseline:
                 "that already failed may not show. Write it anew with --json."
             )
             changes.append(Change("note", self._file, note))
+        if faults and not self._is_complete:
+            changes.append(
+                Change("note", self._file, "it lacks some cases, whose faults count as new")
+            )
         return replace(report, changes=changes, new_faults=faults)
 
 

@@ -103,6 +103,7 @@ class Failure(Ending):
         cause: A likely cause, where the check knows one.
         scenario: The life and the events that led to it, which the explanation shrinks.
         figures: Measurements for the report, on which no outcome rests.
+        runs: The recordings that its case had made by then.
     """
 
     headline: str | None = None
@@ -112,6 +113,7 @@ class Failure(Ending):
     cause: str | None = None
     scenario: Any = None
     figures: Mapping[str, float] | None = None
+    runs: Sequence[Any] = ()
 
     def labelled(self, headline: str, remedy: str | None = None) -> Failure:
         """Return this failure under a headline of its own. A `remedy` makes it a hazard."""

@@ -155,11 +155,11 @@ class Deviation:
 class Signature(NamedTuple):
     """How a case failed, in brief. By this a later run tells one fault from another."""
 
-    # The call that raised, and what.
-    raised: str | None
-    # Or else some sums of its steps under random signs, and the share of them that may be rounding.
-    steps: Sequence[float] = ()
-    rounding: float = 0.0
+    # The call that raised and what, or the complaint without its numbers. Empty for wrong steps.
+    words: str
+    # Some sums of its steps under random signs, and the share of them that may be rounding.
+    steps: Sequence[float]
+    rounding: float
 
 
 @dataclass(frozen=True)

@@ -129,6 +129,10 @@ class Builder:
         return name if name.isidentifier() else None
 
     @property
+    def module(self) -> str:
+        return str(getattr(self._maker, "__module__", ""))
+
+    @property
     def _maker(self) -> Any:
         return self._build if self._is_opaque and not self.constructor else self._factory
 

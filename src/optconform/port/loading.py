@@ -98,16 +98,20 @@ def _load_named(
                 raise
             label = name_of(item) if has_own_name else ""
             result = FAULT if error.result == FAULT else NOT_JUDGED
-            yield LeftOut(label_of(target), result, str(error).partition("\n")[0], label)
+            yield LeftOut(label_of(target), result, error.reason, label)
 
 
 def named_apart(ports: Sequence[Port]) -> list[Port]:
     """Tell ports of one name apart: by their modules, and where that fails by a plus sign."""
     found: dict[str, Port] = {}
     for port in ports:
-        if len({x.target for x in ports if x.name == port.name}) > 1:
-            module = re.sub(r"\W+", ".", re.sub(r"\.py$", "", port.target.rpartition(":")[0]))
-            port = replace(port, label=f"{module}.{port.label}".lstrip("."))
+        rivals = [x for x in ports if x.name == port.name]
+        by_target = {x: x.target.rpartition(":")[0] for x in rivals}
+        for modules in (by_target, {x: x.builder.module for x in rivals}):
+            if len(set(modules.values())) > 1:
+                module = re.sub(r"\W+", ".", re.sub(r"\.py$", "", modules[port]))
+                port = replace(port, label=f"{module}.{port.label}".lstrip("."))
+                break
         while port.name in found:
             port = replace(port, label=f"{port.label}+")
         found[port.name] = port

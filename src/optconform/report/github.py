@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Iterable, Iterator, Sequence
 from urllib.parse import quote
 
-from ..errors import FAULT
+from ..errors import FAULT, NOT_JUDGED
 from ..unreached import Source, line_of
 from ..verdicts import LOST, NEW, Verdicts
 from . import classes_in, closing_lines, printable
@@ -20,7 +20,7 @@ def commands(report: Verdicts) -> Iterator[str]:
         lines = [finding.headline, finding.detail, finding.cause, finding.lead.reproduce]
         yield _error(finding.port, filter(None, lines), **_place(finding.lead.port.source))
     named = {finding.port for finding in report.faults}
-    others = [(x.name, x.reason) for x in report.left_out if x.result == FAULT]
+    others = [(x.name, x.reason) for x in report.left_out if x.result in (FAULT, NOT_JUDGED)]
     if report.changes is not None:
         others = [(x.name, f"{x.kind}: {x.text}") for x in report.changes if x.kind in (NEW, LOST)]
     yield from (_error(name, [text]) for name, text in others if name not in named)
@@ -52,7 +52,7 @@ def summary(report: Verdicts) -> str:
     """Return the verdict and the tables in Markdown."""
     parts = [
         "### optconform",
-        *map(_code, closing_lines(report)),
+        *map(_code, reversed(closing_lines(report))),
         _table(["Change", "In", "Details"], report.changes or ()),
         _table(["Optimizer", "Result", "Rule", "Details"], [x[:4] for x in classes_in(report)]),
     ]

@@ -83,7 +83,9 @@ def render(
     versions = ", ".join(f"{name} {version}" for name, version in report.environment.items())
     steps = " Fix the first fault, and try it with its `reproduce` command." * has_faults
     steps += " For the hazards in full, pass -v." * bool(brief)
-    steps += " For the faults that the baseline has too, pass -v." * (is_brief and bool(every))
+    steps += " For the faults that the baseline has too, pass -v." * (
+        is_brief and any(x.level == "fault" and x not in report.faults for x in every)
+    )
     closing = [versions, steps and f"Next:{steps}", *closing_lines(report)]
     return "\n\n".join(filter(None, [*blocks, _block(filter(None, closing))]))
 

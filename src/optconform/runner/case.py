@@ -59,6 +59,12 @@ class Case(contextlib.ExitStack):
         self.rule = ByRule(plan.port, plan.mode)
         self._journal: list[Any] = []
 
+    def __exit__(self, kind: Any, error: Any, frames: Any) -> Any:
+        if isinstance(error, Failure) and not error.runs:
+            # Trainings that take each other's place share a recording.
+            error.runs = list({id(x.recording): x.recording for x, _, _ in self._journal}.values())
+        return super().__exit__(kind, error, frames)
+
     def settings_for(self, dtype: str) -> dict[str, Any]:
         """Return values for the defaults that a dtype cannot hold, where float32 judges it.
 

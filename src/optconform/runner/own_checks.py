@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import inspect
 import itertools
 import unittest
 from dataclasses import replace
@@ -16,8 +17,9 @@ from optconform.reference.fields import hyperparameters_of
 from ..adapters.base import Setup
 from ..adapters.calls import calling, one_line, own_frames
 from ..adapters.capabilities import Mode
-from ..errors import CheckError, NotOffered, PortError, assert_all, needs
+from ..errors import CheckError, Failure, NotOffered, PortError, assert_all, needs
 from ..inputs import TWO_SHAPES
+from ..numerics.sameness import RunsDiffer
 from ..port.port import Port, Training
 from ..trial import Recording, Trial, zeros_like
 from .case import Case
@@ -34,12 +36,22 @@ class CheckRun:
     Attributes:
         dtype, mode: The words for those in the case's name.
         settings: The hyperparameters that the optimizer was built with, as attributes.
+        is_unjudged: Whether something has been expected since the last assertion.
     """
 
     def __init__(
         self, case: Case, shapes: Sequence[Sequence[int]] = TWO_SHAPES, **settings: Any
     ) -> None:
-        self._case, self.dtype, self.mode = case, case.dtype, case.mode.name
+        # Options, such as Adam's weight decay, are off unless they are asked for.
+        optional = [x for x in case.port.offer.optional if x.name in settings]
+        port = case.port.having([x for x in optional if settings[x.name]])
+        settings = {
+            n: x
+            for n, x in settings.items()
+            if n in vars(port.settings) or n not in map(str, optional)
+        }
+        case = self._case = case.enter_context(Case(replace(case.plan, port=port)))
+        self.dtype, self.mode, self.is_unjudged = case.dtype, case.mode.name, False
         self._require_known(settings)
         self._inputs = case.inputs.trial(
             list(map(tuple, shapes)), _DRAWN, zeroed_share=0, **settings
@@ -52,7 +64,8 @@ class CheckRun:
         self._resets = {0: 0}
 
     def _require_known(self, settings: Mapping[str, Any]) -> None:
-        known = hyperparameters_of(self._case.port.settings)
+        port = self._case.port
+        known = [*hyperparameters_of(port.settings), *map(str, port.offer.optional)]
         for name in sorted(set(settings) - set(known)):
             raise TypeError(f"there is no hyperparameter {name}; use {', '.join(known)}")
 
@@ -74,6 +87,8 @@ class CheckRun:
     @property
     def state(self) -> Any:
         """In optax, the state that the next `update` gets. Assign to it to replace that."""
+        if not hasattr(self._training.adapter, "opt_state"):
+            raise AttributeError("`run.state` is for optax; elsewhere, go through `run.optimizer`")
         return self._training.adapter.opt_state
 
     @state.setter
@@ -92,6 +107,11 @@ class CheckRun:
 
         In a TensorFlow session, this builds the method's ops and runs them.
         """
+        if not callable(method):
+            raise TypeError("pass the method without calling it: run.call(run.optimizer.reset)")
+        # Wrong arguments are the check's mistake. Some built-in functions have no signature.
+        with contextlib.suppress(ValueError):
+            inspect.signature(method).bind(*arguments, **keywords)
         with calling(f"`{getattr(method, '__name__', 'the call')}`"):
             return self._training.do("call", functools.partial(method, *arguments, **keywords))
 
@@ -100,13 +120,13 @@ class CheckRun:
 
         If it `keeps_step_count`, they are those of one that has had only zero gradients so far.
         """
-        now, last = len(self._changes), max(self._resets)
+        now, last, self.is_unjudged = len(self._changes), max(self._resets), True
         self._resets[now] = self._resets[last] + now - last if keeps_step_count else 0
 
     def expect_settings(self, **settings: Any) -> None:
         """Expect the next steps to use these values of some hyperparameters."""
         self._require_known(settings)
-        self._changed = {**self._changed, **settings}
+        self._changed, self.is_unjudged = {**self._changed, **settings}, True
 
     def assert_matches_reference(self) -> None:
         """Assert that all steps so far follow the rule, or else the optimizer of `against`."""
@@ -120,14 +140,23 @@ class CheckRun:
         self._assert_matches(ByOwnRun(self._case.port, self._case.mode))
 
     def _assert_matches(self, oracle: Oracle) -> None:
-        cuts = [*self._resets, len(self._changes)]
-        parts = [self._part(*span) for span in zip(cuts, cuts[1:]) if span[0] < span[1]]
-        if not parts or cuts[-2] == cuts[-1] or self._changes[-1] != self._changed:
+        cuts, self.is_unjudged = [*self._resets, len(self._changes)], False
+        if cuts[-2] == cuts[-1] or self._changes[-1] != self._changed:
             raise ValueError("take some steps before you assert, and after what you expect")
+
+        def assert_part(first: int, end: int) -> None:
+            try:
+                oracle.assert_matches(self._part(first, end), _plain)
+            except Failure as failure:
+                if isinstance(failure, RunsDiffer) and not failure.is_formula:
+                    failure.twin_name = "in a plain run"
+                if first and failure.place:
+                    failure.place += f", after the reset that followed step {first}"
+                raise
+
         # The last steps are what the check is about, so the first ones cannot pass it.
-        assert_all(
-            (functools.partial(oracle.assert_matches, x, _plain) for x in parts), needs_each=True
-        )
+        spans = [span for span in zip(cuts, cuts[1:]) if span[0] < span[1]]
+        assert_all((functools.partial(assert_part, *span) for span in spans), needs_each=True)
 
     def _part(self, first: int, end: int) -> Recording:
         """Return the steps from one reset to the next, as a run of their own."""

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import itertools
 from dataclasses import replace
-from typing import Any, Iterable, Optional, Tuple
+from typing import Any, Iterable, Optional, Tuple, cast
 
 import numpy as np
 
@@ -134,7 +134,7 @@ class Player:
         self, case: Case, birth: Life, layouts: Layouts = (None, None), **options: Any
     ) -> None:
         self._case, self.life, self._layouts, self._options = case, birth, layouts, options
-        self._birth = birth
+        self._birth, self._losses = birth, cast("list[str]", [])
         # The steps of all the optimizers that take each other's place.
         self.recording = Recording(birth.inputs)
         self._weights = [weight.start for weight in birth.inputs.weights]
@@ -217,9 +217,9 @@ class Player:
             is_kept, is_rounded = (
                 any(are_equal(x, y) for y in loaded) for x in (slot, FORMATS[dtype].round(slot))
             )
-            require(
-                is_kept or not is_rounded, f"a load rounds a slot of {slot.size} numbers to {dtype}"
-            )
+            if is_rounded and not is_kept:
+                # The steps go on, so that a baseline can tell if a load loses more than that.
+                self._losses.append(f"a load rounds a slot of {slot.size} numbers to {dtype}")
 
     def _slots(self) -> list[np.ndarray]:
         """Read the slots of 16-bit weights, whose rounding can hide that a load lost state."""
@@ -232,6 +232,7 @@ class Player:
     def assert_matches(self, life: Life | None = None) -> None:
         """Assert that the steps are those of the model, or else of this other `life`."""
         life, port, mode = life or self.life, self._case.port, self._case.mode
+        require(not self._losses, "".join(self._losses[:1]))
         if not life.steps:
             return
         # Correct optimizers differ on how a late group starts, so any one way will do.

@@ -48,7 +48,7 @@ API: Api = Api(
     ),
     unpromised=frozenset({Capability.RATE_AS_SCHEDULE}),
     requirements=(Requirement.LOSS,),
-    oldest={"jax": ("0.4.26", "0.5"), "optax": ("0.2.2", "0.2.2")},
+    oldest={"jax": ("0.4.26", "0.5.1"), "optax": ("0.2.2", "0.2.2")},
     has_links=True,
     actions=(Action.SAVE, Action.LOAD),
     stock_hazards=("float16_range",),

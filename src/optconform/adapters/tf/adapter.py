@@ -13,11 +13,11 @@ from tensorflow.python.ops import variable_scope
 
 from optconform.reference import SparseGradient
 
-from ...errors import Failure
+from ...errors import Failure, NotOffered
 from ...trial import UNLISTED, Gradient, Weight, is_missing
 from .. import base
 from ..api import IS_GUEST
-from ..calls import calling
+from ..calls import calling, one_line
 from ..capabilities import Capability, Mode, Role
 from . import graphs, modes
 from .driver import SessionRun, TensorFlowRun
@@ -213,11 +213,16 @@ class TensorFlowAdapter(base.Adapter):
             if not isinstance(self.executor, Session):
                 return method()
             # As in a step, the newer APIs leave their ops to a function, and the older return them.
-            ops = tf.function(modes.as_statement(method))() if self.builds_first else method()
+            result = _traced(method) if self.builds_first else [method()]
             self.executor.initialize()
-            is_fetchable = lambda x: tf.is_tensor(x) or isinstance(x, tf.Operation)  # noqa: E731
-            ran = self.executor.session.run(list(filter(is_fetchable, tf.nest.flatten(ops))))
-            return ran[0] if tf.is_tensor(ops) and not self.builds_first else None
+            parts = tf.nest.flatten(result)
+            ops = {
+                i: x for i, x in enumerate(parts) if tf.is_tensor(x) or isinstance(x, tf.Operation)
+            }
+            values = self.executor.session.run(ops)
+            return tf.nest.pack_sequence_as(
+                result, [values.get(i, x) for i, x in enumerate(parts)]
+            )[-1]
 
     def last_gradients(self) -> list[np.ndarray]:
         return self._read(self._kept)
@@ -314,6 +319,17 @@ class TensorFlowAdapter(base.Adapter):
     def driver_for(cls, mode: Mode) -> type:
         # An optimizer that builds first runs in a session only as a function.
         return SessionRun if Role.DEFERRED in mode.roles and not cls.builds_first else TensorFlowRun
+
+
+def _traced(method: Callable[[], Any]) -> list[Any]:
+    """Return the op that runs a method, and what the method returns unless that holds tensors."""
+    results = []
+    try:
+        op = tf.function(modes.as_statement(lambda: results.append(method())))()
+    except Exception as error:
+        # The eager cases show whether the method works at all.
+        raise NotOffered(f"this call in a session ({one_line(error)})") from error
+    return [op, None if any(map(tf.is_tensor, tf.nest.flatten(results))) else results[-1]]
 
 
 def _shape(variable: Any) -> tuple[int, ...]:
