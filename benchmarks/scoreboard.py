@@ -10,7 +10,7 @@ from typing import Any, Iterator
 from benchmarks import matrix
 from benchmarks.pages import filled, table
 from optconform.port.registry import RULES
-from optconform.reference.fields import variants_of
+from optconform.reference.fields import defaults_of_variants, variants_of
 from optconform.reference.options import OPTIONS, with_options
 from optconform.report import phrase
 
@@ -37,27 +37,20 @@ def title(environment: str, report: dict[str, Any]) -> str:
     return environment.replace("keras_", "Keras on ")
 
 
-def cell(port: dict[str, Any] | None) -> str:
-    if port is None:
-        return ""
-    count = len(matrix.hazards(port))
-    verdict = {"conforms": "ok", "does not conform": "**fault**"}.get(port["verdict"])
+def row(port: dict[str, Any]) -> list[str]:
+    verdict = port["verdict"].replace("does not conform", "**fault**")
     shown = matrix.reproducers(port).values()
     if shown and all(found and all(each.documented for each in found) for found in shown):
         verdict = "limit"
-    return (verdict or port["verdict"]) + f" ({count})" * bool(count)
-
-
-def gather(results: Results, texts: Any) -> str:
-    """Each text, with its environments unless it holds in all of the port's."""
-    found = collections.defaultdict(list)
-    for environment, port in results.items():
-        for text in dict.fromkeys(texts(port)):
-            found[text].append(environment)
-    return "; ".join(
-        text + f" ({', '.join(titles)})" * (len(titles) < len(results))
-        for text, titles in found.items()
-    )
+    rule = RULES[port["name"].partition("/")[2]]
+    usual = defaults_of_variants(with_options(rule(), OPTIONS))
+    variants = {name: x for name, x in port["variants"].items() if str(x) != str(usual[name])}
+    return [
+        port["name"],
+        verdict,
+        phrase("", variants),
+        ", ".join(dict.fromkeys(matrix.hazards(port))),
+    ]
 
 
 def by_port(reports: dict[str, dict[str, Any]]) -> dict[str, Results]:
@@ -153,8 +146,8 @@ def sections(reports: dict[str, dict[str, Any]], every: dict[str, Results]) -> I
         "no verdict."
     )
     headings = [
-        "Port",
-        "Packs from",
+        "Optimizer",
+        "Quantizes from",
         "Error, equal gradients",
         "Error, spread gradients",
         "Hazards",
@@ -168,26 +161,16 @@ def sections(reports: dict[str, dict[str, Any]], every: dict[str, Results]) -> I
     )
     yield table(["Library", "Rules", "Seen in", "Limit"], list(faults(ports, documented=True)))
 
-    titles = [title(*item) for item in reports.items()]
     yield "## Verdicts"
     yield (
-        "The number in brackets counts hazards. A port with a `limit` fails only where its authors "
-        "say that it will. An empty cell was not run."
+        "An optimizer with a `limit` fails only where its authors say that it will. Only the "
+        "variants that differ from the reference's default are shown. A hazard is named after "
+        "[its check](checks.md#hazards)."
     )
-    rows = [[name, *(cell(own.get(t)) for t in titles)] for name, own in ports.items()]
-    yield table(["Port", *titles], rows)
-
-    yield "## Variants and hazards"
-    yield "A hazard is named after [its check](checks.md#hazards)."
-    rows = [
-        [
-            name,
-            gather(own, lambda port: [phrase("", port["variants"])]),
-            gather(own, matrix.hazards),
-        ]
-        for name, own in ports.items()
-    ]
-    yield table(["Port", "Variant", "Hazards"], rows)
+    for environment, report in reports.items():
+        yield f"### {title(environment, report)}"
+        own = sorted((x for x in report["ports"] if x["name"] in ports), key=lambda x: x["name"])
+        yield table(["Optimizer", "Verdict", "Variants", "Hazards"], list(map(row, own)))
 
     yield "## Environments"
     rows = []

@@ -132,6 +132,10 @@ def hyperparameters_of(rule: Any) -> dict[str, Hyperparameter]:
     return found
 
 
+def defaults_of_variants(rule: Any) -> dict[str, Any]:
+    return {name: spec.choices[0] for name, spec in variants_of(rule).items()}
+
+
 def own_options_of(rule: Any) -> dict[str, OwnOption]:
     return dict(_declared(rule if isinstance(rule, type) else type(rule), OwnOption))
 

@@ -56,18 +56,22 @@ def test_a_fault_without_a_reproducer_is_a_problem():
     assert "the fault in slots has no reproducer" in problem
 
 
-def test_reports_merge_into_a_row_for_each_port():
+def test_each_environment_gets_a_table():
     reports = {
         f"tf{version}": {"environment": {"tensorflow": version}, "ports": ports}
         for version, ports in {
-            "1.15.5": [port(hazards=["xla", "bad_indices"]), port("contrib")],
+            "1.15.5": [port(hazards=["xla", "bad_indices"]), port("contrib", sparse="lazy")],
             "2.22.0": [port(hazards=["bad_indices"])],
         }.items()
     }
     page = scoreboard.render(reports)
-    assert "| Port | TF 1.15 | TF 2.22 |" in page
-    assert "| contrib/adam | ok |  |\n| v1/adam | ok (2) | ok (1) |" in page
-    assert "| v1/adam | sparse dense | xla (TF 1.15); bad_indices |" in page
+    old, new = page.partition("### TF 1.15")[2].split("### TF 2.22")
+    assert (
+        "| contrib/adam | conforms | sparse=lazy |  |\n| v1/adam | conforms |  | xla, bad_indices |"
+        in old
+    )
+    assert "| v1/adam | conforms |  | bad_indices |" in new
+    assert "contrib" not in new
 
 
 def test_a_documented_limit_is_not_shown_as_a_fault():

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from .testing import cases, parametrize_with_checks
     from .verdicts import Finding
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "CheckRun",
     "Comparison",

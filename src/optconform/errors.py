@@ -79,6 +79,8 @@ class Skip(Ending):
 
     def __init__(self, why: str, label: str | None = None) -> None:
         self.why, self.label = why, label or self.label
+        # Whether other hardware, other options or a fix could have verified it.
+        self.leaves_a_gap = isinstance(self, Inconclusive) or self.label in (NO_HARDWARE, DECLINED)
         super().__init__(f"{self.label}: {why}")
 
 

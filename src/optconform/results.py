@@ -67,7 +67,8 @@ class PortSummary:
     api: str
     # How a bare class was constructed.
     arguments: str | None
-    variant_names: Sequence[str]
+    # Each variant of its rule, with the choice that the reference makes by default.
+    variant_defaults: Mapping[str, Any]
     versions: Mapping[str, str]
     # Constructor arguments that no case passes.
     untried: Sequence[str] = ()

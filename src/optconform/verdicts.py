@@ -189,7 +189,9 @@ class PortVerdict:
         is_guess = any(case.ran_packed and case.variants_are_nearest for case in self.cases)
         found = {name: x for case in self.cases for name, x in case.variants.items()}
         return {
-            name: found[name] for name in self.port.variant_names if name in found and not is_guess
+            name: found[name]
+            for name in self.port.variant_defaults
+            if name in found and not is_guess
         }
 
     @property

@@ -15,7 +15,7 @@ from typing import Any, Mapping, Sequence
 import numpy as np
 
 from optconform.reference import Rule, SparseGradient
-from optconform.reference.fields import variants_of
+from optconform.reference.fields import defaults_of_variants
 from optconform.reference.precision import FORMATS, Format, Precision
 
 from ..adapters.calls import quietly
@@ -138,7 +138,7 @@ def verify(vectors: VectorFile, pinned: Mapping[str, Any], command: Sequence[str
         rule=rule_name,
         api="vectors",
         arguments=None,
-        variant_names=list(variants_of(rule)),
+        variant_defaults=defaults_of_variants(rule),
         versions={"python": platform.python_version(), "numpy": np.__version__},
     )
     reproduce, results = " ".join(map(shlex.quote, command)), []

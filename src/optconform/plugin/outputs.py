@@ -74,7 +74,7 @@ def write(option: Any, report: Verdicts) -> list[str]:
 def show(terminalreporter: Any, report: Verdicts, notes: Sequence[str] = ()) -> None:
     from ..report import terminal
 
-    width = shutil.get_terminal_size().columns if terminalreporter.isatty else 130
+    width = shutil.get_terminal_size().columns if terminalreporter.isatty else 100
     option = terminalreporter.config.option
     in_full = option.verbose > 0 or getattr(option, "impl_in_full", False)
     text = terminal.render(report, width, terminalreporter.hasmarkup, in_full)

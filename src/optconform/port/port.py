@@ -13,7 +13,7 @@ from typing import Any, Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from optconform.reference.fields import variants_of, with_values
+from optconform.reference.fields import defaults_of_variants, with_values
 from optconform.reference.options import OPTIONS, Option, with_options
 from optconform.reference.settings import Settings
 
@@ -240,7 +240,7 @@ def summary_of(port: Port) -> PortSummary:
         port.rule_name,
         port.api.name,
         port.built_as,
-        list(variants_of(with_options(settings, OPTIONS))),
+        defaults_of_variants(with_options(settings, OPTIONS)),
         {"python": platform.python_version(), **{name: x for name, x in versions.items() if x}},
         [name for name in port.offer.untried if name not in port.unmodelled],
         list(port.unmodelled),

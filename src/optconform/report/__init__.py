@@ -2,15 +2,25 @@
 
 from __future__ import annotations
 
+import collections
 import itertools
 import re
-from typing import Any, Mapping, NamedTuple
+from typing import Any, Iterable, Mapping, NamedTuple
 
-from ..errors import FAULT, NO_RULE
-from ..results import Outcome, PortSummary
+from ..errors import FAULT, NO_EFFECT, NO_RULE
+from ..results import CaseResult, Outcome, PortSummary
 from ..unreached import Block
 from ..verdicts import LOST, NEW, RANKS, PortVerdict, Verdict, Verdicts
 
+# For one case, and for several.
+_COUNTED = {
+    Outcome.FAILED: ("failed", "failed"),
+    Outcome.ERROR: ("error", "errors"),
+    Outcome.KNOWN_FAILURE: ("known failure", "known failures"),
+    Outcome.HAZARD: ("hazard", "hazards"),
+    Outcome.PASSED: ("passed", "passed"),
+    Outcome.SKIPPED: ("skipped", "skipped"),
+}
 # CI services take these for the start of a command.
 _COMMAND = re.compile(r"(?<!\S):(?=:)|#(?=#(vso)?\[)")
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -89,9 +99,14 @@ def unreached_lists(port: PortVerdict) -> list[tuple[str, list[Block]]]:
 
 
 def phrase(rule: str, variants: Mapping[str, Any]) -> str:
-    """Such as "RAdam, epsilon hat, threshold 5, sparse hybrid"."""
-    words = [f"{name.replace('_style', '')} {value}" for name, value in variants.items()]
-    return ", ".join([rule, *words] if rule else words).replace("_", " ")
+    """Spell variants as `--variant` takes them, such as "RAdam, epsilon_style=hat, threshold=5"."""
+    return ", ".join(filter(None, [rule, *(f"{name}={x}" for name, x in variants.items())]))
+
+
+def unusual_variants(port: PortVerdict, in_full: bool = False) -> str:
+    """Spell those that differ from the reference's default, or all of them `in_full`."""
+    usual = {} if in_full else port.port.variant_defaults
+    return phrase("", {name: x for name, x in port.variants.items() if x != usual.get(name)})
 
 
 def tally(port: PortVerdict) -> tuple[int, int, int, int]:
@@ -112,13 +127,13 @@ class Row(NamedTuple):
     port: PortVerdict | None = None
 
 
-def classes_in(report: Verdicts) -> list[Row]:
+def classes_in(report: Verdicts, in_full: bool = False) -> list[Row]:
     rows = [
         Row(
             x.port.name.partition("/")[0],
             FAULT if x.verdict is Verdict.FAILS else x.verdict.value,
             x.port.rule or "",
-            _details(x),
+            _details(x, in_full),
             x,
         )
         for x in report.ports
@@ -127,36 +142,54 @@ def classes_in(report: Verdicts) -> list[Row]:
     return sorted(rows, key=lambda row: row.name.lower())
 
 
-def _details(port: PortVerdict) -> str:
+def _details(port: PortVerdict, in_full: bool) -> str:
     if port.verdict in (Verdict.FAILS, Verdict.NOT_JUDGED) and (port.missing or port.findings):
         return port.missing or port.findings[0].headline
-    return port.port.formula.reason if port.port.formula else phrase("", port.variants)
+    return port.port.formula.reason if port.port.formula else unusual_variants(port, in_full)
 
 
 def extent(report: Verdicts) -> str:
-    """Return what follows a verdict that does not rest on the whole suite, or on one CPU."""
-    places = (
-        [f"{report.cases} of {report.extent.all_cases} cases"]
-        if report.cases < report.extent.all_cases
-        else []
-    )
-    places += ["the quick plan"] if report.extent.quick else []
+    """Return what follows a verdict that does not rest on the full plan, or on one CPU."""
+    places = ["the quick plan"] if report.extent.quick else []
     places += [port.port.device for port in report.ports if port.port.device]
     places += [
         f"{x.port.ranks} ranks"
         for x in report.ports
         if any(RANKS in y.evidence_for and not y.skip for y in x.cases)
     ]
-    count = sum(port.inconclusive for port in report.ports)
-    doubts = [f" with {count} inconclusive case{'s' if count > 1 else ''}"] if count else []
-    return ",".join([*(f" on {place}" for place in dict.fromkeys(places)), *doubts])
+    return ",".join(f" on {place}" for place in dict.fromkeys(places))
+
+
+def totals(report: Verdicts) -> str:
+    """Count the cases by outcome, such as "12 failed, 11 passed (23 of 306 cases selected)"."""
+    counts = {x: sum(port.counts[x] for port in report.ports) for x in Outcome}
+    parts = [f"{count} {_COUNTED[x][count > 1]}" for x, count in counts.items() if count]
+    doubts, of = sum(port.inconclusive for port in report.ports), report.extent.all_cases
+    notes = (
+        [f"{report.cases} of {of} cases {'selected' if report.extent.finished else 'ran'}"]
+        if report.cases < of
+        else []
+    )
+    notes += [f"seed {report.seed}", *(["strict"] if report.strict else [])]
+    notes += [] if report.extent.finished else ["the run did not finish"]
+    inconclusive = f", {doubts} of them inconclusive" if doubts else ""
+    return f"{', '.join(parts) or 'no case ran'}{inconclusive} ({', '.join(notes)})"
+
+
+def unverified(cases: Iterable[CaseResult], in_full: bool) -> list[tuple[str, int]]:
+    """Count the skipped cases by reason. Those that could have been verified come first.
+
+    The others are for features that the optimizer never claimed, and are listed only `in_full`.
+    """
+    skips = [x.skip for x in cases if x.skip and x.skip.label != NO_EFFECT]
+    counts = collections.Counter((not x.leaves_a_gap, str(x)) for x in skips)
+    ranked = sorted(counts, key=lambda x: (x[0], -counts[x]))
+    return [(x[1], counts[x]) for x in ranked if in_full or not x[0]]
 
 
 def closing_lines(report: Verdicts) -> list[str]:
     """Return the verdict, and with a baseline what decides the exit code in its place."""
-    notes = [f"seed {report.seed}", *(["strict"] if report.strict else [])]
-    notes += [] if report.extent.finished else ["the run did not finish"]
-    verdict = f"Verdict: {report.verdict.value}{extent(report)} ({', '.join(notes)})"
+    verdict = f"Verdict: {report.verdict.value}{extent(report)}: {totals(report)}"
     if report.changes is None:
         return [verdict]
     new, lost = (sum(x.kind == kind for x in report.changes) for kind in (NEW, LOST))

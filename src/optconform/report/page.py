@@ -5,12 +5,14 @@ from __future__ import annotations
 import base64
 import collections
 import io
+import re
 from pathlib import Path
 from typing import Any
 
 import jinja2
 import matplotlib
 import numpy as np
+from markupsafe import Markup
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -28,7 +30,9 @@ from . import (
     phrase,
     printable,
     tally,
+    totals,
     unreached_lists,
+    unverified,
 )
 
 _MARKS = {
@@ -42,8 +46,10 @@ _MARKS = {
 _SHADES = {
     FAULT: "failed",
     NOT_JUDGED: "hazard",
+    Verdict.FAILS.value: "failed",
+    Verdict.KNOWN.value: "hazard",
     Verdict.CONFORMS.value: "passed",
-    Verdict.CONSISTENT.value: "passed",
+    Verdict.CONSISTENT.value: "consistent",
 }
 _DTYPES = ("float32", "float64", "float16", "bfloat16")
 
@@ -67,6 +73,8 @@ def render(report: Verdicts) -> str:
         packing=packing,
         phrase=phrase,
         tally=tally,
+        totals=totals,
+        unverified=unverified,
         unreached_lists=unreached_lists,
     )
 
@@ -79,8 +87,15 @@ def filled(module: str, **values: Any) -> str:
         undefined=jinja2.StrictUndefined,
         finalize=lambda x: "\n".join(map(printable, x.split("\n"))) if type(x) is str else x,
     )
+    environment.filters["spans"] = _with_code_spans
     template = environment.from_string(Path(module).with_suffix(".html").read_text("utf-8"))
     return template.render(**values)
+
+
+def _with_code_spans(text: str) -> Markup:
+    """Escape a text, and show what stands between backticks as code."""
+    escaped = Markup.escape("\n".join(map(printable, text.split("\n"))))
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escaped))
 
 
 def _grid(cases: list[CaseResult]) -> dict[str, Any]:

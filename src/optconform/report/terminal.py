@@ -6,6 +6,7 @@ import collections
 import contextlib
 import io
 import shutil
+import textwrap
 import time
 from typing import IO, Callable, Iterable, Iterator, Sequence
 
@@ -16,7 +17,6 @@ from rich.style import Style
 from rich.table import Column, Table
 from rich.text import Text
 
-from ..errors import NO_EFFECT
 from ..results import Outcome
 from ..verdicts import Finding, Verdict, Verdicts
 from . import (
@@ -26,16 +26,17 @@ from . import (
     closing_lines,
     left_aside,
     packing,
-    phrase,
     printable,
     tally,
     unreached_lists,
+    unusual_variants,
+    unverified,
     without_commands,
 )
 
 _STYLES = {
     Verdict.CONFORMS: "green",
-    Verdict.CONSISTENT: "green",
+    Verdict.CONSISTENT: "cyan",
     Verdict.KNOWN: "yellow",
     Verdict.FAILS: "bold red",
 }
@@ -68,30 +69,40 @@ def render(
     blocks = [_finding(x, report.seed, colour, in_full) for x in findings if x not in brief]
     blocks += [
         "\n".join(_hazard_lines(brief, len(report.ports), colour)),
-        _block([*_notes(report, in_full), *_untried(report, in_full), *left_aside(report)]),
+        _block([*_notes(report, in_full), *_untried(report, in_full), *left_aside(report)], width),
         _block(_unreached(report, in_full)),
         _block(_not_run(report, in_full)),
         rows_text(
-            ("class", "result", "rule", "details"), (x[:4] for x in classes_in(report)), width
+            ("class", "result", "rule", "details"),
+            (x[:4] for x in classes_in(report, in_full)),
+            width,
         )
         if report.is_of_a_library
-        else _table(report, width, colour),
+        else _table(report, width, colour, in_full),
         rows_text(("since the baseline", "in", "details"), report.changes, width)
         if report.changes
         else "",
     ]
-    versions = ", ".join(f"{name} {version}" for name, version in report.environment.items())
-    steps = " Fix the first fault, and try it with its `reproduce` command." * has_faults
+    versions = printable(", ".join(f"{name} {x}" for name, x in report.environment.items()))
+    steps = " Fix the first fault, and run its `reproduce` command." * has_faults
     steps += " For the hazards in full, pass -v." * bool(brief)
     steps += " For the faults that the baseline has too, pass -v." * (
         is_brief and any(x.level == "fault" and x not in report.faults for x in every)
     )
-    closing = [versions, steps and f"Next:{steps}", *closing_lines(report)]
-    return "\n\n".join(filter(None, [*blocks, _block(filter(None, closing))]))
+    closing = [
+        versions,
+        _block([f"Next:{steps}"], width) if steps else "",
+        *map(printable, closing_lines(report)),
+    ]
+    return "\n\n".join(filter(None, [*blocks, "\n".join(filter(None, closing))]))
 
 
-def _block(lines: Iterable[str]) -> str:
-    return "\n".join(map(printable, lines))
+def _block(lines: Iterable[str], width: int | None = None) -> str:
+    """Join lines. With a `width`, the long ones are wrapped between words."""
+    wrapper = textwrap.TextWrapper(
+        width or 0, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+    )
+    return "\n".join(wrapper.fill(x) if width else x for x in map(printable, lines))
 
 
 def _label(outcome: Outcome, colour: bool) -> str:
@@ -136,7 +147,7 @@ def _hazard_lines(hazards: Sequence[Finding], all_ports: int, colour: bool) -> I
         alike[hazard.headline, hazard.is_as_stock].append(hazard)
     for (headline, is_as_stock), found in alike.items():
         names = [hazard.port for hazard in found]
-        who = ", ".join(names) if len(names) < 3 else f"{len(names)} of {all_ports} ports"
+        who = ", ".join(names) if len(names) < 3 else f"{len(names)} of {all_ports} optimizers"
         more = ", as with stock Adam" if is_as_stock else ""
         yield f"{_label(Outcome.HAZARD, colour)}: {printable(f'{who}: {headline}{more}')}"
         if not is_as_stock:
@@ -188,22 +199,25 @@ def _unreached(report: Verdicts, in_full: bool) -> Iterator[str]:
 
 
 def _not_run(report: Verdicts, in_full: bool) -> Iterator[str]:
-    skipped = [x for x in report.skipped.items() if not x[0].startswith(NO_EFFECT)]
     # A rare reason may be why there is no verdict.
-    is_needed = report.verdict is Verdict.NOT_JUDGED and not report.is_of_a_library
-    is_whole, is_short = in_full or is_needed, len(skipped) <= _MOST_REASONS + 1
-    shown = skipped if is_whole or is_short else skipped[:_MOST_REASONS]
-    if skipped:
+    is_whole = in_full or (report.verdict is Verdict.NOT_JUDGED and not report.is_of_a_library)
+    cases = [case for port in report.ports for case in port.cases]
+    gaps, every = unverified(cases, is_whole), unverified(cases, True)
+    shown = gaps if is_whole or len(gaps) <= _MOST_REASONS + 1 else gaps[:_MOST_REASONS]
+    if every:
         yield "Skipped, and so not verified:"
     for reason, count in shown:
-        yield f"{count:>6}  {reason if is_whole or len(reason) <= 120 else reason[:119] + '…'}"
-    rest = sum(count for _, count in skipped[len(shown) :])
-    if rest:
-        yield f"{rest:>6}  for other reasons, which -v lists"
+        yield f"{count:>6}  {reason if is_whole or len(reason) <= 92 else reason[:91] + '…'}"
+    for rest, what in [
+        (gaps[len(shown) :], "other reasons"),
+        (every[len(gaps) :], "features that the optimizer or its framework does not have"),
+    ]:
+        if rest:
+            yield f"{sum(count for _, count in rest):>6}  for {what}, which -v lists"
 
 
-def _table(report: Verdicts, width: int | None, colour: bool) -> str:
-    table = plain_table("port", "verdict", "pass", "fail", "hazard", "skip", "variant")
+def _table(report: Verdicts, width: int | None, colour: bool, in_full: bool) -> str:
+    table = plain_table("optimizer", "verdict", "pass", "fail", "hazard", "skip", "variant")
     for column in table.columns[2:6]:
         column.justify, column.no_wrap = "right", True
     for port in report.ports:
@@ -211,7 +225,7 @@ def _table(report: Verdicts, width: int | None, colour: bool) -> str:
             Text(printable(port.port.name)),
             Text(port.verdict.value, _STYLES.get(port.verdict, "")),
             *map(str, tally(port)),
-            Text(printable(phrase("", port.variants))),
+            Text(printable(unusual_variants(port, in_full))),
         )
     for each in report.left_out:
         table.add_row(*map(Text, map(printable, [each.name, each.result, *[""] * 4, each.reason])))

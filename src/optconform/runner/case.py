@@ -21,7 +21,7 @@ from ..numerics.sameness import require_moves
 from ..port.fitting import inputs_for
 from ..port.port import Hardware, Training
 from ..port.probing import refusal, takes_dtype
-from ..trial import Recording, Trial
+from ..trial import Path, Recording, Trial
 from .oracles import Baseline, ByRule, oracles_for, plain_run
 from .plan import Plan
 
@@ -163,6 +163,8 @@ def _run(plan: Plan) -> Any:
                     _may_refuse_inputs(case, failure.training.trial),
                 )
                 if refused:
+                    # Few optimizers claim sparse gradients. Any other refusal may be a bug.
+                    vars(refused).update(leaves_a_gap=plan.path is Path.DENSE)
                     raise refused from failure
             if remedy and not failure.remedy:
                 failure.labelled(check.headline, remedy)

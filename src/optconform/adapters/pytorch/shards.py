@@ -91,7 +91,7 @@ class ShardedAdapter(TorchAdapter):
         self._model.zero_grad()
         if self._sharding.engine is Engine.MODEL:
             self._model(wholes).backward()
-            # Over gloo, PyTorch 2.7 does not average them, and that is no fault of an optimizer.
+            # Over gloo, PyTorch 2.7 hands on other gradients, which is no fault of an optimizer.
             if not all(map(torch.allclose, (x.grad.full_tensor() for x in self.variables), wholes)):
                 raise NotOffered("average the gradients of `fully_shard` here", "PyTorch cannot")
             return
