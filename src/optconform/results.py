@@ -92,7 +92,7 @@ class PortSummary:
 
     @property
     def lacks_formula(self) -> bool:
-        """Whether its user expects a verdict on the formula, and it was held to none."""
+        """Whether its user expects a verdict on the formula, and no formula judged it."""
         return bool(self.formula and (not self.is_member or self.formula.result == NOT_JUDGED))
 
 

@@ -59,7 +59,7 @@ from .source import Source
 Values = Dict[str, Any]
 # From the 1-based step to the epsilon that is assigned before it.
 MovingEpsilon = Optional[Callable[[int], float]]
-# With the outputs first. Some optimizers factor or pack a tensor only from 128 a side or so.
+# With the outputs first. Some optimizers factor or quantize a tensor only from 128 a side or so.
 SHAPES = {
     "wide matrix": (8, 16),
     "tall matrix": (12, 6),

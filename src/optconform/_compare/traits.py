@@ -93,7 +93,7 @@ class RecipeRun:
     def _start_in(self, dtype: str) -> None:
         self.trainer = self.source.trainer(self.api, dtype, self.parts, self._scopes)
         with self.source.blamed("at its first step"):
-            self.trainer.play(self.parts.start, np.array([self.parts.signs]), holds=False)
+            self.trainer.run_steps(self.parts.start, np.array([self.parts.signs]), holds=False)
         self.restart()
 
     def restart(self, scale: float = 1) -> None:
@@ -140,7 +140,7 @@ class RecipeRun:
         with self.source.blamed(
             f"within steps {self._done + 1:,} to {self._done + len(gradients):,}"
         ):
-            after = trainer.play(self._weights, gradients, holds)
+            after = trainer.run_steps(self._weights, gradients, holds)
         before = np.broadcast_to(self._weights, after.shape)
         return Moves(before if holds else np.vstack([self._weights, after[:-1]]), after, self.parts)
 
@@ -342,7 +342,7 @@ class Traits:
 _LOWEST, _HIGHEST = 1e-4, 2e4
 GLOBAL, _GROUPS = "the global norm", "each group's norm"
 _Measure = Callable[[Parts, np.ndarray], np.ndarray]
-# A recipe that clips in one of these ways is also blind to the later ones, far above its limit.
+# A recipe that clips in one of these ways also cannot show the later ones, far above its limit.
 _MEASURES: dict[str, _Measure] = {
     "each element": lambda parts, g: np.abs(g),
     "each weight's norm": lambda parts, g: parts.spread(parts.lengths(g)),

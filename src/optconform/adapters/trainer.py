@@ -169,7 +169,7 @@ class Trainer(abc.ABC):
         self.shapes = [x.shape for x in places]
         self._order = np.concatenate([x.ravel() for x in places])
 
-    def play(self, weights: np.ndarray, gradients: np.ndarray, holds: bool) -> np.ndarray:
+    def run_steps(self, weights: np.ndarray, gradients: np.ndarray, holds: bool) -> np.ndarray:
         """The weights after each step. If it `holds`, every step starts from `weights`."""
         after = self.steps(self.native(weights), self.native(gradients), holds)
         return np.asarray(after, float)[:, np.argsort(self._order)]
@@ -203,7 +203,7 @@ class Trainer(abc.ABC):
 
     @abc.abstractmethod
     def steps(self, weights: np.ndarray, gradients: np.ndarray, holds: bool) -> Any:
-        """As `play`, in the framework's order of axes."""
+        """As `run_steps`, in the framework's order of axes."""
 
     @abc.abstractmethod
     def save(self) -> bytes:

@@ -18,7 +18,7 @@ class Implementation:
     """An optimizer that claims to follow `rule`. It claims every capability unless it says not.
 
     Attributes:
-        rule: A rule class, such as `reference.Adam`. With None, the optimizer is held to the laws
+        rule: A rule class, such as `reference.Adam`. With None, the optimizer is judged by the laws
             alone, and is at best consistent.
         build: Makes a new optimizer from `h`, which has the rule's hyperparameters as attributes.
             An optional one that `build` never reads is "not offered". Where the optimizer takes

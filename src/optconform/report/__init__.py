@@ -69,7 +69,7 @@ def packing(port: PortVerdict) -> str:
 
 
 def basis(summary: PortSummary) -> str:
-    """What follows the name of a port that was held to no rule."""
+    """What follows the name of a port that no rule judged."""
     if summary.against:
         return " ".join(
             [f"must keep the laws, and take the steps of {summary.against}.", *summary.pairing]

@@ -18,4 +18,4 @@ jobs:
         if: always()
         with:
           name: report
-          path: report.html
+          path: report-*.html
