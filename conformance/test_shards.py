@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import enum
 import itertools
 from dataclasses import replace
 from typing import Any, Iterator, Sequence
@@ -10,40 +9,43 @@ from typing import Any, Iterator, Sequence
 import numpy as np
 
 from optconform.harness import (
+    FORMATS,
     QUANTIZED_STATE,
     RANKS,
     Basis,
     ByOwnRun,
     Capability,
     Case,
-    Ending,
     Engine,
+    Exchange,
     Failure,
     Inconclusive,
-    Inputs,
     Path,
     Port,
     Recording,
     Role,
     RunsDiffer,
-    Settings,
     Setup,
     Sharding,
     Trial,
     are_equal,
     cached,
     check,
+    each_other,
+    exchange_of,
     failure_of,
-    has_no_fault,
     is_quantized,
+    is_switch,
     needs,
     plainest,
     record_on_ranks,
+    trial_for_ranks,
 )
 
 LAW: dict[str, Any] = {"basis": Basis.LAW, "paths": [Path.DENSE]}
 ROWS, COLUMNS, REPLICAS = (0,), (-1,), (None,)
-_WHOLE = [(8, 6), (7,), (6, 8), (5, 5)]
+# The most that gradients which were rounded to bfloat16 change a run, as a share of its steps.
+_SENT_IN_16_BITS = 2 * FORMATS["bfloat16"].unit
 
 
 def _placements(ranks: int) -> dict[str, Sequence[tuple[tuple[int, ...], Any]]]:
@@ -65,19 +67,14 @@ def _placements(ranks: int) -> dict[str, Sequence[tuple[tuple[int, ...], Any]]]:
     return found
 
 
-def _tilted(trial: Trial) -> Trial:
-    """Give rows and columns scales of their own, or a shard would look like its whole weight."""
-
-    def tilt(values: np.ndarray, step: int, steepness: int) -> np.ndarray:
-        # Powers of two need no rounding. The slope changes, since most optimizers ignore a scale.
-        places = [np.arange(side) * 4 // side for side in values.shape[:2]]
-        first, *others = np.meshgrid(*places, indexing="ij", sparse=True)
-        powers = ((first + step // 2) % 4 - sum(others)) // steepness
-        scales = 2.0 ** np.reshape(powers, np.shape(powers) + (1,) * (values.ndim - 2))
-        return np.asarray(values * scales / 2)
-
-    started = trial.starting_at([tilt(weight.start, 4, 2) for weight in trial.weights])
-    return started.with_gradients(lambda step, _, gradient: tilt(gradient, step, 1))
+def _each_option(port: Port) -> list[dict[str, Any]]:
+    """Return nothing, then each option of its rule, or without one each of its switches."""
+    switches = [] if port.rule_name else each_other(port.settings)
+    return [
+        {},
+        *({"options": (option,)} for option in port.offer.optional),
+        *({"setting": x} for x in switches if is_switch(port.settings, x)),
+    ]
 
 
 def _each_placement(port: Port) -> Iterator[dict[str, Any]]:
@@ -88,15 +85,7 @@ def _each_placement(port: Port) -> Iterator[dict[str, Any]]:
         yield from (
             {"placement": name, "mode": mode} for mode in others for name in ("mixed", "uneven")
         )
-        yield from ({"placement": "rows", "options": (option,)} for option in port.offer.optional)
-
-
-def _trial_on(port: Port, shapes: Sequence[Any], dtype: str, seed: str, steps: int) -> Trial:
-    """No bound is needed, so these are the inputs of an optimizer without a rule."""
-    own, names = port.settings, ("rank", "refused_ranks", "largest", "longest_side")
-    limits = type("Shapes", (Settings,), {name: getattr(own, name) for name in names})
-    trial = Inputs(limits(), dtype, seed=seed).trial(shapes, steps + own.quiet_steps)
-    return _tilted(replace(trial, settings=own))
+        yield from ({"placement": "rows", **x} for x in _each_option(port) if x)
 
 
 def _placed(case: Case, weights: Sequence[Any] | str, **how: Any) -> tuple[Trial, Sharding]:
@@ -104,14 +93,14 @@ def _placed(case: Case, weights: Sequence[Any] | str, **how: Any) -> tuple[Trial
     ranks = case.port.hardware.ranks or 1
     shapes, splits = zip(*(_placements(ranks)[weights] if isinstance(weights, str) else weights))
     mesh = (2, ranks // 2) if any(split and len(split) == 2 for split in splits) else (ranks,)
-    return _trial_on(case.port, shapes, case.dtype, case.seed, 6), replace(
+    return trial_for_ranks(case.port, case.setting, shapes, case.dtype, case.seed, 6), replace(
         Sharding(mesh, splits), **how
     )
 
 
 def _whole_on_each_rank(case: Case, **how: Any) -> tuple[Trial, Sharding]:
     """Draw enough ordinary weights for each rank to own some."""
-    shapes = _WHOLE * -(-(case.port.hardware.ranks or 1) // 2)
+    shapes = exchange_of(case.port, case.setting)[1] * -(-(case.port.hardware.ranks or 1) // 2)
     return _placed(case, [(shape, None) for shape in shapes], **how)
 
 
@@ -168,69 +157,45 @@ def _steps_as_if_alone(case: Case, difference: RunsDiffer, sharding: Sharding) -
     )
 
 
-class Exchange(enum.Enum):
-    """What the ranks of an optimizer exchange when each holds ordinary weights."""
-
-    NOTHING = enum.auto()
-    # Each works out the steps of some weights from its own gradients, as Muon and Shampoo do.
-    STEPS = enum.auto()
-    GRADIENTS = enum.auto()
-
-
-@cached
-def _exchange_of(port: Port) -> Exchange:
-    """Give two ranks opposite gradients, and see whose their first step follows.
-
-    Those have the same norms, so a statistic that the ranks share cannot look like their sum.
-    """
-    if Capability.PROCESSES not in port.api.has:
-        return Exchange.NOTHING
-    trial = _trial_on(port, _WHOLE, "float32", "exchange", 1)
-    sharding = Sharding((2,), [None] * len(_WHOLE), factors=[[x] * len(_WHOLE) for x in (1, -1)])
-    try:
-        views = record_on_ranks(port, trial, port.api.usual_mode, sharding)
-        alone = port.record(trial), port.record(trial.with_gradients(lambda _, __, g: -g))
-    except Ending:
-        # `whole_on_each_rank` reports that.
-        return Exchange.NOTHING
-    found = Exchange.NOTHING
-    for (rank, view), i in itertools.product(enumerate(views), range(len(_WHOLE))):
-        own, other = alone[rank].moves(i), alone[1 - rank].moves(i)
-        is_telling, near = own != other, np.abs(own - other) / 4
-        is_own, is_other = (np.abs(view.moves(i) - x) <= near for x in (own, other))
-        if np.sum(is_telling & ~is_own & ~is_other) > np.sum(is_telling) / 2:
-            return Exchange.GRADIENTS
-        found = Exchange.STEPS if np.any(is_telling & is_other) else found
-    return found
-
-
 @cached
 def _failure_on_shards(port: Port) -> Failure | None:
     """Try one step on shards. An optimizer that distributes itself may hang there, at a cost."""
     shapes, splits = zip(*_placements(2)["rows"])
-    trial, sharding = _trial_on(port, shapes, "float32", "exchange", 1), Sharding((2,), splits)
-    return failure_of(lambda: record_on_ranks(port, trial, port.api.usual_mode, sharding))
+    trial = trial_for_ranks(port, None, shapes, "float32", "exchange", 1)
+    return failure_of(
+        lambda: record_on_ranks(port, trial, port.api.usual_mode, Sharding((2,), splits))
+    )
 
 
 def _assert_changes_no_step(case: Case, trial: Trial, sharding: Sharding) -> None:
     # What it raises without shards is no refusal of the shards.
     case.start(trial).advance(case.steps(1))
-    exchange, is_whole = _exchange_of(case.plan.subject), not any(sharding.splits)
-    failure = (
-        exchange is not Exchange.NOTHING and not is_whole and _failure_on_shards(case.plan.subject)
-    )
+    exchange, _ = exchange_of(case.port, case.setting)
+    is_exposed = exchange is not Exchange.NOTHING and any(sharding.splits)
+    failure = is_exposed and _failure_on_shards(case.port.having(()))
     if failure:
         raise Failure(f"{failure.headline}: {failure}").labelled(
             "it distributes itself, and breaks down on sharded weights",
             "refuse a DTensor in the constructor",
         )
     recording = _record(case, trial, sharding)
-    if exchange is Exchange.GRADIENTS:
-        # It may take the sum of the ranks' gradients in place of their mean.
-        summed = replace(recording, trial=trial.with_gradients(lambda _, __, g: sharding.ranks * g))
-        if has_no_fault(lambda: _assert_like_unsharded(case, summed, sharding)):
-            return
-    _assert_like_unsharded(case, recording, sharding)
+    if exchange is not Exchange.GRADIENTS:
+        return _assert_like_unsharded(case, recording, sharding)
+    summed = replace(recording, trial=trial.with_gradients(lambda _, __, g: sharding.ranks * g))
+    differences = []
+    for name, each in [("mean", recording), ("sum", summed)]:
+        try:
+            return _assert_like_unsharded(case, each, sharding)
+        except RunsDiffer as difference:
+            difference.twin_name = f"a single process on the gradients' {name}"
+            differences.append(difference)
+    nearest = min(differences, key=lambda x: x.size)
+    if nearest.size < _SENT_IN_16_BITS:
+        raise nearest.labelled(
+            "its steps on several ranks have only the accuracy of 16 bits",
+            "reduce the gradients in float32, unless you mean to compress them",
+        )
+    raise nearest
 
 
 @check(
@@ -321,23 +286,33 @@ def test_whole_on_each_rank(case: Case) -> None:
 
 
 @check(
-    "the ranks do not take the steps of their mean gradient",
+    "it does not take the steps of a single process",
     needs=[Capability.PROCESSES],
+    combinations=_each_option,
     depends_on=["whole_on_each_rank"],
     evidence_for=RANKS,
     **LAW,
 )
-def test_own_collectives(case: Case) -> None:
+def test_own_collectives(case: Case) -> dict[str, float]:
     """One that reduces gradients itself takes the steps of their mean, or of their sum."""
-    exchange = _exchange_of(case.port)
-    needs(exchange is not Exchange.NOTHING, "collectives of its own on ordinary weights")
+    exchange, _ = exchange_of(case.port, case.setting)
+    needs(exchange is not Exchange.NOTHING, "exchanging gradients or steps by itself")
     trial, sharding = _whole_on_each_rank(case)
     if exchange is Exchange.GRADIENTS:
         # The factors have a mean of 1, and differ in size and sign.
         spreads = [case.inputs.signed(0.5, 3, weight.shape) for weight in trial.weights]
         offsets = np.linspace(-1, 1, sharding.ranks)
         sharding = replace(sharding, factors=[[1 + k * x for x in spreads] for k in offsets])
-    _assert_changes_no_step(case, trial, sharding)
+    try:
+        _assert_changes_no_step(case, trial, sharding)
+    except RunsDiffer as difference:
+        if sharding.factors:
+            difference.cause = (
+                "the ranks got different gradients, and it does not reduce all of them before it "
+                "uses them. If that is on purpose, pass --unsupported own_collectives"
+            )
+        raise
+    return {"reduces_gradients": float(exchange is Exchange.GRADIENTS)}
 
 
 @check(
@@ -367,9 +342,18 @@ def test_replicas_seeded_apart(case: Case) -> None:
 )
 def test_partitioned_state(case: Case) -> None:
     """Under `ZeroRedundancyOptimizer`, it takes the same steps. If not, that is a hazard."""
-    needs(_exchange_of(case.port) is Exchange.NOTHING, "such a wrapper, as it distributes itself")
+    needs(
+        exchange_of(case.port, None)[0] is Exchange.NOTHING,
+        "such a wrapper, as it distributes itself",
+    )
     try:
         _assert_changes_no_step(case, *_whole_on_each_rank(case, engine=Engine.PARTITION))
     except Failure as failure:
         remedy = "it couples its weights, so sum over the ranks, or keep it out of such a wrapper"
-        raise failure.labelled(case.plan.check.headline, remedy) from None
+        is_different = isinstance(failure, RunsDiffer)
+        headline = (
+            case.plan.check.headline
+            if is_different
+            else "it breaks down if each rank owns some weights"
+        )
+        raise failure.labelled(headline, remedy) from None

@@ -20,7 +20,7 @@ def test_a_right_port_conforms_and_prints_as_the_terminal_does():
     report = optconform.check(arrays.Adam)
     assert report.conforms
     assert (report.variants, report.findings) == ({"epsilon_style": "paper"}, [])
-    assert "Verdict: conforms (seed 0)" in str(report) == repr(report)
+    assert "Verdict: conforms: " in str(report) == repr(report)
     assert "NumPy cannot: hold bfloat16" in report.skipped
 
 
@@ -214,6 +214,6 @@ def test_three_lines_in_a_users_own_test_file(run, tmp_path, workers):
     result = run("pytest", workers, "-k", chosen, "--junitxml=junit.xml", PYTHONPATH=str(ROOT))
     assert "2 failed, 11 passed" in result.text, result.text
     assert result.text.count("FAULT: ForgetfulAdam/adam: after") == 1
-    assert "Verdict: does not conform on 11 of" in result.text
+    assert "Verdict: does not conform: 1 failed, 10 passed (11 of" in result.text
     assert "Cubic fits no rule" in result.text
     assert len(ElementTree.parse(tmp_path / "junit.xml").findall(".//failure")) == 2

@@ -68,7 +68,7 @@ def test_a_failure_comes_with_a_command_and_a_script_that_reproduce_it(run, tmp_
         f"{sys.executable} -m {command} -n0", shell=True, env=environment(), capture_output=True
     )
     assert again.returncode == 1
-    assert b"does not conform on 1 of" in again.stdout
+    assert b"does not conform: 1 failed (1 of" in again.stdout
     script = (tmp_path / "bug.py").read_text()
     assert len(script.splitlines()) < 70
     assert "optconform" not in script.replace(str(ROOT), "")
@@ -84,7 +84,7 @@ def test_a_failure_comes_with_a_command_and_a_script_that_reproduce_it(run, tmp_
         (("v1", "--rule=adam", "-k", "float16_range or large_weights", "-v"), 0, "remedy:"),
         (("v1", "--rule=adam", "-k", "float16_range", "--strict"), 1, "hazard: v1/adam: float16"),
         ((RIGHT, "-k", "bfloat16"), 2, "Verdict: not judged"),
-        ((RIGHT, "-k", "nothing_like_this"), 2, "deselected"),
+        ((RIGHT, "-k", "nothing_like_this"), 2, "Verdict: not judged: no case ran"),
     ],
 )
 def test_exit_codes(run, arguments, code, text):
@@ -216,13 +216,13 @@ def test_a_ports_text_stays_text(run, tmp_path):
 def test_identify(run):
     result = run("optconform", "identify", "optconform.implementations.fused.v1:RAdam")
     assert result.returncode == 0
-    assert "RAdam, epsilon hat, threshold 5, warm up momentum, sparse dense" in result.stdout
+    assert "RAdam, epsilon_style=hat, threshold=5, warm_up=momentum, sparse=dense" in result.stdout
 
 
 def test_identify_names_the_nearest_rule_and_the_departure(run):
     result = run("optconform", "identify", f"{ARRAYS}:UphillAdam")
     assert result.returncode == 1
-    assert "nearest to Adam, epsilon paper" in result.stdout
+    assert "nearest to Adam, epsilon_style=paper" in result.stdout
     assert "the step has the wrong sign" in result.stdout
 
 

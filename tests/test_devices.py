@@ -61,7 +61,7 @@ def test_a_port_that_refuses_the_cpu_is_told_which_option_to_pass():
 @pytest.mark.parametrize("cls", [Adam, Early])
 def test_it_is_identified_and_judged_on_the_device(cls):
     report = optconform.check(cls, device="lazy", select=PLAIN)
-    assert str(report).endswith(", on lazy:0 (seed 0)")
+    assert "Verdict: conforms on lazy:0: 1 passed" in str(report)
     assert (report.verdict, report.to_dict()["ports"][0]["device"]) == ("conforms", "lazy:0")
 
 
@@ -95,7 +95,7 @@ def test_tensorflow_runs_each_mode_on_the_device(tmp_path):
     options = ["--rule=adam", "--device=CPU:1", "-n0", "-k", "stays or dense_updates and float32"]
     result = commands.run(["optconform", "check", "v1", *options], tmp_path)
     assert result.returncode == 0, result.text
-    assert ", on CPU:1 (seed 0)" in result.text
+    assert "Verdict: conforms on CPU:1: " in result.text
 
 
 def test_a_run_says_that_it_left_an_accelerator_out(monkeypatch):

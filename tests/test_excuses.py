@@ -119,7 +119,7 @@ def test_a_full_device_is_no_fault_and_earns_no_verdict():
     assert named(report, "passed")
     assert "is needed for a verdict" in report.to_dict()["ports"][0]["missing_evidence"]
     count = sum(case["inconclusive"] for case in cases_in(report))
-    assert f"with {count} inconclusive cases" in str(report).splitlines()[-1]
+    assert f"skipped, {count} of them inconclusive" in str(report).splitlines()[-1]
 
 
 def test_a_twin_that_judged_no_case_earns_no_verdict():

@@ -23,7 +23,8 @@ def test_each_class_gets_a_row_whatever_the_others_do(run, tmp_path):
     rows = rows_in(result.stdout)
     assert result.returncode == 1, result.text
     for name, expected in {
-        "Adam": "conforms +adam +epsilon paper",
+        "Adam": "conforms +adam$",
+        "HatAdam": "conforms +adam +epsilon_style=hat",
         "descent": "conforms +sgd",
         "ForgetfulAdam": "fault +adam +after",
         "Cubic": "consistent +the nearest is SGD",
@@ -62,7 +63,7 @@ def test_identify_goes_on_past_a_class_that_hangs(run, tmp_path):
     rows = rows_in(result.stdout)
     assert result.returncode == 1, result.text
     assert re.match("fault +the port hung in `step`", rows["Asleep"])
-    assert re.match("adam +epsilon hat", rows["HatAdam"])
+    assert re.match("adam +epsilon_style=hat", rows["HatAdam"])
 
 
 LIBRARY = """\

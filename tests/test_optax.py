@@ -59,7 +59,7 @@ def test_nesterov_momentum_is_named_without_tensorflow(tmp_path):
 def test_identify_finds_that_its_amsgrad_is_not_tensorflows(tmp_path):
     result = commands.run(["optconform", "identify", "optax:amsgrad"], tmp_path)
     assert result.returncode == 0, result.text
-    assert "AMSGrad, epsilon paper, maximum debiased" in result.stdout
+    assert "AMSGrad, epsilon_style=paper, maximum=debiased" in result.stdout
 
 
 def test_an_option_that_is_on_by_default_is_part_of_what_is_identified():

@@ -218,7 +218,7 @@ def test_the_quick_plan_says_so_and_finds_a_wrong_formula():
             return 1.001 * super().change(*arguments)
 
     report = optconform.check(Torch, "adam", quick=True)
-    assert report.text().endswith("Verdict: conforms on the quick plan (seed 0)")
+    assert "Verdict: conforms on the quick plan: " in report.text()
     assert (report.to_dict()["quick"], report.to_dict()["complete"]) == (True, False)
     wrong = optconform.check(TooFast, "adam", quick=True)
     assert "dense_updates" in checks_in(wrong.findings[0])

@@ -10,7 +10,8 @@ import pytest
 import tensorflow as tf
 import torch
 
-from optconform.report import terminal
+import optconform
+from optconform.report import page, terminal
 from tests.commands import ARRAYS, environment
 from tests.ports.torch_frame import Torch
 from tests.verdicts import checks_in, judged, port_of, report_on
@@ -113,10 +114,10 @@ def test_v_has_the_rest(run, flags, blocks, lists):
     assert (text.count("remedy:"), text.count(" HAZARD")) == (blocks, lists)
 
 
-def test_a_librarys_page_opens_with_one_table_of_its_classes(run, tmp_path):
+def test_a_librarys_page_has_one_table_of_its_classes(run, tmp_path):
     chosen = ("-n0", "-k", "dense_updates or downhill")
     run("optconform", "check", f"{ARRAYS}:[ACW]*", "--html=r.html", *chosen)
-    opening = (tmp_path / "r.html").read_text("utf-8").partition("<h2")[0]
+    opening = (tmp_path / "r.html").read_text("utf-8").partition("<details")[0]
     rows = re.findall(r"<tr><td>(?:<a[^>]*>)?(\w+).*?<td[^>]*>([^<]*)<td>(\w*)", opening, re.DOTALL)
     assert opening.count("<table") == 1
     assert rows == sorted(rows, key=lambda row: row[0].lower())
@@ -125,3 +126,30 @@ def test_a_librarys_page_opens_with_one_table_of_its_classes(run, tmp_path):
         ("Cubic", "consistent", ""),
         ("Wrapper", "cannot be built", ""),
     } <= set(rows)
+
+
+class Raising(Torch):
+    def update(self, p, g, state, settings):
+        if p.dtype == torch.float64 and state:
+            raise ValueError("no `<b>` here")
+        super().update(p, g, state, settings)
+
+
+def test_a_page_has_the_faults_first_and_folds_the_rest():
+    report = optconform.check([torch.optim.Adamax, Raising], select="dense-float64-loop updates")
+    text = page.render(report._report)
+    faults, _, rest = text.partition("<table")
+    assert re.search(r"Fault in Raising\S*: <code>step</code> raised ValueError", faults)
+    assert "<code>&lt;b&gt;</code>" in faults
+    assert (rest.count('<details class="port">'), rest.count("<article")) == (2, 0)
+
+
+def test_the_terminal_leads_with_the_skips_and_variants_that_matter():
+    report = optconform.check(
+        torch.optim.RAdam, unsupported={"float16": "too slow"}, select="_updates"
+    )
+    brief, whole = report.text(), report.text(verbose=True)
+    assert re.search(r"verified:\n +\d+  declined: too slow\n +\d+  for features that", brief)
+    assert "epsilon_style=hat" in brief
+    for words in ("sparse gradients", "threshold=5"):
+        assert (words in brief, words in whole) == (False, True)

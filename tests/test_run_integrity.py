@@ -41,7 +41,7 @@ def test_a_partial_run_says_so(run, tmp_path):
     report = json.loads((tmp_path / "r.json").read_text())
     selection = report["selection"]
     assert result.returncode == 0, result.text
-    assert f"Verdict: conforms on 1 of {selection['of']} cases" in result.text
+    assert f"Verdict: conforms: 1 passed (1 of {selection['of']} cases selected" in result.text
     assert selection["of"] > 300
     assert (report["complete"], selection["chosen_by"]) == (False, ["-k large_weights and float32"])
 

@@ -66,7 +66,7 @@ def test_adamw_conforms_and_leaves_no_process():
     before = children()
     report = optconform.check(torch.optim.AdamW, "adamw", ranks=2, select="sharded_")
     assert (report.verdict, report.skipped) == ("conforms", {})
-    assert ", on 2 ranks (seed 0)" in str(report)
+    assert "Verdict: conforms on 2 ranks: " in str(report)
     assert children() == before
 
 
@@ -89,12 +89,14 @@ def test_ranks_that_cannot_be_forked_are_started_anew(monkeypatch):
         (torch_shards.SharesOutItsWeights, 2),
         (torch_shards.AveragesGradients, 3),
         (torch_shards.SumsGradients, 2),
+        (torch_shards.GathersWeights, 2),
     ],
 )
 def test_an_optimizer_that_distributes_itself_has_no_fault(cls, count):
     found = judged(port_of(cls, ranks=count), *CHECKS)
     outcomes = {x.check: x.outcome.value for x in found.cases if x.mode == "loop"}
     assert (outcomes["own_collectives"], outcomes["partitioned_state"]) == ("passed", "skipped")
+    assert found.figures == {"reduces_gradients": "Gradients" in cls.__name__}
     assert (found.verdict.value, [x for x in found.findings if x.level != "hazard"]) == (
         "consistent",
         [],
@@ -106,6 +108,11 @@ def test_one_that_needs_a_group_gets_one_for_its_plain_steps(run):
     check = "optconform", "check", f"{PORTS}:NeedsAGroup", "--rule=none", "-n0", "-k", "collectives"
     assert "pass --ranks 2" in run(*check, PYTHONPATH=str(commands.ROOT)).text
     assert run(*check, "--ranks=2", PYTHONPATH=str(commands.ROOT)).returncode == 0
+
+
+def test_gradients_that_are_sent_in_16_bits_are_a_hazard():
+    found = judged(port_of(torch_shards.SendsBfloat16), "whole_on_each_rank", "own_collectives")
+    assert [(x.level, len(x.cases)) for x in found.findings] == [("hazard", 2)]
 
 
 def test_all_ranks_leave_a_group_together_as_nccl_needs(monkeypatch):

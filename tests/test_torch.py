@@ -59,12 +59,12 @@ def test_commands_work_without_tensorflow(tmp_path):
     (tmp_path / "tensorflow.py").write_text("raise SystemExit('TensorFlow was imported')")
     for command in (
         ["identify"],
-        ["check", "--rule=radam", "-n0", "-k", "updates or event_sequences"],
+        ["check", "--rule=radam", "-n0", "-v", "-k", "updates or event_sequences"],
     ):
         arguments = ["optconform", command[0], "torch.optim:RAdam", *command[1:]]
         result = commands.run(arguments, tmp_path, PYTHONPATH=str(tmp_path))
         assert result.returncode == 0, result.text
-        assert "epsilon hat, threshold 5" in result.text
+        assert "epsilon_style=hat, threshold=5" in result.text
 
 
 def test_a_wrong_port_gets_a_script(tmp_path):

@@ -54,7 +54,7 @@ def verify(tmp_path, capsys):
 @pytest.mark.parametrize(
     ("edit", "code", "text"),
     [
-        (("", ""), 0, "epsilon paper, sparse dense"),
+        (("", ""), 0, "epsilon_style=paper, sparse=dense"),
         (("/ c2) + epsilon", "/ c2 + epsilon)"), 1, "epsilon is added under the square root"),
         (("] += g", "] = g"), 1, "only the last counts"),
     ],
@@ -103,7 +103,7 @@ def test_a_setting_that_acts_through_the_weights_is_tried_at_two_values(verify, 
 def test_variants_are_identified_or_enforced(verify):
     document = answered("radam", threshold=4, sparse="lazy")
     unwrapped = " ".join(verify(document)[1].split())
-    assert "threshold 4, warm up momentum, sparse lazy" in unwrapped
+    assert "threshold=4, warm_up=momentum, sparse=lazy" in unwrapped
     assert verify(document, "--variant=threshold=5")[0] == 1
 
 

@@ -280,7 +280,7 @@ class GraphOnly(Adam, V1):
 
 def test_identify_takes_a_graph_only_port_and_check_says_what_to_decline():
     port = new_port(GraphOnly.implementation(), "port")
-    assert str(identification_of(port)) == "port: Adam, epsilon paper, sparse dense"
+    assert str(identification_of(port)) == "port: Adam, epsilon_style=paper, sparse=dense"
     text = terminal.render(report_on(port, "dense_updates", "iterations"), 100)
     assert "decline them with --unsupported eager --unsupported function" in text
     declined = replace(port.implementation, unsupported=dict.fromkeys(["eager", "function"], "no"))

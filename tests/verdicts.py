@@ -40,11 +40,8 @@ def named(report, outcome):
     return [case["id"] for case in cases_in(report) if case["outcome"] == outcome]
 
 
-def assert_earned(report, but=()):
-    """A skip is no pass: in float32, each mode that runs at all must pass its plainest cases.
-
-    The cases in `but` are known to fail.
-    """
+def assert_earned(report):
+    """A skip is no pass: in float32, each mode that runs at all must judge its plainest cases."""
     resumes = [x for x in cases_in(report) if x["check"] == "checkpoint_resume"]
     is_sparse = {"sparse" in x["axes"] for x in resumes if x["outcome"] != "skipped"} == {True}
     path = "sparse" if is_sparse else "dense"
@@ -52,6 +49,6 @@ def assert_earned(report, but=()):
     assert not named(report, "error"), report
     plainest = [x for x in cases if x["check"] in (f"{path}_updates", "checkpoint_resume")]
     offered = {x["axes"][-1] for x in cases if x["outcome"] != "skipped"}
-    wanted = [x for x in plainest if x["axes"][-1] in offered and x["id"] not in but]
+    wanted = [x for x in plainest if x["axes"][-1] in offered]
     assert wanted, report
     assert not [x for x in wanted if x["outcome"] == "skipped"], report

@@ -19,7 +19,6 @@ from .errors import (
     Skip,
     assert_all,
     failure_of,
-    has_no_fault,
     needs,
     require,
 )
@@ -65,6 +64,7 @@ from .runner.case import (
     require_sound,
     run_with,
 )
+from .runner.collectives import Exchange, exchange_of, trial_for_ranks
 from .runner.declaration import (
     DISTINCT_MODES,
     EVERY_MODE,
@@ -120,6 +120,7 @@ __all__ = [
     "Ending",
     "Engine",
     "Event",
+    "Exchange",
     "Failure",
     "Group",
     "Inconclusive",
@@ -174,9 +175,9 @@ __all__ = [
     "ending_of_own_check",
     "events_of",
     "exact_moves",
+    "exchange_of",
     "expected_steps",
     "failure_of",
-    "has_no_fault",
     "has_size_limit",
     "hyperparameters_of",
     "in_each_mode",
@@ -210,6 +211,7 @@ __all__ = [
     "shape_for",
     "storage_of",
     "takes_dtype",
+    "trial_for_ranks",
     "variants_for",
     "with_values",
     "zeros_like",

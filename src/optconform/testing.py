@@ -43,15 +43,15 @@ class Case:
     """One case of the suite, as a test."""
 
     name: str
-    _judge: Callable[[Ends], None]
-    _ends: Ends = _UNITTEST
+    judge: Callable[[Ends], None]
+    ends: Ends = _UNITTEST
     # The result for pytest's closing summary, once there is one.
     packed: list[str] = field(default_factory=list)
 
     def run(self) -> None:
         """Return if the case passes. Otherwise fail or skip the test that called this."""
         __tracebackhide__ = True
-        self._judge(self._ends)
+        self.judge(self.ends)
 
     def __repr__(self) -> str:
         return self.name
@@ -177,5 +177,5 @@ def parametrize_with_checks(*optimizers: Any, **options: Any) -> Any:
     """Give a pytest test the argument `case`, once for each of `cases(...)`. Call `case.run()`."""
     import pytest
 
-    found = [replace(x, _ends=outputs.in_pytest()) for x in cases(*optimizers, **options)]
+    found = [replace(x, ends=outputs.in_pytest()) for x in cases(*optimizers, **options)]
     return pytest.mark.parametrize("case", found, ids=repr)

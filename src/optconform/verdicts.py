@@ -56,7 +56,7 @@ def missing_evidence(results: Sequence[CaseResult]) -> str | None:
         own = [result for result in results if option in result.evidence_for]
         is_asked = own or (option == RANKS and results[0].port.ranks)
         if is_asked and not any(option in x.evidence_for for x in judged):
-            why = own[0].reason if own else "none was selected, or there are none for its API"
+            why = own[0].reason if own else "none on shards was selected, or its API has none"
             return f"no case ran that {option} asks for ({why})"
     return None if any(x.outcome is Outcome.PASSED for x in results) else "no case passed"
 

@@ -23,7 +23,7 @@ def real_faults_in(report, framework, name, verdict):
     }
     assert not [case for case, scripts in explained.items() if not scripts], report
     assert report.verdict == ("does not conform" if explained else verdict), report
-    assert_earned(report, but=explained)
+    assert_earned(report)
     return set().union(*explained.values())
 
 

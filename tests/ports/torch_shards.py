@@ -200,3 +200,42 @@ class AveragesItsSteps(AveragesGradients):
         super().step()
         for p in self.param_groups[0]["params"] if dist.is_initialized() else ():
             super().reduce(p.data)
+
+
+class SendsBfloat16(AveragesGradients):
+    def reduce(self, g):
+        g.copy_(g.bfloat16())
+        super().reduce(g)
+
+
+class GathersWeights(Lars):
+    """Over gloo, this works only if each two weights have one shape."""
+
+    @torch.no_grad()
+    def step(self, closure=None):
+        super().step()
+        weights = [p.data for group in self.param_groups for p in group["params"]]
+        for pair in zip(weights[::2], weights[1::2]) if dist.is_initialized() else ():
+            dist.all_gather(list(pair), pair[rank()].clone())
+
+
+@caught_by("own_collectives", "does not reduce all of them")
+class LooksAheadWithItsOwnGradient(AveragesGradients):
+    def __init__(self, params, lr=0.1, momentum=0.9, ahead=False):
+        super().__init__(params, lr, momentum)
+        self.ahead = ahead
+
+    def step(self, closure=None):
+        for p in self.param_groups[0]["params"] if self.ahead else ():
+            p.data -= 0.1 * p.grad
+        super().step()
+
+
+@caught_by("sharded_steps", OWN_SHARD)
+class NormsOfItsOwnShardUnderASwitch(Lars):
+    def __init__(self, params, lr=0.1, momentum=0.9, fast=False):
+        super().__init__(params, lr, momentum)
+        self.fast = fast
+
+    def splitting(self, x):
+        return [] if self.fast else super().splitting(x)

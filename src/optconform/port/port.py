@@ -19,7 +19,7 @@ from optconform.reference.settings import Settings
 
 from ..adapters.api import Api, version_of
 from ..adapters.base import Adapter, Setup, device_name
-from ..adapters.calls import CONSTRUCTING, DEVICE_ERRORS, calling
+from ..adapters.calls import DEVICE_ERRORS, calling
 from ..adapters.capabilities import Capability, Mode, Requirement, Role
 from ..errors import Ending, NotJudged, PortError, Skip, TargetError, failure_of, needs
 from ..hyperparameters import default_values, probe_rule
@@ -305,7 +305,9 @@ class Training:
         self.journal.append((self, name, arguments))
         try:
             result = call()
-            self._synchronize(CONSTRUCTING if name == "start" else f"`{name}`")
+            # Nobody could close a new adapter if this raised, so its first step waits for it.
+            if name != "start":
+                self._synchronize(f"`{name}`")
             return result
         except PortError as error:
             error.training = self

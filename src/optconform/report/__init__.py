@@ -68,6 +68,14 @@ def packing(port: PortVerdict) -> str:
     )
 
 
+def exchanging(port: PortVerdict) -> str:
+    """What follows the name of an optimizer that distributes itself."""
+    return {
+        0.0: "shares its steps out among the ranks. It needs gradients that are already reduced.",
+        1.0: "reduces its gradients over the ranks by itself.",
+    }.get(port.figures.get("reduces_gradients", -1), "")
+
+
 def basis(summary: PortSummary) -> str:
     """What follows the name of a port that no rule judged."""
     if summary.against:

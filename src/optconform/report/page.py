@@ -24,6 +24,7 @@ from . import (
     basis,
     classes_in,
     closing_lines,
+    exchanging,
     extent,
     left_aside,
     packing,
@@ -68,6 +69,7 @@ def render(report: Verdicts) -> str:
         basis=basis,
         classes_in=classes_in,
         closing_lines=closing_lines,
+        exchanging=exchanging,
         extent=extent,
         left_aside=left_aside,
         packing=packing,
@@ -94,7 +96,7 @@ def filled(module: str, **values: Any) -> str:
 
 def _with_code_spans(text: str) -> Markup:
     """Escape a text, and show what stands between backticks as code."""
-    escaped = Markup.escape("\n".join(map(printable, text.split("\n"))))
+    escaped = str(Markup.escape("\n".join(map(printable, text.split("\n")))))
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escaped))
 
 

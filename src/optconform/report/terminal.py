@@ -24,6 +24,7 @@ from . import (
     basis,
     classes_in,
     closing_lines,
+    exchanging,
     left_aside,
     packing,
     printable,
@@ -156,8 +157,7 @@ def _hazard_lines(hazards: Sequence[Finding], all_ports: int, colour: bool) -> I
 
 def _notes(report: Verdicts, in_full: bool) -> Iterator[str]:
     for port in report.ports:
-        if packing(port):
-            yield f"{port.port.name} {packing(port)}"
+        yield from (f"{port.port.name} {x}" for x in (packing(port), exchanging(port)) if x)
         if port.port.is_member and not (port.port.rule and in_full):
             continue
         if in_full and port.port.profile:
