@@ -27,6 +27,7 @@ RECORD, REPORTS = ROOT / "benchmarks" / "accelerator.json", ROOT / ".tox" / "rep
 # An interrupted check needs up to 15 seconds to write its report.
 _SECONDS_TO_STOP = 25
 _WORKERS = 2
+_SAID = {"hazard": "with a hazard"}
 # The checks in which a device's own kernels, memory or placement can matter most.
 _CASES = (
     "_updates or repeated_indices or each_option or multipliers or rate_as_tensor or layout or "
@@ -45,13 +46,17 @@ class Job(NamedTuple):
     on_gpu: str = "--device=cuda"
 
 
+_TRITON = (
+    "examples/triton_adam.py:TritonAdam --unsupported=float64 --unsupported=float16 "
+    "--unsupported=mixed_dtypes"
+)
 _TWO_CPUS = {"JAX_NUM_CPU_DEVICES": "2"}
 JOBS = {
     # PyTorch's lazy device exists once that module is imported.
     "stock": Job("torch", "benchmarks/ports/stock_on_a_device.py:FUSED", "--device=lazy"),
     "capturable": Job("torch", "torch.optim:AdamW torch.optim:NAdam --arg=capturable=True", None),
     "ranks": Job("torch", "torch.optim:AdamW --ranks=2", "", cases="shards"),
-    "triton": Job("triton", "examples/triton_adam.py:TritonAdam", "", {"TRITON_INTERPRET": "1"}),
+    "triton": Job("triton", _TRITON, "", {"TRITON_INTERPRET": "1"}),
     "optax": Job("optax", "optax:adamw optax:adafactor", "--device=cpu:1", _TWO_CPUS),
     "keras": Job("keras tensorflow", "keras.optimizers:AdamW", "--device=cpu:1"),
     "keras_jax": Job(
@@ -126,7 +131,11 @@ def _cell(result: Mapping[str, Any] | None) -> str:
     if not result:
         return "not run"
     versions = ", ".join(f"{name} {version}" for name, version in result["versions"].items())
-    counts = ", ".join(f"{count} {outcome}" for outcome, count in result["counts"].items() if count)
+    counts = ", ".join(
+        f"{count} {_SAID.get(outcome, outcome)}"
+        for outcome, count in result["counts"].items()
+        if count
+    )
     counts += "" if result["finished"] else ", and out of time"
     return ". ".join([f"{result['device']}, {versions}: {counts}", *result["faults"]])
 

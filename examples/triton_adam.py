@@ -1,4 +1,4 @@
-"""Adam as one Triton kernel: optconform check examples/triton_adam.py:TritonAdam --device cuda
+"""Adam as one Triton kernel, for float32. docs/devices.md has the command that checks it.
 
 Without a GPU, TRITON_INTERPRET=1 runs the kernel on the CPU.
 """
