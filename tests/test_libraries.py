@@ -1,4 +1,6 @@
-"""Other people's optimizers on shards, and the Triton example. tox's `libraries` runs this."""
+"""Other people's optimizers on shards and with a baseline, and the Triton example. tox runs this."""
+
+import inspect
 
 import pytest
 
@@ -25,3 +27,20 @@ def test_the_triton_example_conforms_in_the_interpreter(tmp_path):
 def test_the_manuals_commands_for_these_libraries(page, tmp_path):
     pytest.importorskip("triton")
     manual.run_page(page, tmp_path, "libraries")
+
+
+def test_a_faulty_library_goes_green_with_a_baseline_and_red_on_a_slip(tmp_path):
+    """torch-optimizer's RAdam already fails each check of groups."""
+    copy = tmp_path / "radam.py"
+    source = inspect.getsource(pytest.importorskip("torch_optimizer.radam"))
+    source = source.replace("from .types", "from torch_optimizer.types")
+
+    def check(text, option):
+        copy.write_text(text)
+        command = ["optconform", "check", "radam.py:RAdam", option, "-k", "multipliers"]
+        return commands.run(command, tmp_path, PYTHONDONTWRITEBYTECODE="1").returncode
+
+    assert check(source, "--json=old.json") == 1
+    assert check(f"# The lines have moved.\n{source}", "--baseline=old.json") == 0
+    slipped = source.replace("-weight_decay * lr", "-weight_decay * lr * 1.1")
+    assert check(slipped, "--baseline=old.json") == 1

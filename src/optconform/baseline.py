@@ -211,7 +211,8 @@ class Baseline:
             )
             faults += new
             for each in new:
-                again = " (it failed in another way before)" * (each.lead.key in earlier.signatures)
+                has_failed = each.lead.key in earlier.signatures
+                again = " (it failed in another way before)" if has_failed else ""
                 changes.append(
                     Change(LOST if each.level == "error" else NEW, each.port, each.headline + again)
                 )

@@ -66,9 +66,9 @@ class Mismatch(Failure):
             float((x - at.before)[position]) for x in (at.after, at.expected)
         )
         self.bound = float(at.bound[position])
-        # The share of a typical step that rounding explains.
-        steps = np.median(np.abs(at.expected - at.before))
-        self.allowed = float(np.fmin(np.median(at.bound) / steps, 1))
+        # The share of this step that rounding explains, over the elements that have a bound.
+        sizes = [x[np.isfinite(at.bound)].sum() for x in (at.bound, abs(at.expected - at.before))]
+        self.allowed = float(sizes[0] / max(sizes)) if max(sizes) else 0.0
         for self.variable in at.variables:
             weight = recording.trial.weights[self.variable]
             if position < weight.start.size:

@@ -75,6 +75,10 @@ def load(
             loaded = list(_load_named(target, selection, is_alone=len(targets) == 1))
         ports += [port for found in loaded if isinstance(found, list) for port in found]
         left_out += [found for found in loaded if isinstance(found, LeftOut)]
+    # A bad option would otherwise get a row for each member of a list.
+    if len(targets) == 1 and not (ports or is_pattern(targets[0])):
+        for each in (x for x in left_out if x.result != FAULT):
+            raise TargetError(each.reason)
     return named_apart(ports), left_out
 
 
