@@ -1,4 +1,4 @@
-"""Other people's optimizers on shards and with a baseline, and the Triton example. tox runs this."""
+"""Real libraries on shards and with a baseline, and the Triton example. tox runs this."""
 
 import inspect
 
