@@ -63,7 +63,8 @@ class NAdam(AdamFamily):
     def _mu(self, t: int) -> Value:
         if self._decay is None:
             return self.beta1
-        return self.beta1 * (1 - scalar_like(self.beta1, 0.96) ** (self._decay * t) / 2)
+        # On plain numbers `**` calls libm, whose last bit can differ from that of NumPy's function.
+        return self.beta1 * (1 - np.power(scalar_like(self.beta1, 0.96), self._decay * t) / 2)
 
     def _look_ahead(self, momentum: Value, gradient: Value) -> Value:
         return momentum + gradient

@@ -1,6 +1,7 @@
 """PyTorch ports whose formula is right, and whose life or groups are not."""
 
 import copy
+import dataclasses
 
 import torch
 
@@ -166,3 +167,22 @@ class CompiledPathLacksEpsilon(Torch):
 class HiddenCountStalls(FlatBuffer):
     def settings(self, group):
         return {**group, "step": min(group["step"], 3000)}
+
+
+@caught_by("own_checks", "the check resets fails")
+class ResetKeepsTheSecondMoment(Torch):
+    def reset(self):
+        for state in self.state.values():
+            state.update(step=0, m=0 * state["m"])
+
+    @classmethod
+    def implementation(cls):
+        def resets(start):
+            run = start()
+            run.step(4)
+            run.call(run.optimizer.reset)
+            run.expect_reset()
+            run.step(4)
+            run.assert_matches_reference()
+
+        return dataclasses.replace(super().implementation(), checks=[resets])
