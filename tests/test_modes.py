@@ -59,7 +59,7 @@ def test_slots_are_named_alike_in_each_case_unless_the_process_is_a_users(port):
     trial = inputs_for(port, "float32", Path.DENSE, "names").trial(steps=1)
 
     def names():
-        with contextlib.closing(Training(port, trial, Setup(port.api.usual_mode))) as training:
+        with Training(port, trial, Setup(port.api.usual_mode)) as training:
             state = training.advance().adapter.optimizer.variables
             return [getattr(v, "path", v.name) for v in (state() if callable(state) else state)]
 

@@ -10,9 +10,9 @@ import torch
 
 from optconform import reference
 from optconform.errors import TargetError
+from optconform.port.identification import identification_of
 from optconform.port.loading import load_ports
 from optconform.port.port import summary_of
-from optconform.port.recognition import identification_of
 from optconform.port.selection import Selection
 from optconform.report import terminal
 from optconform.suite import Run

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from .api import Report, check, compare, identify
     from .errors import TargetError
     from .port import Implementation
-    from .port.recognition import Identification
+    from .port.identification import Identification
     from .runner.own_checks import CheckRun
     from .testing import cases, parametrize_with_checks
     from .verdicts import Finding
@@ -43,7 +43,7 @@ _HOMES = {
     "CheckRun": ".runner.own_checks",
     "Comparison": "._compare.results",
     "Finding": ".verdicts",
-    "Identification": ".port.recognition",
+    "Identification": ".port.identification",
     "Implementation": ".port",
     "Recipe": ".adapters.trainer",
     "RecipeComparison": "._compare.results",
@@ -58,7 +58,10 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    """Every pytest run imports this package for its plugin, and must not get NumPy with it."""
+    """Import a public name on first use.
+
+    Every pytest run imports this package for its plugin, and must not get NumPy with it.
+    """
     if name == "reference":
         return importlib.import_module(".reference", __name__)
     if name not in _HOMES:

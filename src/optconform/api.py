@@ -24,9 +24,9 @@ from .adapters.trainer import listed
 from .baseline import Baseline
 from .errors import NoRule, TargetError
 from .port.folders import leave_folders
+from .port.identification import Identification, identification_of
 from .port.loading import load, load_ports
 from .port.port import Hardware
-from .port.recognition import Identification, identification_of
 from .port.registry import name_of
 from .port.selection import Selection
 from .report import document, files, terminal
@@ -40,7 +40,7 @@ class Report:
     """The verdict on one optimizer or on several. It prints as `optconform check` does."""
 
     def __init__(self, report: verdicts.Verdicts, planned: Mapping[str, int]) -> None:
-        """`planned` is the number of cases that each optimizer has in a whole run."""
+        """Wrap a run's verdicts. `planned` has each optimizer's number of cases in a whole run."""
         self._report, self._planned = report, planned
         self.verdict: str = report.verdict.value
         # True if the verdict is earned and nothing failed.
@@ -75,7 +75,7 @@ class Report:
         return found.popitem()[1] if len(found) == 1 else found
 
     def to_dict(self) -> dict[str, Any]:
-        """What `optconform check --json` writes."""
+        """Return what `optconform check --json` writes."""
         return document.render(self._report)
 
     def __bool__(self) -> bool:
@@ -83,7 +83,7 @@ class Report:
         return self._report.exit_code == 0
 
     def text(self, verbose: bool = False) -> str:
-        """What `optconform check` prints, and with `verbose` what `-v` adds."""
+        """Return what `optconform check` prints, and with `verbose` what `-v` adds."""
         return terminal.render(self._report, in_full=verbose)
 
     def __repr__(self) -> str:

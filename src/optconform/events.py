@@ -11,6 +11,8 @@ from .trial import UNLISTED, Gradient, Trial
 
 
 class Action(enum.Enum):
+    """What can happen to an optimizer during training."""
+
     STEP = "step"
     PARTIAL_STEP = "step without a gradient"
     SAVE = "save"
@@ -33,6 +35,8 @@ LOADS = (Action.LOAD, Action.LOAD_INTO_OTHER, Action.LOAD_THROUGH_CONFIG, Action
 
 @dataclass(frozen=True)
 class Event:
+    """One action, with the hyperparameter that it changes, if any."""
+
     action: Action
     # The hyperparameter that SET changes.
     field: str = ""
@@ -76,6 +80,8 @@ class Group:
 
 @dataclass(frozen=True)
 class Step:
+    """One step that an optimizer has taken, with the groups that it had then."""
+
     # Its place among all the steps that were taken, some of which a load may have undone.
     number: int
     groups: tuple[Group, ...]

@@ -130,7 +130,7 @@ def _share_a_cause(first: CaseResult, root: Problem, other: CaseResult, problem:
 
 
 def _finding(group: Sequence[tuple[CaseResult, Problem]]) -> Finding:
-    """The first case speaks for all, and the cause is that of its own which explains the most."""
+    """Make one finding of a group, with that cause of its first case which explains the most."""
     lead, problem = group[0]
     explained = collections.Counter(cause for _, other in group for cause in other.causes)
     return Finding(

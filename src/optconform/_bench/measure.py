@@ -29,7 +29,7 @@ _SECONDS_PER_TURN = 0.02
 
 
 def interleaved(steps: Sequence[Callable[[], Any]], rounds: int) -> np.ndarray:
-    """Seconds per call, by round and by step. Each round takes them in a new order."""
+    """Return the seconds per call, by round and by step. Each round has a new order."""
     repeats = []
     for step in steps:
         fastest = min(_seconds(step, 1) for _ in range(_WARM_UP_STEPS))
@@ -55,7 +55,7 @@ def at_defaults(port: Port) -> MakeOptimizer:
 
 
 def _attempt(measure: Callable[..., dict[str, Any]], *arguments: Any) -> dict[str, Any]:
-    """A port that lacks one dtype or path is still timed on the others."""
+    """Return a measurement or its error, so that an optimizer is still timed on the rest."""
     try:
         return measure(*arguments)
     except Exception as error:
@@ -128,7 +128,7 @@ _BRANCHES = re.compile(r"(Stateless)?(If|Case)|Merge")
 
 
 def anatomy(make_optimizer: MakeOptimizer, way: Way = WAYS[0]) -> dict[str, float]:
-    """Ops per variable, by the difference between graphs of four variables and of eight."""
+    """Count the ops per variable, from the difference between graphs of four and of eight."""
     few, more = (
         collections.Counter(_kinds(Step(make_optimizer, Workload([(4, 4)] * n), way).ops))
         for n in (4, 8)

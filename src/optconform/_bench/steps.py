@@ -20,6 +20,8 @@ v1 = tf.compat.v1
 
 
 class Way(NamedTuple):
+    """How a step is run: in a `tf.function` or a session, and with a global step or without."""
+
     in_session: bool = False
     with_global_step: bool = False
 
@@ -46,7 +48,7 @@ class Runner:
         return v1.Variable(value, use_resource=True, **options)
 
     def weight(self, optimizer: Any, value: Any, name: str) -> Any:
-        """Keras 3's optimizers may read what only its own variables have, such as a path."""
+        """Make a weight. Keras 3's optimizers get Keras's variables, whose path they may read."""
         if self._graph or not hasattr(optimizer, "stateless_apply"):
             return self.variable(value, name=name)
         import keras
@@ -54,7 +56,7 @@ class Runner:
         return keras.Variable(value, dtype=value.dtype.name, name=name)
 
     def given(self, value: Any) -> Any:
-        """An input that no compiler can fold into the step."""
+        """Return an input that no compiler can fold into the step."""
         return (
             self.variable(value, trainable=False).read_value()
             if self._graph
@@ -71,7 +73,7 @@ class Runner:
         )
 
     def compile(self, step: Callable[[], tuple[Any, Any]]) -> tuple[Callable[[], Any], Any]:
-        """`step` gives its update and a list of results. This gives it as a call, and its ops."""
+        """Return a step as a call, and its ops. `step` returns its update and a list of results."""
         if self._graph is None:
             function = tf.function(lambda: step()[1]).get_concrete_function()
             return function, function.graph.get_operations()
@@ -80,7 +82,7 @@ class Runner:
 
         @functools.lru_cache(maxsize=None)
         def prepared() -> Any:
-            """Not before the first call, so that this does not count as tracing."""
+            """Start the session at the first call, so that this does not count as tracing."""
             session.run(initializer)
             return session.make_callable(fetches)
 
@@ -95,7 +97,10 @@ def stock_adam() -> Any:
 
 
 def way_for(make_optimizer: MakeOptimizer) -> Way:
-    """If it takes none, the first, in which its error is then reported."""
+    """Return the first way in which the optimizer takes a step.
+
+    If there is none, return the first of all, whose error is then reported.
+    """
     for way in WAYS:
         with contextlib.suppress(Exception):
             Step(make_optimizer, Workload([(4, 4)]), way)()
@@ -104,7 +109,7 @@ def way_for(make_optimizer: MakeOptimizer) -> Way:
 
 
 class Step:
-    """Gradients are made outside the step, so that only the optimizer is timed."""
+    """One optimizer step. Its gradients are made beforehand, so that they are not timed."""
 
     def __init__(
         self, make_optimizer: MakeOptimizer, workload: Workload, way: Way = WAYS[0]

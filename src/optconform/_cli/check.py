@@ -20,9 +20,9 @@ from optconform import conformance
 from ..adapters.calls import require_sound_device
 from ..errors import FAULT, NO_RULE, NOT_JUDGED, Crash, TargetError
 from ..plugin import add_options, outputs, spell
+from ..port.identification import Identification, identification_of
 from ..port.loading import load, load_member, load_ports, members_for
 from ..port.port import Hardware
-from ..port.recognition import Identification, identification_of
 from ..port.registry import is_pattern, name_of, registered, with_colon
 from ..port.selection import Selection
 from ..processes import Process, sharing_environment, worker_count

@@ -72,7 +72,7 @@ def add_commands(commands: Any) -> None:
 
 
 def count(text: str) -> int:
-    """100000, 100,000, 100_000, 1e5 or 100k."""
+    """Parse a number of steps, such as 100000, 100,000, 100_000, 1e5 or 100k."""
     plain = re.sub(r"[, ](?=\d{3}\b)", "", text.strip().lower())
     value = float(plain.replace("k", "e3").replace("m", "e6"))
     if value < 1 or not value.is_integer() or re.fullmatch(r"\d+\.\d{3}", plain):

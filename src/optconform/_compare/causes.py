@@ -8,15 +8,18 @@ from typing import Any, Iterator, Sequence, Tuple
 import numpy as np
 
 from ..adapters.trainer import Parts, named
+from .clipping import GLOBAL, RecipeClipping
 from .curves import Curves, Rates, decay_difference
 from .results import Cause
-from .traits import GLOBAL, SMALL, RecipeClipping, Traits
+from .traits import SMALL, Traits
 
 # A sentence with a place for the weights, and the first step at which it shows.
 _Found = Tuple[str, int]
 
 
 class Explanation:
+    """The causes of the differences between two recipes, each with the weights that show it."""
+
     def __init__(
         self,
         traits: Sequence[Traits],
@@ -167,7 +170,11 @@ def _how_often(period: int) -> str:
 
 
 def _final(epsilons: np.ndarray) -> float:
-    """Where it moves with a bias correction, 1/ε² nears its end by the same share each step."""
+    """Return the value that an effective epsilon tends to.
+
+    Where it moves with a bias correction, 1/ε² nears its end by the same share at each step, so
+    three values give the limit.
+    """
     x, y, z = epsilons[np.array([1, 2, 3]) * (len(epsilons) // 3) - 1]
     if abs(x - z) <= 1e-3 * abs(z) + 1e-14:
         return float(z) if z > 1e-14 else 0.0
@@ -178,7 +185,7 @@ def _final(epsilons: np.ndarray) -> float:
 def _clipping_sentence(
     a: RecipeClipping | None, b: RecipeClipping | None, moved: np.ndarray, parts: Parts
 ) -> str | None:
-    """`moved` says for each side which weights it moves."""
+    """Say how the clipping differs, if it does. `moved` has the weights that each side moves."""
     if not (a and b):
         found, (does, does_not) = a or b, "AB" if a else "BA"
         return found and f"{does} clips {_how(found)}, and {does_not} does not"

@@ -21,8 +21,8 @@ from ..errors import TargetError
 from ..numerics.noise import allowed_share
 from ..trial import is_16_bit
 from .results import Cause
+from .runs import Moves, RecipeRun, changing_gradients, steady_gradients
 from .source import Source, stand_ins
-from .traits import Moves, RecipeRun, changing_gradients, steady_gradients
 
 # Optimizers factor a matrix from this side on, and quantize from a quarter of its elements.
 _LARGE_SIDE = 128
@@ -167,9 +167,7 @@ class Model:
         ]
 
     def share_lost(self, name: str, rate: float | None) -> float | None:
-        """Return the share of a 16-bit weight's numbers that a step of this length leaves as they
-        are.
-        """
+        """Return the share of a 16-bit weight's numbers that such a step cannot change."""
         weight = self.real.get(name)
         if not (rate and weight and is_16_bit(weight.dtype) and weight.sample.size):
             return None

@@ -26,7 +26,7 @@ def render(found: Comparison | RecipeComparison) -> str:
 
 
 def _rates(found: RecipeComparison) -> Figure:
-    """One row for each set of weights that share their rates."""
+    """Plot the learning rates, with one row for each set of weights that share theirs."""
     rates = found.rates
     alike: dict[int, list[int]] = collections.defaultdict(list)
     curves = [np.array([rates[side][x.stand_in] for side in _COLOURS]) for x in found.weights]

@@ -15,8 +15,9 @@ from .causes import Explanation
 from .curves import SCHEDULE_ROUNDING, Curves
 from .models import Model
 from .results import Cause, RecipeComparison, Treatment, WeightSteps
+from .runs import Moves, RecipeRun, changing_gradients
 from .source import Source
-from .traits import Moves, RecipeRun, Traits, changing_gradients
+from .traits import Traits
 
 _UNPLANNED_STEPS = 1000
 # How many figures stand for the whole run in a plot.
@@ -277,7 +278,7 @@ def _after_a_resume(
 
 
 def _shares_apart(a: Moves, b: Moves, decay: np.ndarray, slack: float = 0) -> np.ndarray:
-    """For each step and weight, the length of the difference over that of the longer step.
+    """Return the relative difference of two runs' steps, by step and weight.
 
     Their rounding does not count, nor does a share `slack` of each weight.
     """

@@ -25,7 +25,7 @@ class _Result:
     """
 
     def to_dict(self: Any) -> dict[str, Any]:
-        """What `optconform compare --json` writes."""
+        """Return what `optconform compare --json` writes."""
         return {"format": self.FORMAT, "version": 1, "same": self.same, **asdict(self)}
 
     def __bool__(self: Any) -> bool:
@@ -36,7 +36,7 @@ class _Result:
 
 
 def worst(figures: Figures) -> dict[str, float]:
-    """Each weight is judged by itself, so that a large one cannot hide a small one."""
+    """Return the worst weight's figure by size of gradient, so that no weight hides another."""
     return {size: max(by_kind.values()) for size, by_kind in figures.items()}
 
 

@@ -27,6 +27,8 @@ FORMAT, VERSION = "optconform.vectors", 1
 
 
 class VectorCase(NamedTuple):
+    """One case of a vector file, and what is wrong if it fails."""
+
     path: Path
     steps: int
     headline: str
@@ -173,7 +175,7 @@ def _rule(name: str, rule: type[Rule]) -> Rule:
 
 
 def numbers_of(rule: Rule) -> dict[str, Any]:
-    """The hyperparameters that a file holds."""
+    """Return the hyperparameters that a file holds."""
     values = {name: getattr(rule, name) for name in hyperparameters_of(rule)}
     return {name: value for name, value in values.items() if value is not None}
 

@@ -61,7 +61,7 @@ def load(name: str) -> Node:
 
 
 def _whole_number(text: str) -> float:
-    """A float, unless it is one of the long seeds that only an int can hold."""
+    """Read an integer as a float, unless it is a long seed that only an int can hold."""
     return int(text) if 15 < len(text) < 300 else float(text)
 
 
@@ -114,7 +114,7 @@ class Node:
         return bool(self.value if self.value in (0, 1) else self._of(bool, "true or false"))
 
     def number(self, finite: bool = True) -> float:
-        """JavaScript writes null for NaN, and others write its name in quotes."""
+        """Read a number. For NaN, JavaScript writes null and others write its name in quotes."""
         if not finite and self.value is None:
             return math.nan
         if (
@@ -133,7 +133,7 @@ class Node:
         return int(self.value)
 
     def array(self, shape: tuple[int, ...], finite: bool = True) -> np.ndarray:
-        """A flat list in row order, or a list of rows."""
+        """Read a flat list in row order, or a list of rows."""
         if len(shape) > 1 and self._of(list, "a list") and isinstance(self.value[0], list):
             return np.array([row.array(shape[1:], finite) for row in self.items(shape[0])])
         return np.reshape([x.number(finite) for x in self.items(int(np.prod(shape)))], shape)
@@ -144,7 +144,7 @@ _FEWEST_DIGITS = 3
 
 
 def digits_needed(format: Format) -> int:
-    """The significant digits with which every number of the format reads back as itself."""
+    """Return how many significant digits make every number of the format read back as itself."""
     return math.ceil(format.digits * math.log10(2)) + 1
 
 
@@ -161,7 +161,7 @@ def _significant_and_decimals(numbers: np.ndarray) -> tuple[int, int]:
 
 
 def printed_format(numbers: np.ndarray) -> Format:
-    """A format as coarse as the printing: so many digits in all, and so many after the point."""
+    """Return a format that is as coarse as these numbers were printed."""
     significant, decimals = _significant_and_decimals(numbers)
     digits = math.floor((max(significant, _FEWEST_DIGITS) - 1) * math.log2(10)) + 1
     smallest = math.ceil(-max(decimals, _FEWEST_DIGITS) * math.log2(10))

@@ -34,6 +34,8 @@ _CHANGED = "this is not the input that `optconform vectors` wrote; add `output` 
 
 @dataclass(frozen=True)
 class VectorFile:
+    """The outputs that a port has recorded, as recordings of the suite's own inputs."""
+
     file: str
     rule: type[Rule]
     dtype: str
@@ -44,7 +46,7 @@ class VectorFile:
     printed: dict[str, np.ndarray]
 
     def probes(self, kind: str) -> list[Recording]:
-        """The cases "dense" and "sparse" show the variants of those kinds."""
+        """Return the case that shows the variants of this kind, "dense" or "sparse"."""
         recording = self.cases.get(kind)
         return [recording] if recording else []
 
@@ -82,7 +84,7 @@ def read(file: str, rule: type[Rule] | None, with_sparse: bool) -> VectorFile:
 
 
 def _recording(node: Node, trial: Trial) -> tuple[Recording, np.ndarray]:
-    """The port's outputs on `trial`, and those outputs as they were printed."""
+    """Read the port's outputs on `trial`, both rounded to the dtype and as they were printed."""
     (weight,), format = trial.weights, FORMATS[trial.weights[0].dtype]
     for side, size in zip(node["shape"].items(2), weight.shape):
         side.integer(size, size)
@@ -163,7 +165,7 @@ def verify(vectors: VectorFile, pinned: Mapping[str, Any], command: Sequence[str
 
 
 def _require_enough_digits(vectors: VectorFile, pinned: Mapping[str, Any]) -> None:
-    """A port is not to blame if the rounding of its printed numbers accounts for every failure."""
+    """Raise `TargetError` if printing too few digits accounts for every failure."""
     format, printed = FORMATS[vectors.dtype], np.concatenate(list(vectors.printed.values()))
     coarse = printed_format(printed)
     coarse = replace(coarse, digits=min(coarse.digits, format.digits - 1))

@@ -36,6 +36,8 @@ _CHOOSING_A_DEVICE = {
 
 @dataclass(frozen=True, eq=False)
 class Framework:
+    """A library that optimizers are written in, and how to set it up for the suite."""
+
     name: str
     # Its hooks are called only once a port has imported this module.
     module: str
@@ -62,7 +64,7 @@ class Framework:
 
 @dataclass(frozen=True, eq=False)
 class Api:
-    """Cases are generated for what it `has`, and listed as skipped for what it `cannot`."""
+    """One optimizer API. It gets cases for what it `has`, and skips for what it `cannot`."""
 
     name: str
     framework: Framework
@@ -106,7 +108,7 @@ class Api:
                 raise TargetError(f"{who} needs {package} {least} or later, and this is {found}")
 
     def recognises(self, optimizer: Any) -> bool:
-        """From an optimizer or from its class."""
+        """Whether an optimizer, or a class, is of this API."""
         if callable(self.base):
             return self.base(optimizer)
         cls = optimizer if isinstance(optimizer, type) else type(optimizer)
@@ -121,7 +123,7 @@ class Api:
         return self.modes_for([Role.USUAL])[0]
 
     def as_built_with(self, arguments: Mapping[str, Any]) -> Api:
-        """Without the modes that a port's own constructor arguments rule out."""
+        """Return the API without the modes that the user's own arguments rule out."""
         flags = {name for mode in self.modes for name in mode.arguments}
         given = {
             name: bool(on) for name, on in arguments.items() if name in flags and on is not None
@@ -133,7 +135,7 @@ class Api:
         return replace(self, modes=(first, *modes[1:]))
 
     def led_by(self, mode: Mode) -> Api:
-        """With another usual mode, for a port that declines this API's own."""
+        """Return the API with another usual mode, for an optimizer that declines the first."""
         if mode is self.usual_mode:
             return self
         usual = {Role.USUAL}
@@ -143,7 +145,7 @@ class Api:
         return replace(self, modes=tuple(modes))
 
     def on_hardware(self, has_device: bool, has_ranks: bool) -> Api:
-        """A run on a chosen device has no cases that choose their own."""
+        """Return the API under `--device` and `--ranks`. No case then chooses its own device."""
         has = self.has | self.on_ranks if has_ranks else self.has
         if has_device:
             has = has - _CHOOSING_A_DEVICE | {Capability.DEVICE}

@@ -143,7 +143,7 @@ class Adapter(abc.ABC):
 
     @abc.abstractmethod
     def step(self, gradients: Sequence[Gradient], update_op: int = 0) -> None:
-        """Where updates are compiled, each `update_op` is compiled apart."""
+        """Take one step. Where updates are compiled, each `update_op` is compiled apart."""
 
     @abc.abstractmethod
     def read(self) -> list[np.ndarray]: ...
@@ -209,7 +209,7 @@ class Tabulated:
 def tabulate_schedules(
     trial: Trial, look_up: Callable[[Any, Any], Any] = lambda table, step: float(table[int(step)])
 ) -> dict[str, Any]:
-    """The trial's scheduled hyperparameters, by name."""
+    """Return the trial's scheduled hyperparameters by name, as tables that `look_up` reads."""
     return {
         name: Tabulated(value, len(trial.steps), look_up)
         for name, value in vars(trial.settings).items()
@@ -222,7 +222,7 @@ def device_name(setup: Setup) -> str | None:
 
 
 def parts_of_device(name: str) -> tuple[str, int]:
-    """From any framework's spelling, such as cuda, gpu:1 or /device:GPU:0."""
+    """Return the kind and index of a device, spelled such as cuda, gpu:1 or /device:GPU:0."""
     kind, index = re.findall(r"^(?:/?device:|/)?(.*?)(?::(\d+))?$", name, re.DOTALL)[0]
     return "gpu" if kind == "cuda" else kind, int(index or 0)
 
@@ -233,7 +233,7 @@ def first_learning_rate(trial: Trial) -> float:
 
 
 def dtype_name(name: str, size: int) -> str:
-    """A single small number is a flag or a count, and no quantized slot."""
+    """Return a dtype's name, or `QUANTIZED`. A single byte is only a flag or a count."""
     return QUANTIZED if size > 1 and re.search(r"int8|float8", name) else name
 
 
@@ -251,7 +251,7 @@ class Team(abc.ABC):
     @staticmethod
     @abc.abstractmethod
     def environment(device: str | None, ranks: int) -> dict[str, str]:
-        """The variables of each process, which may also serve one rank more than these."""
+        """Return the variables for each process, which may also serve one rank more than these."""
 
     @staticmethod
     def can_fork(device: str | None) -> bool:

@@ -50,6 +50,8 @@ def listed(given: Any) -> list[Any]:
 
 
 class Part(NamedTuple):
+    """One weight that a run trains."""
+
     kind: str
     # With the outputs first, and an even number of those.
     shape: tuple[int, ...]
@@ -95,7 +97,7 @@ class Parts(List[Part]):
         self.start = np.where(self.is_zero, 0, self.signs / 2)
 
     def sums(self, flat: np.ndarray) -> np.ndarray:
-        """Along the last axis, one for each weight."""
+        """Sum each weight's part of the last axis."""
         return np.add.reduceat(flat, self.offsets, axis=-1)
 
     def lengths(self, flat: np.ndarray) -> np.ndarray:
@@ -105,7 +107,7 @@ class Parts(List[Part]):
         return np.repeat(for_each_weight, self.sizes, axis=-1)
 
     def apart(self, ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
-        """For each weight, the length of the difference over that of the longer step."""
+        """Return for each weight the length of the difference, over that of the longer step."""
         longer = np.maximum(self.lengths(ours), self.lengths(theirs))
         return np.asarray(np.where(longer == 0, 0, self.lengths(ours - theirs) / longer))
 
@@ -131,7 +133,7 @@ def built_in(width: int = 12, channels: int = 8) -> Parts:
 
 
 def named(kinds: Collection[str]) -> str:
-    """Such as "biases, norm scales and the embedding", or "a.weight, b.weight and 5 more"."""
+    """Name some weights in a phrase, such as "biases and the embedding" or "a, b, c and 5 more"."""
     left, names = list(kinds), []
     for family, members in _FAMILIES.items():
         if members <= set(left):
@@ -150,7 +152,7 @@ Make = Callable[[Callable[[str], Any]], Recipe]
 
 
 class Trainer(abc.ABC):
-    """Once `restart` was called, it stands before the first step of a run."""
+    """Trains some weights with one recipe. `restart` puts it before the first step of a run."""
 
     has_outputs_last: ClassVar[bool] = True
     # What the framework's users see each weight called.
@@ -170,7 +172,7 @@ class Trainer(abc.ABC):
         self._order = np.concatenate([x.ravel() for x in places])
 
     def run_steps(self, weights: np.ndarray, gradients: np.ndarray, holds: bool) -> np.ndarray:
-        """The weights after each step. If it `holds`, every step starts from `weights`."""
+        """Return the weights after each step. If it `holds`, every step starts from `weights`."""
         after = self.steps(self.native(weights), self.native(gradients), holds)
         return np.asarray(after, float)[:, np.argsort(self._order)]
 
@@ -178,7 +180,7 @@ class Trainer(abc.ABC):
         return np.ascontiguousarray(flat[..., self._order], self.dtype)
 
     def split(self, native: Any) -> list[Any]:
-        """One array for each weight, of any kind that has `reshape`."""
+        """Split a flat array of any framework into one array for each weight."""
         steps = native.shape[:-1]
         return [
             native[..., x].reshape((*steps, *shape))
@@ -191,30 +193,30 @@ class Trainer(abc.ABC):
     @staticmethod
     @abc.abstractmethod
     def weights_in(model: Any) -> list[RealWeight]:
-        """The weights of a user's model, or none if that is another framework's."""
+        """Return the weights of a user's model, or none if that is another framework's."""
 
     @abc.abstractmethod
     def sample(self, form: str) -> Any:
-        """A new model, as an argument of this name takes it. A user's has its real shapes."""
+        """Return a new model, as an argument of this name takes it. A user's keeps its shapes."""
 
     @abc.abstractmethod
     def restart(self) -> None:
-        """Be as if the recipe had just been built, on weights at their start."""
+        """Start anew, as if the recipe had just been built on the first weights."""
 
     @abc.abstractmethod
     def steps(self, weights: np.ndarray, gradients: np.ndarray, holds: bool) -> Any:
-        """As `run_steps`, in the framework's order of axes."""
+        """Do what `run_steps` does, in the framework's order of axes."""
 
     @abc.abstractmethod
     def save(self) -> bytes:
-        """What its users put in a checkpoint, without the weights."""
+        """Return what users put in a checkpoint, without the weights."""
 
     @abc.abstractmethod
     def restore(self, saved: bytes) -> None: ...
 
 
 def sole_optimizer(recipe: Recipe, what: str) -> Any:
-    """For a framework whose optimizers hold their own schedule and clipping."""
+    """Return a recipe's one optimizer, in a framework where that holds schedule and clipping."""
     if len(listed(recipe.optimizer)) > 1 or listed(recipe.scheduler) or recipe.before_step:
         raise TargetError(f"return {what} alone, with the schedule and the clipping inside it")
     return listed(recipe.optimizer)[0]

@@ -120,7 +120,7 @@ class _Experiments:
             own = replace(own, steps=[*own.steps] * (len(trial.steps) // len(self._trial.steps)))
             own = own.in_dtype(dtype) if dtype else own
             own = replace(own, forced_weights=recordings[0].before) if recordings else own
-            with contextlib.closing(Training(source.port, own, setup)) as training:
+            with Training(source.port, own, setup) as training:
                 adapters = (training.advance().adapter for _ in own.steps)
                 states = [x.named_state(self._variable) if with_state else {} for x in adapters]
             recordings.append(training.recording)

@@ -294,8 +294,7 @@ class _Allowance:
 
 
 def assert_as_long(ours: Recording, twin: Recording) -> None:
-    """Assert that steps are about as long as those that `twin` took in float32 from the same
-    weights.
+    """Assert that steps are about as long as `twin`'s, taken in float32 from the same weights.
 
     State in 16 bits loses digits in ways that no run can measure, so this sees only gross errors: a
     weight that stays behind, goes back, or goes half as far again.

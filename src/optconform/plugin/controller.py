@@ -27,6 +27,8 @@ _CRASHES_WITHOUT_A_PASS = 3
 
 
 class Controller:
+    """The pytest plugin that turns the reports of all workers into one verdict."""
+
     def __init__(self, config: pytest.Config) -> None:
         self.report: Verdicts | None = None
         self.died_while_loading = self._has_other_failures = False
@@ -156,7 +158,7 @@ class Controller:
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_terminal_summary(self, terminalreporter: Any) -> Generator[None, Any, None]:
-        """Findings replace pytest's list of failures, unless --tb asks for that list."""
+        """Show the findings in place of pytest's list of failures, unless --tb asks for that."""
         failed = terminalreporter.stats.get("failed")
         if failed and self._option.tbstyle == "auto":
             terminalreporter.stats["failed"] = [r for r in failed if not hasattr(r, "optconform")]

@@ -37,6 +37,8 @@ _RESULT = pytest.StashKey[CaseResult]()
 
 
 class Worker:
+    """The pytest plugin that makes a test of each planned case, and runs it."""
+
     def __init__(self, config: pytest.Config) -> None:
         self._options = option = config.option
         told = getattr(config, "workerinput", {})
@@ -192,7 +194,7 @@ def _watchdog(seconds: float | None) -> Iterator[None]:
 
 
 def _keep_output_short() -> None:
-    """pytest captures output in temporary files, and a port that prints for ever fills the disk."""
+    """Keep trimming pytest's capture files, or an optimizer that prints for ever fills the disk."""
     while True:
         time.sleep(0.2)
         _drop_long_output()
@@ -208,7 +210,7 @@ def _drop_long_output() -> None:
 
 @contextlib.contextmanager
 def _exit_raises() -> Iterator[None]:
-    """Without workers, a port's `os._exit(0)` would end pytest itself, as a success."""
+    """Make `os._exit` raise. Without workers, it could end pytest itself as a success."""
     own, really_exit = os.getpid(), os._exit
 
     def exit(code: int) -> None:

@@ -55,7 +55,7 @@ class Implementation:
         arguments: Mapping[str, Any] | None = None,
         **fields: Any,
     ) -> Implementation:
-        """For a class or function whose arguments spell the hyperparameters in a usual way.
+        """Make one from a class or function whose arguments have the usual names.
 
         `arguments` go to it as they are. `fields` are the other attributes, such as `name`.
         """

@@ -15,6 +15,8 @@ from .port import Port
 
 @dataclass(frozen=True)
 class Conditions:
+    """One case's gradients, dtype and mode, and all else that it asks of an optimizer."""
+
     port: Port
     path: Path
     dtype: str

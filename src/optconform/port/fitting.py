@@ -166,7 +166,7 @@ def _overwritten(
     x, state = weight.start, trial.rule.init(weight.start)
     for step, (gradient,) in enumerate(trial.steps, 1):
         x, state = trial.rule.step(x * (step < len(trial.steps)), gradient, state)
-    with contextlib.closing(Training(port, trial, Setup(mode))) as training:
+    with Training(port, trial, Setup(mode)) as training:
         adapter = training.advance(len(trial.steps) - 1).adapter
         adapter.write([0 * weight.start])
         adapter.step(trial.steps[-1])
@@ -343,9 +343,7 @@ def is_quantized(port: Port, mode: Mode, shape: tuple[int, ...]) -> bool:
     def state_after(scale: int) -> tuple[np.ndarray, list[np.ndarray], tuple[str, ...]]:
         weight = Weight("kernel", "float32", np.zeros(shape), np.zeros(shape, bool))
         steps = [[scale * np.resize(_PATTERN, shape)]] * (1 + port.settings.quiet_steps)
-        with contextlib.closing(
-            Training(port, Trial(port.settings, [weight], steps), Setup(mode))
-        ) as training:
+        with Training(port, Trial(port.settings, [weight], steps), Setup(mode)) as training:
             end, state = training.finish().latest[0].ravel(), training.adapter.typed_state()
             return end, [np.ravel(x) for x, _ in state], tuple(dtype for _, dtype in state)
 

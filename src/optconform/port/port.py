@@ -9,7 +9,7 @@ import random
 import sys
 from dataclasses import dataclass, field, replace
 from numbers import Integral
-from typing import Any, Callable, Iterator, Mapping, Sequence
+from typing import Any, Callable, ContextManager, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -199,9 +199,7 @@ class Port:
 
     def record(self, trial: Trial, setup: Setup | None = None) -> Recording:
         """Run a whole trial, by default in the usual mode and with nothing around the steps."""
-        with contextlib.closing(
-            Training(self, trial, setup or Setup(self.api.usual_mode))
-        ) as training:
+        with Training(self, trial, setup or Setup(self.api.usual_mode)) as training:
             return training.finish()
 
     def try_record(self, trial: Trial, setup: Setup | None = None) -> Recording | None:
@@ -260,7 +258,7 @@ def has_size_limit(settings: Settings) -> bool:
     return min(settings.largest, settings.longest_side) < math.inf
 
 
-class Training:
+class Training(ContextManager["Training"]):
     """A trial in progress: it takes the steps one at a time, and records the weights around them.
 
     Every call is noted in a `journal`, which several trainings may share, as (training, method,
@@ -381,7 +379,7 @@ class Training:
         if self.adapter.evaluates:
             self.do("train", True)
 
-    def close(self) -> None:
+    def __exit__(self, *error: object) -> None:
         self.adapter.close()
 
 

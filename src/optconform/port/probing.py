@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 from dataclasses import replace
-from typing import Any, ContextManager, Iterator, Sequence
+from typing import Any, Iterator, Sequence
 
 import numpy as np
 
@@ -33,13 +33,11 @@ def probed(port: Port) -> Port:
     """Return the port with its profile. Raises `CannotRun` unless it takes a plain step."""
     port, mode, shapes = first_step(port)
 
-    def start(
-        shapes: Sequence[Any], steps: int, seed: int = 0, **options: Any
-    ) -> ContextManager[Training]:
+    def start(shapes: Sequence[Any], steps: int, seed: int = 0, **options: Any) -> Training:
         trial = Inputs(port.settings, _dtype_for(port), port.profile.path, "habits").trial(
             shapes, steps
         )
-        return contextlib.closing(Training(port, replace(trial, seed=seed), Setup(mode, **options)))
+        return Training(port, replace(trial, seed=seed), Setup(mode, **options))
 
     def error_on(shapes: Sequence[Any], **options: Any) -> Ending | None:
         try:
@@ -210,7 +208,7 @@ def refusal(conditions: Conditions, training: Training, may_refuse_inputs: bool)
         shapes, 1, names=names
     )
     try:
-        with contextlib.closing(Training(port, plain, setup)) as probe:
+        with Training(port, plain, setup) as probe:
             ending = _refusal_by_first_step(probe, optional) if optional else None
             # A fast path that breaks off halfway through an ordinary step has refused nothing.
             is_crash = optional == [setup.mode.name] and isinstance(ending, Failure)

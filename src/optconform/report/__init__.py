@@ -27,7 +27,7 @@ _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udf
 
 
 def printable(text: str) -> str:
-    """Text from a port cannot move the cursor, change colours, or start a line or a command."""
+    """Escape a text, so that it cannot move the cursor, or start a line or a CI command."""
     return without_commands(_CONTROLS.sub(lambda match: ascii(match.group())[1:-1], text))
 
 
@@ -36,7 +36,7 @@ def without_commands(line: str) -> str:
 
 
 def indented(text: str) -> str:
-    """Text of several lines, none of which can pass for a new message."""
+    """Escape and indent several lines, so that none can pass for a new message."""
     return "\n  ".join(map(printable, text.split("\n")))
 
 
@@ -51,7 +51,7 @@ def advice(port: PortVerdict) -> str:
 
 
 def packing(port: PortVerdict) -> str:
-    """What follows the name of a port that keeps its state in 8 bits or fewer."""
+    """Say how an optimizer quantizes its state, if it does. The sentence follows its name."""
     packed, figures = [case for case in port.cases if case.ran_packed], port.figures
     if not packed:
         return ""
@@ -69,7 +69,7 @@ def packing(port: PortVerdict) -> str:
 
 
 def exchanging(port: PortVerdict) -> str:
-    """What follows the name of an optimizer that distributes itself."""
+    """Say how an optimizer distributes itself, if it does. The sentence follows its name."""
     return {
         0.0: "shares its steps out among the ranks. It needs gradients that are already reduced.",
         1.0: "reduces its gradients over the ranks by itself.",
@@ -77,7 +77,7 @@ def exchanging(port: PortVerdict) -> str:
 
 
 def basis(summary: PortSummary) -> str:
-    """What follows the name of a port that no rule judged."""
+    """Say what judged an optimizer if no rule did. The sentence follows its name."""
     if summary.against:
         return " ".join(
             [f"must keep the laws, and take the steps of {summary.against}.", *summary.pairing]
@@ -118,7 +118,7 @@ def unusual_variants(port: PortVerdict, in_full: bool = False) -> str:
 
 
 def tally(port: PortVerdict) -> tuple[int, int, int, int]:
-    """How many cases passed, failed in any way, were hazards, and were skipped."""
+    """Count the cases that passed, failed in any way, were hazards, and were skipped."""
     counts = port.counts
     failed = counts[Outcome.FAILED] + counts[Outcome.KNOWN_FAILURE] + counts[Outcome.ERROR]
     return counts[Outcome.PASSED], failed, counts[Outcome.HAZARD], counts[Outcome.SKIPPED]

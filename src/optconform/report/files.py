@@ -17,6 +17,8 @@ _CODE = (*importlib.machinery.all_suffixes(), ".pyi", ".ipynb")
 
 
 class Output(NamedTuple):
+    """A file that a command will write, if it has a path."""
+
     path: str | None
     # What an older file there is to say until the run has something better.
     blank: str | None = None
@@ -97,7 +99,7 @@ def json_text(document: Any) -> str:
 
 
 def _is_stream(path: Path) -> bool:
-    """Such as /dev/stdout, which must be written to and never replaced."""
+    """Whether a path is one such as /dev/stdout, which must be written to and never replaced."""
     return path.exists() and not path.is_file()
 
 

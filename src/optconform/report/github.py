@@ -65,6 +65,6 @@ def _table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 
 def _code(text: str) -> str:
-    """Only in code does GitHub make no link, mention or emoji of a text."""
+    """Mark a text as code, the only place where GitHub makes no link, mention or emoji of it."""
     plain = re.sub(r"[^\w ,.=/-]|_", lambda match: f"&#{ord(match[0])};", printable(text))
     return plain and f"<code>{plain}</code>"

@@ -82,7 +82,7 @@ def render(report: Verdicts) -> str:
 
 
 def filled(module: str, **values: Any) -> str:
-    """The template that lies beside this module's file."""
+    """Fill in the template that lies beside this module's file."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -101,7 +101,7 @@ def _with_code_spans(text: str) -> Markup:
 
 
 def _grid(cases: list[CaseResult]) -> dict[str, Any]:
-    """Rows are checks with their paths; columns are dtypes with their modes."""
+    """Lay the cases out: rows are checks with their paths, and columns dtypes with their modes."""
     cells: dict[tuple[str, str], dict[tuple[str, str], list[Any]]] = collections.defaultdict(dict)
     for case in cases:
         cells[case.check, case.path.value].setdefault((case.dtype, case.mode), []).append(case)
@@ -145,7 +145,7 @@ def _plot(deviation: Deviation) -> str:
 
 
 def data_url(figure: Figure) -> str:
-    """Nothing in such a picture can touch the page."""
+    """Return a figure as the URL of an image, in which nothing can touch the page."""
     picture = io.BytesIO()
     with matplotlib.rc_context({"svg.hashsalt": "optconform"}):
         figure.savefig(picture, format="svg", metadata={"Date": None})

@@ -53,7 +53,7 @@ _MOST_REASONS, _MOST_BLOCKS = 5, 10
 def render(
     report: Verdicts, width: int | None = None, colour: bool = False, in_full: bool = False
 ) -> str:
-    """Unless it is `in_full`, it keeps to what its reader must act on."""
+    """Return the report as text. Unless `in_full`, it keeps to what its reader must act on."""
     every = [finding for port in report.ports for finding in port.findings]
     # With a baseline, the table has the old faults.
     is_brief = report.changes is not None and not in_full
@@ -142,7 +142,7 @@ def _innermost(traceback: list[str]) -> list[str]:
 
 
 def _hazard_lines(hazards: Sequence[Finding], all_ports: int, colour: bool) -> Iterator[str]:
-    """Each headline once. The port's own hazards come first, and get their remedy too."""
+    """Yield each hazard once. The optimizer's own come first, and get their remedy too."""
     alike = collections.defaultdict(list)
     for hazard in sorted(hazards, key=lambda hazard: hazard.is_as_stock):
         alike[hazard.headline, hazard.is_as_stock].append(hazard)
@@ -250,7 +250,7 @@ def table_text(table: Table, width: int | None, colour: bool = False) -> str:
 def rows_text(
     headings: Sequence[str], rows: Iterable[Sequence[str]], width: int | None = None
 ) -> str:
-    """A table of plain text, in which only the last column wraps."""
+    """Return a table of plain text, in which only the last column wraps."""
     table = plain_table(*headings)
     for column in table.columns[:-1]:
         column.no_wrap = True
@@ -265,9 +265,9 @@ _SECONDS_BETWEEN_LINES = 60
 
 @contextlib.contextmanager
 def progress_bar(title: str, file: IO[str] | None = None) -> Iterator[Callable[..., None]]:
-    """It appears when it is first told the share that is done, and leaves no trace.
+    """Yield a function that shows the share that is done, in a bar that leaves no trace.
 
-    A terminal also gets any `news` above it. A log gets a line now and then instead.
+    A terminal also gets any `news` above the bar. A log gets a line now and then instead.
     """
     console, told = Console(file=file, stderr=True), time.monotonic()
     bar = Progress(

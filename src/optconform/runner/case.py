@@ -101,7 +101,7 @@ class Case(contextlib.ExitStack):
     def start(self, trial: Trial, **options: Any) -> Training:
         """Build a new optimizer and variables. The `options` are those of `Setup`."""
         training = Training(self.port, trial, Setup(self.mode, **options), self._journal)
-        return self.enter_context(contextlib.closing(training))
+        return self.enter_context(training)
 
     def new_folder(self) -> pathlib.Path:
         """Return an empty folder for a checkpoint."""
@@ -176,9 +176,7 @@ def _ops_without_kernel(training: Training) -> str:
     port, kind = training.port, parts_of_device(device_name(training.setup) or "cpu")[0]
     for mode in port.api.modes_for([Role.DEFERRED])[:1] if kind == "gpu" else ():
         on_the_cpu, setup = replace(port, hardware=Hardware()), Setup(mode, as_for_gpu=True)
-        with contextlib.suppress(Ending), contextlib.closing(
-            Training(on_the_cpu, training.trial, setup)
-        ) as audit:
+        with contextlib.suppress(Ending), Training(on_the_cpu, training.trial, setup) as audit:
             steps = min(len(training.recording.after) + 1, len(training.trial.steps))
             return ", ".join(audit.advance(steps).adapter.ops_without_gpu_kernel())
     return ""

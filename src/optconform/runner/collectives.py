@@ -30,7 +30,7 @@ _MOST = 0.98
 def trial_for_ranks(
     port: Port, setting: Setting | None, shapes: Sequence[Any], dtype: str, seed: str, steps: int
 ) -> Trial:
-    """No bound is needed, so these are the inputs of an optimizer without a rule."""
+    """Draw a trial for shards. No bound judges it, so it has the inputs of ordinary training."""
     own = with_values(port.settings, **{setting.field: setting.value} if setting else {})
     names = "rank", "refused_ranks", "largest", "longest_side"
     limits = type("Shapes", (Settings,), {name: getattr(own, name) for name in names})
@@ -81,10 +81,10 @@ def exchange_of(port: Port, setting: Setting | None) -> tuple[Exchange, list[Any
 
 
 def _followed(port: Port, trial: Trial, sign: int) -> tuple[np.ndarray, np.ndarray]:
-    """Give two ranks opposite gradients, and return which elements follow a rank's own, and which
-    the other's.
+    """Give two ranks opposite gradients, and find whose each element follows.
 
-    Those have the same norms, so a statistic that the ranks share cannot look like their sum.
+    Returns which elements follow the rank's own, and which the other's. Both have the same norms,
+    so a statistic that the ranks share cannot look like their sum.
     """
     signs, every = (sign, -sign), range(len(trial.weights))
     sharding = Sharding((2,), [None for _ in every], factors=[[x for _ in every] for x in signs])

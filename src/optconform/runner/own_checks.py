@@ -173,7 +173,7 @@ class CheckRun:
 def _plain(port: Port, mode: Mode, trial: Trial) -> Recording:
     """Record a trial on a new optimizer, which first takes the trial's idle steps."""
     start = [weight.start for weight in trial.weights]
-    with contextlib.closing(Training(port, trial, Setup(mode))) as training:
+    with Training(port, trial, Setup(mode)) as training:
         for _ in range(trial.idle_steps):
             training.adapter.write([0 * x for x in start])
             training.do("step", list(map(zeros_like, trial.steps[0])))

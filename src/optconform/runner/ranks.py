@@ -147,8 +147,8 @@ def _run_rank(
         trial = trial.with_gradients(lambda _, i, g: g * setup.sharding.factors[seat[0]][i])
     trial = replace(trial, seed=trial.seed + seat[0] * setup.sharding.is_seeded_apart)
     try:
-        with contextlib.closing(
-            Training(port, trial.starting_at(earlier.latest) if earlier else trial, setup)
+        with Training(
+            port, trial.starting_at(earlier.latest) if earlier else trial, setup
         ) as training:
             if earlier:
                 training.recording = earlier

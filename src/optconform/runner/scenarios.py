@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import itertools
 from dataclasses import replace
@@ -81,7 +80,7 @@ def by_own_run(plan: Plan) -> Plan:
 
 
 def assert_scenario(plan: Plan, birth: Life, scenario: Scenario) -> None:
-    """As `assert_survives`, for a scenario so short that the report can shrink and tell it."""
+    """Do as `assert_survives`, for a scenario that is short enough for the report to shrink."""
     try:
         assert_survives(plan, birth, scenario)
     except Failure as failure:
@@ -262,7 +261,7 @@ def _uninterrupted(birth: Life, life: Life, port: Port, mode: Mode, trial: Trial
     """Record the steps that a life's state descends from, taken by one optimizer."""
     held, saves = [Group(life.groups[0].variables), *birth.groups[1:]], 0
     trial = replace(trial, changes=(), late_starts={})
-    with contextlib.closing(Training(port, trial, Setup(mode, groups=list(held)))) as training:
+    with Training(port, trial, Setup(mode, groups=list(held))) as training:
         changed = {name for step in life.steps for group in step.groups for name in group.settings}
         lacking = changed - set(training.adapter.settable() if changed else ())
         needs(not lacking, f"changing {', '.join(sorted(lacking))}")

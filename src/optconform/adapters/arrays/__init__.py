@@ -11,7 +11,7 @@ from ..capabilities import Capability, Mode, Role
 
 
 def _takes_weights_and_gradients(optimizer: Any) -> bool:
-    """There is no base class to know it by, so its method's or its arguments' names must say it."""
+    """Whether it steps on weights and gradients. With no base class, only its names can say so."""
     function: Any
     if inspect.isfunction(optimizer):
         function, skipped, is_step = optimizer, 0, False

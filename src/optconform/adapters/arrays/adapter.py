@@ -56,7 +56,7 @@ class ArrayAdapter(base.Adapter):
             gradient.fill(0)
 
     def _entries(self) -> list[tuple[Any, Any]]:
-        """Each number or array that the port holds, directly or in lists and dicts."""
+        """Return the holder and key of each number or array in the optimizer's attributes."""
 
         def within(holder: Any, depth: int) -> list[tuple[Any, Any]]:
             found = []

@@ -89,7 +89,7 @@ class OptaxAdapter(base.Adapter):
         return [(x.astype(float), base.dtype_name(x.dtype.name, x.size)) for x in arrays]
 
     def named_state(self, variable: int) -> dict[str, np.ndarray]:
-        """A leaf's path ends with a field's name, and then the variable's place in the list."""
+        """Return one variable's state. A leaf's path ends with a name and the variable's index."""
         paths = [path for path, _ in jax.tree_util.tree_leaves_with_path(self.opt_state)]
         return {
             jax.tree_util.keystr(path[-2:-1]).strip(".[']"): x

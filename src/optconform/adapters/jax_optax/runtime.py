@@ -26,7 +26,7 @@ from ..trainer import STRETCH, Make, Parts, Trainer
 
 @functools.lru_cache(maxsize=None)
 def named(name: str | None) -> Any:
-    """Where an array really lies that was asked to lie there."""
+    """Return the device on which an array really lies if it is put on the one of this name."""
     kind, index = parts_of_device(name or "cpu")
     try:
         (device,) = jax.device_put(0.0, jax.devices(kind)[index]).devices()
@@ -38,7 +38,7 @@ def named(name: str | None) -> Any:
 
 
 def synchronize(device: Any) -> None:
-    """A device takes its work in order, so this waits for all that came before."""
+    """Wait for all earlier work on a device, which takes its work in order."""
     (jax.device_put(0.0, device) + 1).block_until_ready()
 
 
@@ -57,7 +57,7 @@ _MOST_MAPPINGS = 32_000
 
 @contextlib.contextmanager
 def configured(trial: Trial, device: Any) -> Iterator[None]:
-    """For the life of one optimizer."""
+    """Set JAX up for the life of one optimizer."""
     # Without this JAX quietly narrows float64; with it, float32 runs unlike its users'.
     settings = {"jax_enable_x64": any(weight.dtype == "float64" for weight in trial.weights)}
     # A user's own process would keep the slow kernels.
@@ -87,7 +87,7 @@ def jit(function: Callable[..., Any], device: Any) -> Any:
 
 @functools.lru_cache(maxsize=None)
 def _options_on_a_cpu() -> dict[str, Any]:
-    """Not every version of XLA has the choice."""
+    """Return the options for quick compiling, if this version of XLA has them."""
     try:
         jax.jit(lambda: 0, **_QUICK_EMITTERS).lower().compile()
     except (TypeError, RuntimeError):
@@ -96,6 +96,8 @@ def _options_on_a_cpu() -> dict[str, Any]:
 
 
 class JaxTrainer(Trainer):
+    """Runs many steps of a recipe in one compiled loop."""
+
     def __init__(self, make: Make, dtype: str, parts: Parts) -> None:
         super().__init__(make, dtype, parts)
         self.scopes.callback(jax.config.update, "jax_enable_x64", jax.config.jax_enable_x64)
@@ -111,7 +113,7 @@ class JaxTrainer(Trainer):
 
     @abc.abstractmethod
     def apply(self, weights: list[Any], gradients: list[Any], state: Any) -> tuple[Any, Any]:
-        """The next weights and state."""
+        """Return the next weights and state."""
 
     def restart(self) -> None:
         if self._first_state is None:

@@ -98,7 +98,7 @@ class KerasTrainer(Trainer):
         return [for_each_weight[i] for i in self.trained]
 
     def scaled(self, gradients: list[Any]) -> list[Any]:
-        """An optimizer that scales the loss expects gradients that are still scaled."""
+        """Return the trained weights' gradients, times the optimizer's loss scale."""
         scale = self.keras.ops.cast(self.optimizer.scale_loss(1.0), self.dtype)
         return [scale * gradient for gradient in self.of_trained(gradients)]
 
@@ -135,7 +135,7 @@ def _is_built(optimizer: Any) -> bool:
 
 
 def _twin_of(optimizer: Any) -> Any:
-    """Keras's own copy goes through the config, which leaves out the exclusions from decay."""
+    """Copy an unbuilt optimizer. A copy through its config would lose the exclusions from decay."""
     if _is_built(optimizer):
         raise TargetError("the optimizer is already built for other weights; pass a new one")
     nested = _with_inner(optimizer)

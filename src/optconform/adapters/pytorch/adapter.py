@@ -111,7 +111,7 @@ class TorchAdapter(base.Adapter):
         return [{"params": [x], "lr": rate} for x, rate in zip(self.variables, rates)]
 
     def _multiplied(self, rate: float) -> list[float]:
-        """Each weight's learning rate, which is `rate` times its multiplier if it has one."""
+        """Return each weight's learning rate, which is `rate` times any multiplier."""
         settings = with_values(self.trial.settings, learning_rate=rate)
         return [settings.for_variable(weight.name).learning_rate for weight in self.trial.weights]
 
@@ -239,7 +239,7 @@ class TorchAdapter(base.Adapter):
         return next((x.state for x in (self.optimizer, *inner) if hasattr(x, "state")), {})
 
     def _entries(self) -> list[tuple[dict[str, Any], str]]:
-        """Each number or tensor in the state, then in the groups and on the optimizer itself."""
+        """Return the holder and key of each number or tensor: state, groups, then attributes."""
         states = [self._state.get(parameter, {}) for parameter in self.variables]
         others = [state for key, state in self._state.items() if not torch.is_tensor(key)]
         holders = [*states, *others, *self.optimizer.param_groups, vars(self.optimizer)]
@@ -334,13 +334,14 @@ class GroupKeys:
         self._holders.update({name: Holder(name, (name,)) for name in flags})
 
     def entries(self, settings: Mapping[str, Any]) -> dict[str, Any]:
-        """What users write into a new group to give it these settings."""
+        """Return what users write into a new group to give it these settings."""
         group: dict[str, Any] = {}
         for name, value in settings.items():
             self.assign(group, name, value)
         return group
 
     def assign(self, group: dict[str, Any], name: str, value: Any) -> None:
+        """Set a group's entry. As under PyTorch's own schedulers, a tensor stays a tensor."""
         holder = self._holders[name]
         held = holder.read(group.get(holder.name, self._usual[holder.name]))
         assign(group, holder.name, holder.write({**held, name: value}))

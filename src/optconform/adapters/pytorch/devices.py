@@ -20,7 +20,7 @@ RECORDING = ("lazy", "xla")
 
 @functools.lru_cache(maxsize=None)
 def named(name: str | None) -> Any:
-    """Where a tensor really lies that was asked to lie there."""
+    """Return the device on which a tensor really lies if it is put on the one of this name."""
     kind, index = parts_of_device(name or "cpu")
     try:
         probe = torch.ones(1, device=torch.device("cuda" if kind == "gpu" else kind, index))
@@ -44,7 +44,7 @@ def can_save(device: Any) -> bool:
 
 @functools.lru_cache(maxsize=None)
 def can_unscale(device: Any) -> bool:
-    """On some devices, PyTorch's scaler silently leaves the gradients as they are."""
+    """Whether `GradScaler` works here. On some devices it silently leaves the gradients scaled."""
     weight = torch.zeros(1, device=device, requires_grad=True)
     scaler = torch.amp.GradScaler(device.type)
     weight.grad = scaler.scale(torch.ones(1, device=device))
@@ -87,7 +87,7 @@ def accelerator() -> str | None:
 
 @contextlib.contextmanager
 def offering(device: Any, what: str) -> Iterator[None]:
-    """For the suite's own operations, which a CPU has and another device may lack."""
+    """Skip the case if the device lacks an operation that the suite itself needs, and a CPU has."""
     try:
         yield
     except (RuntimeError, TypeError, AssertionError) as error:

@@ -102,7 +102,7 @@ class ShardedAdapter(TorchAdapter):
         return [to_float64(getattr(x.detach(), "full_tensor", x.detach)()) for x in self.variables]
 
     def _state_dict(self) -> dict[str, Any]:
-        """On a new optimizer this takes a step, to make the state, but only without gradients."""
+        """Return the sharded state. PyTorch makes a new optimizer's by a step without gradients."""
         self._model.zero_grad()
         return {"optimizer": state_dict.get_optimizer_state_dict(self._model, self.optimizer)}
 

@@ -42,7 +42,7 @@ def with_closure(optimizer: Any, parameters: Sequence[Any]) -> str | None:
 
 
 def through_scaler(optimizer: Any, parameters: Sequence[Any], unscale_first: bool) -> None:
-    """A port either unscales for itself, or has the scaler or the user do so."""
+    """Take a step through `GradScaler`. The optimizer, the scaler or the user unscales."""
     if not hasattr(torch.amp, "GradScaler"):
         raise NotOffered("scale losses on a CPU before version 2.3", "PyTorch cannot")
     device = parameters[0].device
@@ -62,7 +62,7 @@ def through_scaler(optimizer: Any, parameters: Sequence[Any], unscale_first: boo
 
 
 def compile_step(optimizer: Any) -> None:
-    """Traced and made functional as for any backend, but with no C++ compiler to wait for."""
+    """Compile `step` with `aot_eager`, which traces as any backend does and needs no C++."""
     # That would also throw away what the user has compiled.
     if not IS_GUEST.get():
         torch.compiler.reset()
@@ -73,7 +73,7 @@ def compile_step(optimizer: Any) -> None:
 
 
 def uncompiled() -> ContextManager[Any]:
-    """Some ports compile their own step for each shape, which would take the suite hours."""
+    """Switch `torch.compile` off. Some optimizers compile for each shape, which takes hours."""
     return _stance("force_eager")
 
 
@@ -88,7 +88,7 @@ def _stance(name: str) -> ContextManager[Any]:
 
 @contextlib.contextmanager
 def on_one_thread() -> Iterator[None]:
-    """Waking another thread takes many times as long as a small fused step or matrix product."""
+    """Run on one thread. Waking another takes many times as long as a small step."""
     previous = torch.get_num_threads()
     torch.set_num_threads(1)
     try:

@@ -84,7 +84,7 @@ def has_intact_surroundings(view: Any) -> bool:
 
 
 def to_float64(value: Any) -> np.ndarray:
-    """A complex number becomes a last axis of two."""
+    """Copy a tensor or a number to NumPy. A complex number becomes a last axis of two."""
     if type(value) in _PLAIN and value.dtype is torch.float32:
         # Most runs spend more time here than in their steps.
         return np.array(value.numpy(force=True), np.float64)
@@ -103,7 +103,7 @@ def to_float64(value: Any) -> np.ndarray:
 
 
 def dtype_of(value: Any) -> str:
-    """A subclass reports the dtype that it stands for, and may hold its numbers in another."""
+    """Return the dtype that a value is stored in. A tensor subclass may report another."""
     if not torch.is_tensor(value):
         return "float64"
     held = max(filter(torch.is_tensor, vars(value).values()), key=torch.numel, default=value)

@@ -107,7 +107,7 @@ class TorchTrainer(Trainer):
                 optimizer.train()
 
     def _watched(self, before_step: Callable[..., Any]) -> Callable[[int], Any]:
-        """A function that sets the learning rate is a schedule, even while the value stays."""
+        """Wrap `before_step`, to note if it sets the learning rate and so is a schedule."""
         call = _counted(before_step)
         resting = [
             (x, torch.zeros_like(x)) for name, x in self._all.items() if name not in self.names
@@ -161,10 +161,7 @@ class TorchTrainer(Trainer):
 
 
 def _weightless(model: nn.Module, dtype: Any) -> nn.Module:
-    """Copy a model.
-
-    Its weights keep their shapes, and its buffers are shared, so it takes no memory.
-    """
+    """Copy a model without its memory. The weights keep their shapes, and buffers are shared."""
     copies: dict[int, Any] = {id(x): x for x in model.buffers()}
     for x in model.parameters():
         copies[id(x)] = nn.Parameter(torch.zeros((), dtype=dtype).expand(x.shape), x.requires_grad)
@@ -182,7 +179,7 @@ def _counted(function: Callable[..., Any]) -> Callable[[int], Any]:
 
 
 def _advancing(scheduler: Any) -> list[Callable[[int], Any]]:
-    """Some schedulers keep no count, and have one method for epochs and one for updates."""
+    """Return the calls that advance a scheduler. timm's have one for epochs and one for updates."""
     if not callable(getattr(scheduler, "step", None)):
         raise TargetError(f"a scheduler has a method `step`, and {scheduler!r:.60} has none")
     for name in required_by(scheduler.step):

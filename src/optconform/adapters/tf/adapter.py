@@ -45,7 +45,7 @@ class TensorFlowAdapter(base.Adapter):
         self.variables = list(map(self._placed_variable, weights, self._devices))
 
     def _forget_names(self) -> None:
-        """Slots would be numbered on from earlier cases, and each new name costs a new kernel."""
+        """Number the slots from 0 again, since each new name costs TensorFlow a new kernel."""
         variable_scope.get_variable_scope_store().variable_scopes_count.clear()
 
     def _placed_variable(self, weight: Weight, device: str | None) -> Any:
@@ -111,7 +111,7 @@ class TensorFlowAdapter(base.Adapter):
         return self._outer.apply_gradients(pairs)
 
     def _tensor_variable(self, variable: Any) -> Any:
-        """The `tf.Variable` behind a variable of this API."""
+        """Return the `tf.Variable` behind a variable of this API."""
         return variable
 
     def _listed(self) -> list[Any]:

@@ -39,7 +39,7 @@ def ancestors(update: Any) -> set[Any]:
 
 
 def unordered_reads(update: Any) -> list[str]:
-    """Variables with a read, whose value is used, neither before nor after a write."""
+    """Return the variables with a read that is ordered neither before nor after a write."""
     ops = ancestors(update)
     used = {tensor.op for op in ops if op.type not in _IGNORES_VALUES for tensor in op.inputs}
     reads, writes = collections.defaultdict(set), collections.defaultdict(set)

@@ -21,7 +21,10 @@ from .modes import Session, cannot
 
 
 def _base_module(optimizer: Any) -> Any:
-    """Several copies of Keras can be installed at once, and each accepts only its own classes."""
+    """Return the module of an optimizer's base class.
+
+    Several copies of Keras can be installed at once, and each accepts only its own classes.
+    """
     modules = [sys.modules.get(base.__module__) for base in reversed(type(optimizer).__mro__)]
     return next(module for module in modules if hasattr(module, "learning_rate_schedule"))
 
@@ -74,7 +77,7 @@ class KerasAdapter(TensorFlowAdapter):
         return list(self._attributes())
 
     def _attributes(self) -> dict[str, Holder]:
-        """By hyperparameter, the attributes that the API promises can be assigned."""
+        """Return, by hyperparameter, the attributes that the API promises can be assigned."""
         return {"learning_rate": Holder("learning_rate", ("learning_rate",))}
 
     def change(self, group: int, name: str, value: Any) -> None:
@@ -97,6 +100,8 @@ class KerasAdapter(TensorFlowAdapter):
 
 
 class Keras2Adapter(KerasAdapter):
+    """The optimizers of Keras 2.11 and later, which `tf_keras` carries on."""
+
     builds_first = True
 
     def _with_loss_scale(self) -> Any:
@@ -110,10 +115,12 @@ class Keras2Adapter(KerasAdapter):
 
 
 class LegacyAdapter(Keras2Adapter):
+    """OptimizerV2, which is `optimizers.legacy` from Keras 2.11 on."""
+
     builds_first = False
 
     def _attributes(self) -> dict[str, Holder]:
-        """This API holds such a hyperparameter in a variable."""
+        """Add each hyperparameter that is held in a variable, as OptimizerV2 does."""
         optimizer, settings = self.optimizer, self.trial.settings
         usual = defaults_in(parameters_of(type(optimizer)))
         held = {n: x for n, x in usual.items() if isinstance(getattr(optimizer, n, 0), tf.Variable)}

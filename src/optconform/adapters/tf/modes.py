@@ -54,7 +54,7 @@ def named(name: str) -> str:
 
 
 def synchronize(device: str) -> None:
-    """Nothing is left to wait for: after an error of the card, TensorFlow ends the process."""
+    """Do nothing, since TensorFlow ends the process after an error of the card."""
 
 
 def description(device: str) -> str:
@@ -66,7 +66,7 @@ def accelerator() -> str | None:
 
 
 def device_names(device: Capability | None, place: str | None = None) -> list[str | None]:
-    """Where to put variables, in turn."""
+    """Return the devices on which to put the variables, in turn."""
     if place:
         return [named(place)]
     if device is None:
@@ -93,6 +93,8 @@ def to_float64(values: Any) -> np.ndarray:
 
 
 class Eager:
+    """Runs an update op by op."""
+
     # A `Session` has work to do in these scopes, and notes the graphs that it has run.
     initializing = running = contextlib.nullcontext
     partitions = ()
@@ -131,6 +133,8 @@ class Eager:
 
 
 class Function(Eager):
+    """Runs an update as a `tf.function`."""
+
     _switches: tuple[str, ...] = ()
 
     def compile(self, update: Callable[..., Any], specs: Sequence[Any]) -> Callable[..., Any]:
@@ -139,11 +143,15 @@ class Function(Eager):
 
 
 class Xla(Function):
+    """Runs an update as a `tf.function` that XLA compiles."""
+
     # Older versions call the switch `experimental_compile`.
     _switches = tuple(x for x in inspect.signature(tf.function).parameters if "_compile" in x)[:1]
 
 
 class Session:
+    """Runs an update in a graph and a session of its own."""
+
     def __init__(self, soft_placement: bool, place: str | None = None) -> None:
         self.graph, self._device = tf.Graph(), place and named(place)
         devices = {"CPU": 2, "GPU": 0} if soft_placement else {"CPU": 2}
@@ -187,7 +195,10 @@ class Session:
 
     @contextlib.contextmanager
     def initializing(self) -> Iterator[None]:
-        """Keras's `build` is written for eager code, and may start a slot by assigning to it."""
+        """Initialise what the block creates, and run its assignments.
+
+        Keras's `build` is written for eager code, and may start a slot by assigning to it.
+        """
         earlier = len(self.graph.get_operations())
         yield
         with self.scope():
@@ -229,6 +240,8 @@ class Session:
 
 
 class Clustered(Session):
+    """Runs an update in a session, in which XLA takes over the ops that it can."""
+
     def compile(self, update: Callable[..., Any], specs: Sequence[Any]) -> Callable[..., Any]:
         def marked(*tensors: Any) -> Any:
             with tf.xla.experimental.jit_scope():
@@ -238,7 +251,7 @@ class Clustered(Session):
 
 
 def as_statement(update: Callable[..., Any]) -> Callable[..., Any]:
-    """What optimizers return is often nothing that a `tf.function` may return."""
+    """Drop an update's result, which is often nothing that a `tf.function` may return."""
 
     def statement(*tensors: Any) -> Any:
         update(*tensors)
@@ -275,7 +288,7 @@ def apply_in_shares(apply: Callable[[Any], Any], pairs: Sequence[Any]) -> None:
 
 
 def _share(gradient: Any, replica: Any) -> Any:
-    """Every other row or element: the shares add up with no rounding."""
+    """Return a replica's share, which is every other row or element. Shares add up exactly."""
     if isinstance(gradient, tf.IndexedSlices):
         values, indices = gradient.values[replica::2], gradient.indices[replica::2]
         return tf.IndexedSlices(values, indices, gradient.dense_shape)

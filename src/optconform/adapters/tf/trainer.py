@@ -16,7 +16,7 @@ class Keras3Trainer(KerasTrainer):
     _loop: Any = None
 
     def restart(self) -> None:
-        """Tracing takes seconds, so each variable that the steps touch is put back instead."""
+        """Put back each variable that the steps touch, since tracing anew would take seconds."""
         if self._loop is None:
             with tf.device("cpu"):
                 self.build_optimizer()

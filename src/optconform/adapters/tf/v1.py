@@ -40,7 +40,7 @@ class V1Adapter(TensorFlowAdapter):
         return self._global_step
 
     def _schedule(self, schedule: Any) -> Any:
-        """As from `tf.train.exponential_decay`: a tensor in a graph, a callable elsewhere."""
+        """Return a tensor in a graph and a callable elsewhere, as `exponential_decay` does."""
         if isinstance(self.executor, Session):
             return schedule(self._global_step)
         return lambda: schedule(self._global_step)
