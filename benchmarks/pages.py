@@ -18,9 +18,9 @@ from optconform.runner.declaration import Basis, Check, all_checks
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 _BLOCK = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 _RUNS_FOR = {
-    Basis.EXACT_LAW: "any port",
-    Basis.LAW: "any port",
-    Basis.STRONGEST: "any port",
+    Basis.EXACT_LAW: "any optimizer",
+    Basis.LAW: "any optimizer",
+    Basis.STRONGEST: "any optimizer",
     Basis.FORMULA: "a rule or `--against`",
     Basis.RULE: "a rule",
     Basis.OTHER_PORT: "`--against`",

@@ -58,7 +58,7 @@ def _assert_moves(recording: Recording, like: Recording, variables: Sequence[int
     **LAW,
 )
 def test_rate_zero(case: Case, frozen: str) -> None:
-    """A group at rate 0 does not feel the other group's rate, and that other group moves."""
+    """A group at a learning rate of 0 does not feel the other group's, and that group moves."""
     trial, rate = _two_halves(case), case.port.settings.learning_rate
     needs("learning_rate" in case.start(trial).adapter.settable(), "a learning rate for each group")
     still, moving = HALVES if frozen == "first" else HALVES[::-1]

@@ -100,7 +100,7 @@ def test_each_hyperparameter(case: Case) -> None:
     depends_on=["each_hyperparameter"],
 )
 def test_settings_together(case: Case) -> None:
-    """Every number that the two ports share is changed at once, alone and with each switch."""
+    """Every number that the two optimizers share is changed at once, alone and with each switch."""
     others = all_changed(case.port.settings, case.port.not_shared)
     case.assert_follows_reference(case.inputs.trial(steps=12, **others))
 
@@ -113,7 +113,7 @@ def test_settings_together(case: Case) -> None:
 def test_ends_of_the_range(case: Case) -> None:
     """Rates from 1e-10 to 32, decay rates up to 0.9999 and epsilons down to 1e-30 are obeyed."""
     value = case.setting.value if case.setting else 1
-    # Weights grow fast at a large rate, and only tiny gradients feel a tiny epsilon.
+    # Weights grow fast at a large learning rate, and only tiny gradients feel a tiny epsilon.
     steps = case.few_steps + 4 if value > 1 else 24
     exponents = (-52, 2) if value < 1e-20 else (-5, 1.5)
     # A slot that starts above zero would drown it too.
@@ -139,7 +139,7 @@ def test_scheduled_hyperparameters(case: Case) -> None:
     needs=[Capability.RATE_AS_TENSOR],
 )
 def test_rate_as_tensor(case: Case) -> None:
-    """A float32 tensor serves as the rate for weights of any dtype, on the CPU or their device."""
+    """A float32 tensor, on the CPU or the weights' device, is a learning rate for any dtype."""
     trial = case.inputs.trial(steps=12)
     # Fused kernels read a learning rate on their device through code of its own.
     for device in [None, Capability.DEVICE] if case.port.hardware.device else [None]:
@@ -158,7 +158,7 @@ def test_rate_as_tensor(case: Case) -> None:
     ],
 )
 def test_changing_rate(case: Case, form: Capability) -> None:
-    """A rate that changes after the update was traced takes effect on the right step."""
+    """A learning rate that changes after the update was traced takes effect on the right step."""
     case.assert_follows_reference(case.inputs.trial(steps=8, learning_rate=warming_up), rate=form)
 
 
@@ -169,7 +169,7 @@ def test_changing_rate(case: Case, form: Capability) -> None:
     depends_on=["rate_zero"],
 )
 def test_multipliers(case: Case) -> None:
-    """The last key that is a case-sensitive prefix of a variable's name scales its rate."""
+    """The last key that is a case-sensitive prefix of a weight's name scales its learning rate."""
     multipliers = {"dense_1/bias": 8.0, "dense": 0.5, "dense_1": 2.0, "frozen": 0.0, "kernel": 4.0}
     names = ["dense_1/bias", "dense_10/kernel", "dense_2/kernel", "Dense_3/kernel", "frozen/kernel"]
     trial = case.inputs.trial([(4, 2)] * 5, 8, names=names, lr_multiplier=multipliers)
@@ -184,7 +184,7 @@ def test_multipliers(case: Case) -> None:
     depends_on=["rate_zero", "multipliers", "changing_rate"],
 )
 def test_multipliers_on_a_schedule(case: Case) -> None:
-    """A multiplier scales each step's rate, not the first one."""
+    """A multiplier scales each step's learning rate, not the first one."""
     trial = case.inputs.trial(
         [(4, 2)] * 2, 8, learning_rate=FALLING_RATE, lr_multiplier={"layer_0": 0.5}
     )
@@ -198,7 +198,7 @@ def test_multipliers_on_a_schedule(case: Case) -> None:
     basis=Basis.RULE,
 )
 def test_legacy_decay(case: Case) -> None:
-    """The legacy argument `decay` divides the rate by 1 + decay·step."""
+    """The legacy argument `decay` divides the learning rate by 1 + decay·step."""
     trial = case.inputs.trial(steps=8, learning_rate=FALLING_RATE)
     case.assert_follows_reference(
         trial, through={Capability.LEGACY}, legacy_arguments={"decay": FALLING_RATE.decay}

@@ -194,13 +194,13 @@ def _laws_of_the_other(port: Port) -> list[str]:
 
 
 @check(
-    "the plain port breaks a law",
+    "the plain optimizer breaks a law",
     basis=Basis.OTHER_PORT,
     paths=[Path.DENSE],
     law=_laws_of_the_other,
 )
 def test_other_port_keeps_the_laws(case: Case, law: str) -> None:
-    """The port that stands in for a formula keeps each law too. If not, that is a hazard."""
+    """The optimizer that stands in for a formula keeps each law too. If not, that is a hazard."""
     other = cast(Port, case.port.against)
     plans = [x for x in plans_of(all_checks()[law], other, case.plan.seed) if x.is_usual_mode]
     endings = [attempt(plan)[0] for plan in plans]

@@ -152,7 +152,7 @@ def test_weight_average(case: Case) -> None:
     depends_on=["multipliers"],
 )
 def test_multipliers_with_decay(case: Case) -> None:
-    """A multiplier scales all that the rate does, so a variable at 0 does not decay either."""
+    """A multiplier scales the weight decay too, so a variable at 0 does not decay."""
     multipliers = {"layer_0": 0.0, "layer_1": 0.5}
     case.assert_follows_reference(
         case.inputs.trial([(3, 2)] * 3, case.few_steps, lr_multiplier=multipliers)

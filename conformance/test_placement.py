@@ -74,7 +74,7 @@ def test_stays_on_the_device(case: Case) -> None:
     weights=list(WEIGHT_LISTS),
 )
 def test_steps_as_on_a_cpu(case: Case, weights: str) -> None:
-    """With `--device`, each mode takes the steps that the same port takes on a CPU."""
+    """With `--device`, each mode takes the steps that the same optimizer takes on a CPU."""
     trial = case.inputs.trial(WEIGHT_LISTS[weights], case.steps(12))
     on_the_cpu = case.port.try_record(
         replace(trial, steps=trial.steps[:1]), Setup(case.port.api.usual_mode, place="cpu")
@@ -100,7 +100,7 @@ def test_on_second_cpu(case: Case) -> None:
 )
 def test_kernel_audit(case: Case) -> None:
     """The framework has a GPU kernel for each op of the update. This runs on the CPU."""
-    # A port may choose its ops by the variable's device.
+    # An optimizer may choose its ops by the variable's device.
     training = case.start(case.inputs.trial(steps=1), as_for_gpu=True).advance()
     missing = training.adapter.ops_without_gpu_kernel()
     require(not missing, f"none is registered for {', '.join(missing)}")

@@ -69,7 +69,7 @@ def _exact(case: Case, port: Port, trial: Trial) -> np.ndarray:
 
 
 def _rounding_at_random(case: Case) -> tuple[Port, Any]:
-    """Return the port with its weight decay, and settings at which a step is a fraction of a place.
+    """Return the port with its decay, and settings at which a step is a fraction of a place.
 
     The case is not offered unless such a step moves only some of the weights.
     """
@@ -177,7 +177,7 @@ def test_stochastic_rounding(case: Case) -> None:
 
 @check("its moments stall in 16 bits", dtypes=["bfloat16"], basis=Basis.LAW, **DENSE)
 def test_stalling_moments(case: Case) -> None:
-    """A port that rounds at random still takes the right steps after 1,500, or it is a hazard."""
+    """With stochastic rounding, the steps after 1,500 are still right, or it is a hazard."""
     _rounding_at_random(case)
     trial = _trial(with_values(case.port.settings, **working_defaults(case.port)), case.dtype, FEW)
     # From zero, a step shows in full.

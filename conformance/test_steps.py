@@ -112,7 +112,7 @@ def test_long_warm_up(case: Case) -> None:
 
 @check("late steps go wrong", basis=Basis.RULE, depends_on=["long_run", "thousands_of_steps"])
 def test_late_steps(case: Case) -> None:
-    """With its counters set forward by 70,000 steps, the port follows the rule."""
+    """With its counters set forward by 70,000 steps, the optimizer follows the rule."""
     # Only the usual, long memories still tell step 70,000 from step 5,000.
     trial = case.inputs.trial(steps=6, **case.port.defaults)
     case.assert_matches(fast_forwarded(case, trial, 70_000).finish())

@@ -21,6 +21,7 @@ from optconform.harness import (
     Capability,
     Case,
     Ending,
+    Failure,
     Mismatch,
     NotOffered,
     Path,
@@ -40,7 +41,6 @@ from optconform.harness import (
     needs,
     plain_and_each_option,
     plainest,
-    require,
     require_sound,
     shape_for,
 )
@@ -145,7 +145,7 @@ def test_overflowing_gradients(case: Case) -> None:
         inputs.whole(format.round(2**x * inputs.signed(1, 1.25, shape))) for x in exponents
     ]
     trial = Trial(inputs.settings, weights, [gradients] * case.few_steps)
-    rule, ways = case.rule.rule_for(trial), dict.fromkeys(range(4), np.zeros(()))
+    rule, ways = case.rule.rule_for(trial), dict.fromkeys(range(4), np.zeros((2, 1)))
     try:
         recording = case.start(trial).finish()
     except PortError as raised:
@@ -153,16 +153,24 @@ def test_overflowing_gradients(case: Case) -> None:
         raise NotOffered(f"gradients whose squares overflow ({raised})") from raised
     for step in expected_steps(recording, rule):
         # The whole way since the start counts, because some rules take back a part of a step.
+        earlier = ways[step.variables[0]]
         way = ways[step.variables[0]] = (
-            ways[step.variables[0]] + np.array([step.after, step.expected]) - step.before
+            earlier + np.array([step.after, step.expected]) - step.before
         )
         along = np.sign(way[0]) * np.sign(way[1])
         moved, expected = way[:, np.argmax(along < 0)]
         is_uphill = np.any(along < 0) if is_elementwise(rule) else np.sum(along) < 0
-        require(
-            not is_uphill,
-            f"by step {step.step + 1} a weight has moved {moved:.3g}, and not {expected:.3g}",
-        )
+        if is_uphill:
+            uphill = Failure(
+                f"by step {step.step + 1} a weight has moved {moved:.3g}, and not {expected:.3g}"
+            )
+            # What such a rule takes back of a step that was lost is uphill, in any order of ops.
+            has_lost_a_step = np.any(earlier[1]) and not np.any(earlier[0] * (along < 0))
+            if has_lost_a_step and abs(moved) < np.abs(earlier[1]).max():
+                uphill.labelled(
+                    "it takes back a step that an overflow has lost", "clip the gradients"
+                )
+            raise uphill
 
 
 @check("large weights go wrong", dtypes=FLOATS, paths=[Path.DENSE])
@@ -255,7 +263,7 @@ def _assert_follows_on_complex_weights(case: Case) -> None:
     basis=Basis.RULE,
 )
 def test_complex_weights(case: Case) -> None:
-    """A complex weight steps as its two parts would. A port without that support should raise."""
+    """A complex weight steps as its two parts would, unless the optimizer refuses it."""
     needs(
         shape_for(case.port.settings, (6,)) == (6,), "a complex vector, under a rule for matrices"
     )

@@ -45,7 +45,7 @@ def test_mirrored_strategy(case: Case) -> None:
     depends_on=["mirrored_strategy"],
 )
 def test_mirrored_schedule(case: Case) -> None:
-    """Two replicas follow a rate that is given as a schedule."""
+    """Two replicas follow a learning rate that is given as a schedule."""
     trial = case.inputs.trial(steps=case.few_steps, learning_rate=InverseTimeDecay(0.5, 0.25))
     case.assert_follows_reference(
         trial, through={Capability.MIRRORED}, rate=Capability.RATE_AS_SCHEDULE

@@ -156,7 +156,13 @@ def test_a_large_decay_may_be_subtracted_from_the_weight():
     assert {result.outcome for result in results} == {Outcome.PASSED}
 
 
-def test_radam_in_bfloat16_is_sharp_enough_to_judge_its_hazards():
+def test_taking_back_a_step_that_an_overflow_has_lost_is_only_a_hazard():
+    (entry,) = [entry for entry in catalogue.correct() if entry.name == "RescaledPrevious"]
+    results = catalogue.results(entry.port(), ["overflowing_gradients"])
+    assert {result.outcome for _, result in results} == {Outcome.HAZARD}
+
+
+def test_radam_in_bfloat16_is_tight_enough_to_judge_its_hazards():
     """Its first rectified steps have a wide bound, and can outnumber the rest in a short run."""
     (entry,) = [entry for entry in catalogue.correct() if entry.name == "HoldsUntilFour"]
     port = entry.port()
@@ -177,15 +183,10 @@ CORRECT = catalogue.correct() + catalogue.lawful()
 SAMPLE = random.Random(0).sample(CORRECT, 4)
 
 
-def marks_of(entry):
-    # Where a square overflows, it loses a step and then takes a part of that step back.
-    uphill = pytest.mark.xfail(
-        entry.name == "RescaledPrevious", reason="overflowing_gradients rejects it", strict=True
-    )
-    return [pytest.mark.slow if entry in SAMPLE else pytest.mark.exhaustive, uphill]
-
-
-@each(pytest.param(entry, marks=marks_of(entry)) for entry in CORRECT)
+@each(
+    pytest.param(entry, marks=pytest.mark.slow if entry in SAMPLE else pytest.mark.exhaustive)
+    for entry in CORRECT
+)
 def test_a_correct_port_passes_a_whole_run(entry):
     verdict = judged(entry.port(), *catalogue.CHECKS)
     assert verdict.verdict.exit_code == 0, verdict.findings

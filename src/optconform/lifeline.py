@@ -7,7 +7,7 @@ import os
 import subprocess
 from typing import Iterator
 
-# A shell outlives a kill, and needs no interpreter lock that a hung port could hold.
+# A shell outlives a kill, and needs no interpreter lock that a hung optimizer could hold.
 _GUARD = 'read _; kill -s KILL -- "-$0"'
 
 

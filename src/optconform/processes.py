@@ -71,7 +71,7 @@ def most_workers() -> int:
 def spare_the_gpu() -> None:
     """Keep TensorFlow and JAX from claiming a card's memory in each process, as they first run.
 
-    A port may start its framework as it is imported, so call this before that.
+    An optimizer may start its framework as it is imported, so call this before that.
     """
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")

@@ -74,7 +74,7 @@ class PortSummary:
     untried: Sequence[str] = ()
     # Those that its rule lacks, so that only the laws judge their other values.
     unmodelled: Sequence[str] = ()
-    # The port whose steps stand in for a formula.
+    # The optimizer whose steps stand in for a formula.
     against: str | None = None
     # Why no formula is judged, where its user did not ask for that.
     formula: LeftOut | None = None

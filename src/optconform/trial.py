@@ -64,7 +64,7 @@ class Trial:
     steps: Sequence[Sequence[Gradient]]
     # Steps that came before, with zero weights and zero gradients.
     idle_steps: int = 0
-    # Steps before the last of those, over which the port's counters were set forward.
+    # Steps before the last of those, over which the optimizer's counters were set forward.
     skipped_steps: int = 0
     # By step and by variable, the hyperparameters that differ from the settings, if any ever do.
     changes: Sequence[Sequence[Mapping[str, Any]]] = ()

@@ -1,4 +1,4 @@
-"""Time ports beside stock Adam, in turns, so that the machine's moods cancel in the ratio."""
+"""Time optimizers beside stock Adam, in turns, so that the machine's moods cancel in the ratio."""
 
 from __future__ import annotations
 
@@ -67,7 +67,7 @@ def bench(
 ) -> dict[str, Any]:
     ports = {port.name: at_defaults(port) for port in load_ports(targets, selection)}
     ways = {name: way_for(make) for name, make in ports.items()}
-    # These come first, so that no port's tracing time includes what is loaded on first use.
+    # These come first, so that no optimizer's tracing time includes what is loaded on first use.
     stock_anatomy = anatomy(stock_adam)
     anatomies = {name: _attempt(anatomy, make, ways[name]) for name, make in ports.items()}
     timings: dict[str, dict[str, Any]] = {name: {} for name in ports}

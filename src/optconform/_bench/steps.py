@@ -1,6 +1,6 @@
 """The steps that are timed: an optimizer's alone, or a whole ResNet-32 training step.
 
-A port and stock Adam are timed in the first way to run a step that the port takes.
+An optimizer and stock Adam are timed in the first way to run a step that the optimizer takes.
 """
 
 from __future__ import annotations

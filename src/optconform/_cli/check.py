@@ -66,7 +66,7 @@ def add_commands(commands: Any) -> None:
     )
     parser.set_defaults(run=check, impl_timeout=60.0)
 
-    parser = commands.add_parser("identify", help="say which rule and variants a port implements")
+    parser = commands.add_parser("identify", help="say which rule and variants an optimizer has")
     parser.add_argument("target", **target)
     add_options(parser.add_argument, "", "rule", "arg", "device", "timeout")
     parser.set_defaults(run=identify, impl_timeout=120.0)

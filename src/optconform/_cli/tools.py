@@ -40,7 +40,7 @@ def add_commands(commands: Any) -> None:
     add_options(parser.add_argument, "", "json", "html", "timeout")
     parser.set_defaults(run=compare, impl_timeout=300.0)
 
-    parser = commands.add_parser("bench", help="time TensorFlow ports beside stock Adam")
+    parser = commands.add_parser("bench", help="time TensorFlow optimizers beside stock Adam")
     parser.add_argument("targets", metavar="TARGET", nargs="+")
     parser.add_argument(
         "--workload",

@@ -28,7 +28,7 @@ class Explanation:
         steps: Any,
         is_unsure: np.ndarray,
     ) -> None:
-        # For these weights, a rate or a decay would be another one at their real size.
+        # For these weights, a learning rate or a decay would be another one at their real size.
         self._is_unsure = is_unsure
         self._traits, self._size, self._curves, self._steps = traits, size, curves, steps
         self._a, self._b = traits
@@ -74,7 +74,8 @@ class Explanation:
     def _of_moving_weight(self, i: int, first: int) -> Iterator[_Found]:
         a, b = self._a, self._b
         if self._clipping and any(x.clipping and x.clipping.is_relative for x in (a, b)):
-            # Such clipping acts on the steady gradient too, and would pass for a rate or a decay.
+            # Such clipping acts on the steady gradient too, and would pass for a learning rate or a
+            # decay.
             return
         if first and a.period != b.period:
             yield f"B moves the weights {_how_often(b.period)} and A {_how_often(a.period)}", first
@@ -82,7 +83,8 @@ class Explanation:
         of_epsilon = float(np.nan_to_num(np.abs(a.epsilons - b.epsilons)[:, i]).max()) / self._size
         moments = list(self._moments(i)) if first else []
         yield from ((sentence, first) for sentence in moments)
-        # A rate inside the momentum turns the steps too, though the optimizers are the same.
+        # A learning rate inside the momentum turns the steps too, though the optimizers are the
+        # same.
         is_known = all(x.is_linear[i] and x.has_rate[i] for x in (a, b))
         turns = first and not (moments or is_known) and self._turn_apart(i, 4 * of_epsilon)
         if turns:

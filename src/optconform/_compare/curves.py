@@ -11,7 +11,8 @@ import numpy as np
 
 from .traits import Traits
 
-# A schedule in float32 is off by a few roundings of its peak, however small the rate is by then.
+# A schedule in float32 is off by a few roundings of its peak, however small the learning rate is by
+# then.
 SCHEDULE_ROUNDING = 4 * float(np.finfo(np.float32).eps)
 
 

@@ -96,7 +96,7 @@ def compared(
     """Compare two optimizers. `given` has the arguments of each."""
     a = Side(first, given[0])
     b = Side(second, given[1], a.under_aliases(aliases))
-    # Where one has no default rate, its user would take the other's.
+    # Where one has no default learning rate, its user would take the other's.
     rate = a.defaults.get("learning_rate") or b.defaults.get("learning_rate") or _USUAL_RATE
     settings = {"learning_rate": rate, **a.given}
     every = {**dict.fromkeys(_ADDITIONS), **a.defaults, **settings}

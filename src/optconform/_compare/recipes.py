@@ -42,7 +42,7 @@ def compared(
         raise TargetError(f"neither recipe has moved a weight by step {steps:,}")
     is_unsure = model.depend_on_size([x.held for x in traits], size, found.first > 0)
     explanation = Explanation(traits, size, curves, found, is_unsure)
-    # Any other cause than a rate or a decay holds at every size.
+    # Any other cause than a learning rate or a decay holds at every size.
     is_unsure &= [not any(x.kind in cause.weights for cause in explanation.causes) for x in parts]
     are_same = (found.first == 0) | (is_unsure & model.is_real_when_large)
     are_same &= found.has_moved.all(axis=0) & (not any(found.lost_at))
@@ -113,7 +113,7 @@ def _treatment(
         bool(moves),
         rate,
         (amount and float(f"{amount:.3g}")) if decays else 0.0,
-        # Only a step that is as long as the rate, as Adam's is, can be told from that.
+        # Only a step that is as long as the learning rate, as Adam's is, can be told from that.
         model.share_lost(name, None if traits.is_linear[i] else rate),
     )
 
@@ -174,7 +174,8 @@ class _Differences:
         self.has_moved = np.zeros((2, len(parts)), bool)
         # For each side, the first step that left a weight infinite or NaN.
         self.lost_at, self.resume_faults = [0, 0], cast("dict[int, Cause]", {})
-        # Within any warm-up, within a usual one, halfway, and after the usual drops of the rate.
+        # Within any warm-up, within a usual one, halfway, and after the usual drops of the learning
+        # rate.
         early = min(7, planned // 2)
         self.stops = (
             [

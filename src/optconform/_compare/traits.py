@@ -35,7 +35,7 @@ class Moments(NamedTuple):
         return [self, *(self._replace(carried=x, holds_rate=True) for x in carried)]
 
     def unwound(self, paces: np.ndarray, sign: int) -> np.ndarray:
-        """Return the rates at which plain momentum takes these steps, on gradients of sign^t."""
+        """Return the learning rates that give these steps under momentum, on gradients sign^t."""
         beta, t = sign * self.beta1, np.arange(len(paces))
         paces, ahead = paces * sign**t, self.beta1 * self.is_nesterov
         if not self.holds_rate:
@@ -73,7 +73,7 @@ class Traits:
         self._size, self.dampening = size, np.zeros(len(self.parts))
         self.held = held = run.probe(steady)
         self.rate_tolerance = allowed_share([x.pace for x in run.nudged(steady)], np.abs)
-        # Only then is the effective rate the one that its user gave.
+        # Only then is the effective learning rate the one that its user gave.
         self.moves_evenly = typical(
             self.parts.lengths(held.bare) / np.abs(held.pace)
         ) < 1.001 * np.sqrt(self.parts.sizes / 2)
@@ -159,8 +159,8 @@ class Traits:
     def rates_behind(self, paces: np.ndarray) -> np.ndarray:
         """Return the learning rates that gave these steps on a steady gradient.
 
-        Momentum comes before the rate or after it, and the two differ once that changes. The right
-        form finds the same rates under a gradient that alternates.
+        Momentum comes before the learning rate or after it, and the two differ once that changes.
+        The right form finds the same learning rates under a gradient that alternates.
         """
         rates, linear = paces.copy(), np.flatnonzero(self.is_linear)
         forms = {i: (self.moments[i] or Moments(0, 1, 0)).forms() for i in linear}
@@ -183,7 +183,8 @@ class Traits:
                     fitting[0].unwound(paces[:, i] / self._size, 1),
                 )
                 first, second, third = np.resize(rates[:, i], 3)
-                # PyTorch damps every gradient but the first, which looks like a drop of the rate.
+                # PyTorch damps every gradient but the first, which looks like a drop of the
+                # learning rate.
                 if (
                     fitting[0].holds_rate
                     and second < 0.99 * first

@@ -39,7 +39,7 @@ class Framework:
     """A library that optimizers are written in, and how to set it up for the suite."""
 
     name: str
-    # Its hooks are called only once a port has imported this module.
+    # Its hooks are called only once an optimizer has imported this module.
     module: str
     # The name under which its users import that module, if it is another.
     alias: str | None = None
@@ -49,14 +49,15 @@ class Framework:
     prepare: Callable[[], None] = lambda: None
     # Sets aside what a user's process has changed of its usual settings, and puts it back.
     borrowed: Callable[[], ContextManager[Any]] = contextlib.nullcontext
-    # A scope for ports that cannot be constructed outside a graph.
+    # A scope for optimizers that cannot be constructed outside a graph.
     graph_scope: Callable[[], ContextManager[Any]] = contextlib.nullcontext
-    # From what a port's `build` returned to an optimizer, where that takes the weights.
+    # From what an optimizer's `build` returned to an optimizer, where that takes the weights.
     complete: Callable[..., Any] = lambda built, **_: built
-    # Seeds a device's generator. If that `lasts` and takes long, it is done only for a random port.
+    # Seeds a device's generator. If that `lasts` and takes long, it is done only for a random
+    # optimizer.
     seed: Callable[[int, str | None], Any] = lambda seed, device: None
     seed_lasts: bool = False
-    # Matches the files whose frames only clutter a port's traceback.
+    # Matches the files whose frames only clutter an optimizer's traceback.
     internals: str | None = None
     # The text of an exception, without what the framework wraps around it.
     unwrap: Callable[[str], str] = lambda message: message
@@ -77,7 +78,7 @@ class Api:
     modes: tuple[Mode, ...]
     has: frozenset[Capability]
     cannot: Mapping[Capability, str] = field(default_factory=dict)
-    # The base class does not promise these, so a port may refuse them.
+    # The base class does not promise these, so an optimizer may refuse them.
     unpromised: frozenset[Capability] = frozenset()
     unpromised_dtypes: tuple[str, ...] = ()
     # The dtypes that it does not have, each with the reason.

@@ -26,7 +26,7 @@ from ..events import Group
 from ..trial import Gradient, Trial
 from .capabilities import Capability, Layout, Mode, Requirement
 
-# Makes the port's optimizer. Keyword arguments replace hyperparameters by native objects.
+# Makes the optimizer's optimizer. Keyword arguments replace hyperparameters by native objects.
 # Where the API wants them in the constructor, the one positional argument is the parameters.
 Build = Callable[..., Any]
 SlotReader = Callable[[Any, Any], Mapping[str, Any]]
@@ -40,11 +40,11 @@ class Setup:
 
     mode: Mode
     index: str = "int32"
-    # The form in which the rate is given, if not as a number.
+    # The form in which the learning rate is given, if not as a number.
     rate: Capability | None = None
     # Strictly on a GPU, on the DEVICE that `place` names, or on a SECOND_CPU for every other one.
     device: Capability | None = None
-    # The device as its user named it. A port fills in its own.
+    # The device as its user named it. An optimizer fills in its own.
     place: str | None = None
     sharding: Sharding | None = None
     # The variables ask for a GPU, and run on the CPU in its place.
@@ -187,14 +187,14 @@ class Adapter(abc.ABC):
 
 
 class Tabulated:
-    """A reference schedule that a port can call on its framework's tensors.
+    """A reference schedule that an optimizer can call on its framework's tensors.
 
     Attributes such as `kind` and `decay_steps` are those of the schedule.
     """
 
     def __init__(self, schedule: Any, steps: int, look_up: Callable[[Any, Any], Any]) -> None:
         self._schedule, self._look_up = schedule, look_up
-        # One entry to spare, so that a port that is a step ahead shows as such.
+        # One entry to spare, so that an optimizer that is a step ahead shows as such.
         self._table = np.array([schedule(step) for step in range(steps + 1)], dtype=np.float64)
 
     def __call__(self, step: Any) -> Any:

@@ -64,7 +64,7 @@ class Capability(enum.Enum):
 
     GPU = "gpu"
     SECOND_CPU = "second_cpu"
-    # A port has the next one only with `--device`, and the rest only with `--ranks`.
+    # An optimizer has the next one only with `--device`, and the rest only with `--ranks`.
     DEVICE = "device"
     SHARDS = "shards"
     REPLICAS = "replicas"
@@ -109,11 +109,11 @@ class Role(enum.Enum):
     USUAL = enum.auto()
     # Any ordinary way to run an update.
     ORDINARY = enum.auto()
-    # It can reach code of its own in a port.
+    # It can reach code of its own in an optimizer.
     DISTINCT = enum.auto()
-    # It can hand a port's lists and blocks to other kernels than the usual mode does.
+    # It can hand an optimizer's lists and blocks to other kernels than the usual mode does.
     OWN_KERNELS = enum.auto()
-    # The port's Python code runs on each step.
+    # The optimizer's Python code runs on each step.
     UNTRACED = enum.auto()
     # An optimizer can be changed, copied and replaced between steps, at little cost.
     LIVE = enum.auto()

@@ -19,9 +19,9 @@ from ..trial import Recording, Trial
 from .expected import PrecisionOf, expected_steps
 from .sameness import agrees, percent
 
-# What a port that drops an argument tends to use in its place.
+# What an optimizer that drops an argument tends to use in its place.
 _USUAL_DEFAULTS = {"learning_rate": (0.001, 0.01), "epsilon": (1e-8,)}
-# Where a port tends to put a floor or a ceiling on a setting.
+# Where an optimizer tends to put a floor or a ceiling on a setting.
 _LIMITS = (0.9, 0.95, 0.98, 0.99, 0.995, 0.999, 0.9995, *(10.0**n for n in range(1, -21, -1)))
 
 
@@ -32,7 +32,7 @@ class Cause:
     text: str
     # From the rule that a trial must match, to the one that the optimizer would then follow.
     change: Callable[[Rule, Trial], Rule]
-    # Whether a port can declare it, and then conform.
+    # Whether an optimizer can declare it, and then conform.
     is_declarable: bool = False
 
 
@@ -148,7 +148,7 @@ def _variants(rule: Rule, trial: Trial, names: Sequence[str] | None) -> Iterator
         is_open = set(trial.shows) & set(spec.shown_by) and (names is None or name in names)
         for choice in (x for x in spec.choices if is_open and x != getattr(rule, name)):
             text = (
-                f"these cases follow {name}={choice}, but the port is held to "
+                f"these cases follow {name}={choice}, but it must match "
                 f"{name}={getattr(rule, name)}"
             )
             yield Cause(text, _setting({name: choice}))

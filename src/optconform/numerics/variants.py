@@ -18,7 +18,7 @@ from .sameness import Mismatch, agrees, are_identical, contradicts
 
 @dataclass(frozen=True)
 class Fit:
-    """The variants that fit a recording, or else the nearest and how the port departs."""
+    """The variants that fit a recording, or else the nearest and how the optimizer departs."""
 
     variants: Mapping[str, Any]
     exact: bool = False

@@ -54,7 +54,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "timeout": {
         "type": seconds,
         "metavar": "SECONDS",
-        "help": "a call into the port that takes longer has hung",
+        "help": "a call into the optimizer that takes longer has hung",
     },
     "json": {"metavar": "FILE", "help": "write the report as JSON"},
     "html": {"metavar": "FILE", "help": "write the report as one page (needs the html extra)"},

@@ -191,7 +191,7 @@ class Watcher:
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         option = session.config.option
         self._is_quiet = option.verbose < 0 and not option.collectonly
-        # A bar would garble the port's own output, or a debugger's.
+        # A bar would garble the optimizer's own output, or a debugger's.
         if self._is_quiet and option.capture != "no" and not option.usepdb:
             self._session = session
             self._show(0)

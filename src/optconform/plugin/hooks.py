@@ -1,4 +1,4 @@
-"""The suite's pytest hooks. No port is loaded until a check is collected."""
+"""The suite's pytest hooks. No optimizer is loaded until a check is collected."""
 
 from __future__ import annotations
 

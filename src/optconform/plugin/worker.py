@@ -1,4 +1,4 @@
-"""The side of a pytest run that loads the ports and runs their cases."""
+"""The side of a pytest run that loads the optimizers and runs their cases."""
 
 from __future__ import annotations
 
@@ -61,7 +61,7 @@ class Worker:
             with _watchdog(patience and patience + SECONDS_TO_IMPORT), self._no_exit():
                 ports, self.left_out = load(targets, Selection.of(option, recognised), known)
             more = option.impl_seed, option.impl_require_gpu, bool(option.impl_script)
-            # A terminal lists the lines of several ports only under -v.
+            # A terminal lists the lines of several optimizers only under -v.
             is_listed = len(ports) == 1 or option.verbose > 0 or option.impl_in_full
             with_lines = (
                 bool(is_listed or option.impl_json or option.impl_html) and not option.keyword
@@ -95,7 +95,7 @@ class Worker:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_modifyitems(self, config: pytest.Config, items: list[Any]) -> None:
-        # pytest leaves a skipped stand-in for a check that has no case for these ports.
+        # pytest leaves a skipped stand-in for a check that has no case for these optimizers.
         items[:] = [
             item
             for item in items
@@ -133,7 +133,7 @@ class Worker:
             return self._run.unfinished(plan).ended(
                 Inconclusive("the port kept crashing or hanging", ABANDONED)
             )
-        # Half of a library's cases never reach their port, and a watchdog takes a thread.
+        # Half of a library's cases never reach their optimizer, and a watchdog takes a thread.
         patience = None if plan.obstacle else self._options.impl_timeout
         with _watchdog(patience), self._no_exit():
             result = self._run.judge(plan)

@@ -50,8 +50,8 @@ class _NoGlobalStep(int):
 class Constructor:
     """A `build` function for a class. `fixed` arguments go to the class as they are.
 
-    The exception is one that holds a hyperparameter which every port has, such as the rate. The
-    checks vary that too, and its fixed value is among the `own_values`.
+    The exception is one that holds a hyperparameter which every optimizer has, such as the learning
+    rate. The checks vary that too, and its fixed value is among the `own_values`.
     """
 
     def __init__(
@@ -232,7 +232,7 @@ def fixed_arguments(
         yield {**fixed, **own}
 
 
-# For a class that requires a rate.
+# For a class that requires a learning rate.
 _USUAL_RATE = 0.01
 # Values for an argument that defaults to None. The first pattern that matches its name counts.
 _BY_MEANING = {

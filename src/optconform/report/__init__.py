@@ -46,7 +46,7 @@ def advice(port: PortVerdict) -> str:
     options = " ".join(f"--unsupported {word}" for word in port.declinable)
     return (
         f"every failure is in the {' or '.join(port.declinable)} cases. "
-        f"If the port is not meant for those, decline them with {options}"
+        f"If the optimizer is not meant for those, decline them with {options}"
     )
 
 

@@ -58,10 +58,10 @@ def _obstacle(path: Path, sources: Iterable[str], is_script: bool) -> str | None
         return None
     if path.exists() and any(map(path.samefile, sources)):
         return "it is also an input"
-    # A port can import any module at any time, so no code is safe to replace.
+    # An optimizer can import any module at any time, so no code is safe to replace.
     is_code = path.exists() and path.resolve().name.endswith(_CODE)
     if is_code and not (is_script and _is_empty_or_our_script(path)):
-        return "it is code, which the port may need; delete it, or choose another name"
+        return "it is code, which the optimizer may need; delete it, or choose another name"
     _draft(path).touch()
     _draft(path).unlink()
     return None

@@ -183,7 +183,7 @@ def _untried(report: Verdicts, in_full: bool) -> Iterator[str]:
 
 
 def _unreached(report: Verdicts, in_full: bool) -> Iterator[str]:
-    # Ports that share their code, as one class under two rules does, share a list.
+    # Optimizers that share their code, as one class under two rules does, share a list.
     lists = collections.defaultdict(list)
     for port in (x for x in report.ports if in_full or len(report.ports) == 1):
         for title, blocks in unreached_lists(port):

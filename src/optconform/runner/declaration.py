@@ -64,7 +64,7 @@ class Check:
         in_full: Whether a mode that the optimizer lacks is listed as skipped.
         settings: From the optimizer's settings to the hyperparameters to change, one in each case.
         extras: More axes, each an argument of the function: its values, or a function from the
-            port to those. `check` takes them as keywords.
+            optimizer to those. `check` takes them as keywords.
         combinations: Gives the cases one by one, in place of the product. Each sets any of path,
             dtype, mode, setting, options and the extras. The report then names the smallest one
             that fails, which has the options that the check `keeps`.

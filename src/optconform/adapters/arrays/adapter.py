@@ -36,7 +36,7 @@ class ArrayAdapter(base.Adapter):
         with calling("`step`"):
             step = getattr(self.optimizer, "step", self.optimizer)
             returned = step(self.variables, list(self._given))
-            # A port that returns nothing has written into the weights.
+            # An optimizer that returns nothing has written into the weights.
             new = [np.asarray(x) for x in (self.variables if returned is None else returned)]
         shapes, wanted = [x.shape for x in new], [weight.shape for weight in self.trial.weights]
         if shapes != wanted:

@@ -226,7 +226,7 @@ class TorchAdapter(base.Adapter):
         found = []
         for parameter, given in zip(self.variables, self._given):
             if given is not None:
-                # A port may release a gradient, or put an equal one in its place.
+                # An optimizer may release a gradient, or put an equal one in its place.
                 now = parameter.grad
                 g = given if now is None or torch.equal(now.to_dense(), given.to_dense()) else now
                 found.append(to_float64(g._values() if g.is_sparse else g))

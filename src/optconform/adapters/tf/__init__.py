@@ -79,7 +79,7 @@ REF = Mode(
     lacks=_WRAPPERS | {Capability.MINIMIZE, Capability.GRAPH_OPS},
 )
 XLA = Mode("xla", frozenset({Role.XLA}), aliases=("resource",))
-# A session in which XLA takes over whatever it can, unknown to the port.
+# A session in which XLA takes over whatever it can, unknown to the optimizer.
 CLUSTERED = Mode(
     "clustered", frozenset({Role.XLA}), spelling=("xla", "clustered"), aliases=("resource", "graph")
 )

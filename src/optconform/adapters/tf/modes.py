@@ -20,7 +20,7 @@ from . import CLUSTERED, EAGER, FUNCTION, REF, SESSION, TENSORFLOW, XLA
 
 v1 = tf.compat.v1
 GPU = "/device:GPU:0"
-# For the suite's own reads and writes. A port's ops keep their threads, in which races show.
+# For the suite's own reads and writes. An optimizer's ops keep their threads, in which races show.
 _IN_THIS_THREAD = v1.RunOptions(inter_op_thread_pool=-1)
 
 
