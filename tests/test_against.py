@@ -1,4 +1,4 @@
-"""A plain port's steps stand in for a formula."""
+"""A plain optimizer's steps stand in for a formula."""
 
 import numpy as np
 import pytest

@@ -1,4 +1,4 @@
-"""An optimizer without a rule is held to its own runs, however it wants to be called."""
+"""An optimizer without a rule is compared with its own runs, however it wants to be called."""
 
 import json
 import subprocess

@@ -1,4 +1,4 @@
-"""Which rule a bare class is held to, if any."""
+"""Which rule a bare class must follow, if any."""
 
 import math
 
