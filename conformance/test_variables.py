@@ -142,7 +142,7 @@ def test_vector_blocks(case: Case) -> None:
     modes=EACH_KERNEL,
     odd=lambda port: (
         [name for name, shape in ODD_SHAPES.items() if shape_for(port.settings, shape) == shape]
-        + ["gradientless"] * (Capability.MISSING_GRADIENTS in port.api.has)
+        + (["gradientless"] if Capability.MISSING_GRADIENTS in port.api.has else [])
     ),
     depends_on=lambda odd: (
         ["missing_gradients", "missing"] if odd == "gradientless" else ["sizes_and_ranks"]

@@ -224,7 +224,7 @@ def require_judgeable(rule: type[Rule]) -> None:
             frames = traceback.extract_tb(error.__traceback__)
             own = [f for f in frames if f.filename == rule.update.__code__.co_filename]
             line = f" at `{own[-1].line}`" if own else ""
-            hint = " If it takes only matrices, give it `rank = 2`." * (position > 0)
+            hint = " If it takes only matrices, give it `rank = 2`." if position > 0 else ""
             raise TargetError(
                 f"the rule {rule.__name__} fails{line} on a weight of shape {shape}: "
                 f"{str(error).rstrip('.') or type(error).__name__}.{hint}"

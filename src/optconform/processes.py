@@ -198,7 +198,7 @@ def _serve(pipe: Connection, is_shown: bool, is_forked: bool) -> None:
     while True:
         function, arguments, tells_progress = pipe.recv()
         try:
-            pipe.send((function(*arguments, *[pipe.send] * tells_progress), None))
+            pipe.send((function(*arguments, *([pipe.send] if tells_progress else [])), None))
         except (TargetError, Ending, BrokenPipeError) as error:
             pipe.send((None, error))
         except Exception:

@@ -113,7 +113,8 @@ class Trial:
         """The kinds of variant that these inputs depend on."""
         gradients = [gradient for step in self.steps for gradient in step]
         sparse = any(isinstance(gradient, SparseGradient) for gradient in gradients)
-        return ["dense"] + ["sparse"] * sparse + ["gaps"] * any(map(is_missing, gradients))
+        kinds = {"dense": True, "sparse": sparse, "gaps": any(map(is_missing, gradients))}
+        return list(filter(kinds.get, kinds))
 
     def with_gradients(self, change: Callable[[int, int, Gradient], Gradient]) -> Trial:
         """Replace each gradient by `change(step, variable, gradient)`, counting both from 0."""

@@ -66,7 +66,7 @@ class Runner:
     def applier(self, optimizer: Any, variables: Sequence[Any]) -> Callable[[Sequence[Any]], Any]:
         if hasattr(optimizer, "build"):
             optimizer.build(variables)
-        names = ["global_step"] * self.way.with_global_step
+        names = ["global_step"] if self.way.with_global_step else []
         counted = {name: self.variable(0, dtype=tf.int64, trainable=False) for name in names}
         return lambda gradients: optimizer.apply_gradients(
             list(zip(gradients, variables)), **counted

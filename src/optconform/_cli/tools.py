@@ -103,10 +103,8 @@ def bench(options: argparse.Namespace) -> int:
     if options.rounds < 1:
         raise TargetError(f"--rounds must be at least 1, not {options.rounds}")
     files.reserve([files.Output(options.impl_json)], [*options.targets, options.impl_rule])
-    workloads = list(dict.fromkeys(options.workload + ["training"] * options.train)) or [
-        "resnet32",
-        "transformer",
-    ]
+    chosen = [*options.workload, "training"] if options.train else options.workload
+    workloads = list(dict.fromkeys(chosen)) or ["resnet32", "transformer"]
     selection = Selection(options.impl_rule, options.impl_arg)
     with Process(None) as process:
         result = process.call(_measure, options.targets, selection, workloads, options.rounds)

@@ -244,7 +244,7 @@ def _moving_epsilon(goal: Goal, b: Side, nearest: Values, of_a: Values, divided:
         works = are_same(worst(goal.missed_by(b, {**nearest, "epsilon": epsilon}, at)))
     except TargetError:
         works = False
-    return sentence + " That was run, and takes A's steps." * works
+    return sentence + (" That was run, and takes A's steps." if works else "")
 
 
 def nearest_settings(goal: Goal, b: Side, settings: Values) -> tuple[Values, float]:

@@ -314,7 +314,7 @@ class RecipeComparison(_Result):
         return [
             (
                 [
-                    x.kind + f" and {len(others)} alike" * bool(others),
+                    x.kind + (f" and {len(others)} alike" if others else ""),
                     *(map(str, x.treatments) if self.is_own_model else x.names),
                     x.outcome,
                 ],

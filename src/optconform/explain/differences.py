@@ -54,7 +54,7 @@ def clues_to(failure: Mismatch | RunsDiffer, is_explained: bool) -> list[str]:
     clues = [
         f"by {percent(share_apart(ours[step:], theirs[step:]))} of the steps, from step "
         f"{recording.trial.earlier_steps + step + 1} on, first in {weight.name} of shape "
-        f"{weight.shape}" + f"; only in {' and '.join(kinds)}" * bool(spared)
+        f"{weight.shape}" + (f"; only in {' and '.join(kinds)}" if spared else "")
     ]
     sources = [
         recording.source,

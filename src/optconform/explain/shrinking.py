@@ -44,15 +44,15 @@ def shrunk(plan: Plan, failure: Failure) -> tuple[Failure, str, list[str]]:
         if again and type(again) is type(failure) and not again.remedy:
             failure, scenario, simpler = again, candidate, _simpler(candidate)
     actions = {event.action for event in scenario}
-    words = [
-        *(word for event in scenario for word in DEPENDENCIES.get(event.action, ())),
+    words = [word for event in scenario for word in DEPENDENCIES.get(event.action, ())]
+    if actions & {*COPIES, *LOADS}:
         # State that a save leaves out is often left out of a copy too.
-        *["checkpoint_resume", "resume_at_each_step"] * bool(actions & {*COPIES, *LOADS}),
+        words += ["checkpoint_resume", "resume_at_each_step"]
+    if actions >= {Action.PARTIAL_STEP, Action.SET}:
         # A weight that lags behind a change has its own settings at each count, as in a group.
-        *["multipliers"] * (actions >= {Action.PARTIAL_STEP, Action.SET}),
-        *["each_hyperparameter", "setting_in_a_group"]
-        * bool(actions & {Action.SET, Action.ADD_GROUP}),
-    ]
+        words += ["multipliers"]
+    if actions & {Action.SET, Action.ADD_GROUP}:
+        words += ["each_hyperparameter", "setting_in_a_group"]
     mistake = _mistake_behind(plan, failure)
     trigger = mistake or ", ".join(x.action.value for x in scenario if x != STEP)
     return (

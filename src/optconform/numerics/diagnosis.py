@@ -76,7 +76,7 @@ def _hyperparameters(rule: Rule) -> Iterator[Cause]:
                 _setting({name: lambda step, schedule=value: schedule(step + 1)}),
             )
         stand_ins = [getattr(defaults, name), *_USUAL_DEFAULTS.get(name, ())]
-        for stand_in in stand_ins + [0.0] * (name in numbers and name != "learning_rate"):
+        for stand_in in stand_ins + ([0.0] if name in numbers and name != "learning_rate" else []):
             if stand_in != value:
                 yield _ignoring(name, stand_in)
     for first, second in itertools.combinations(numbers, 2):

@@ -39,7 +39,7 @@ class Conditions:
 
     @property
     def axes(self) -> list[str]:
-        sparse = [Path.SPARSE.value] * (self.path is Path.REPEATS)
+        sparse = [Path.SPARSE.value] if self.path is Path.REPEATS else []
         return [*sparse, self.path.value, self.dtype, *self.mode.axes]
 
     @property

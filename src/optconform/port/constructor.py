@@ -161,7 +161,7 @@ class Constructor:
         arguments = []
         match = {**self.match, **{name: Holder(name, (field,)) for name, field in more.items()}}
         for name, fields, is_negated in match.values():
-            value = "-" * is_negated + ", ".join(f"h.{field}" for field in fields)
+            value = ("-" if is_negated else "") + ", ".join(f"h.{field}" for field in fields)
             arguments.append(f"{name}=({value})" if len(fields) > 1 else f"{name}={value}")
         return arguments + [f"{name}={x!r}" for name, x in self.fixed.items() if name not in match]
 

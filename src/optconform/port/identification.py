@@ -54,9 +54,8 @@ def identification_of(port: Port, in_full: bool = True) -> Identification:
         _departure(fitted.rule, kind, fit) for kind, fit in fits.items() if fit and not fit.exact
     ]
     name, variants = port.label, fitted.describe()
-    lines = [
-        f"{name}: {'nearest to ' * bool(departures)}{phrase(type(fitted.rule).__name__, variants)}"
-    ]
+    found = phrase(type(fitted.rule).__name__, variants)
+    lines = [f"{name}: nearest to {found}" if departures else f"{name}: {found}"]
     departures = departures[:1] or _on_repeated_indices(port)
     lines += [f"  {departure}" for departure in departures]
     if fits["sparse"] is None:

@@ -38,7 +38,9 @@ class Offer:
         # An argument that the suite has switched off to select the rule is still an option.
         asked = builder.constructor.asked if builder.constructor else builder.given
         self._rule_switches = set(getattr(rule, "switches", ())) - set(asked)
-        offered = {*builder.reads, *["lr_multiplier"] * (Capability.GROUPS in builder.api.has)}
+        # Parameter groups can give any weight a learning rate of its own.
+        has_groups = Capability.GROUPS in builder.api.has
+        offered = builder.reads | {"lr_multiplier"} if has_groups else builder.reads
         # The optional hyperparameters that cannot be set, with the values that they then have.
         self.absent = {
             name: self._value_without(name, rule)

@@ -181,13 +181,12 @@ def refusal(conditions: Conditions, training: Training, may_refuse_inputs: bool)
         or any(x.settings for x in groups)
     )
     may_refuse_dtype = may_refuse_inputs and conditions.dtype != "float32"
-    optional = [
-        *sorted(map(str, asked)),
-        *[setup.mode.name] * port.is_fast_path(setup.mode),
-        *[conditions.dtype] * (may_refuse_dtype or conditions.dtype in port.api.unpromised_dtypes),
-        *[", ".join(sorted(changed)) or "these settings"]
-        * bool(may_refuse_inputs and has_own_values),
-    ]
+    features = {
+        setup.mode.name: port.is_fast_path(setup.mode),
+        conditions.dtype: may_refuse_dtype or conditions.dtype in port.api.unpromised_dtypes,
+        ", ".join(sorted(changed)) or "these settings": may_refuse_inputs and has_own_values,
+    }
+    optional = [*sorted(map(str, asked)), *filter(features.get, features)]
     if not (optional or has_own_values):
         return None
     setup = replace(

@@ -101,10 +101,8 @@ def _pairing(ours: Constructor, theirs: Constructor, label: str) -> Iterator[str
     taken = {*theirs.match, *theirs.fixed}
     free = [x for x in theirs.parameters if x not in taken and normalized(x) not in COMPUTING]
     if lone:
-        hint = f" If one of its {', '.join(free)} is the same, pass --alias {lone[0]}=NAME." * bool(
-            free
-        )
+        hint = f" If one of its {', '.join(free)} is the same, pass --alias {lone[0]}=NAME."
         yield (
             f"{label} has no argument like {', '.join(lone)}, so other values are not "
-            f"compared.{hint}"
+            f"compared.{hint if free else ''}"
         )

@@ -85,14 +85,16 @@ def render(
         else "",
     ]
     versions = printable(", ".join(f"{name} {x}" for name, x in report.environment.items()))
-    steps = " Fix the first fault, and run its `reproduce` command." * has_faults
-    steps += " For the hazards in full, pass -v." * bool(brief)
-    steps += " For the faults that the baseline has too, pass -v." * (
-        is_brief and any(x.level == "fault" and x not in report.faults for x in every)
-    )
+    hides_faults = is_brief and any(x.level == "fault" and x not in report.faults for x in every)
+    hints = {
+        "Fix the first fault, and run its `reproduce` command.": has_faults,
+        "For the hazards in full, pass -v.": brief,
+        "For the faults that the baseline has too, pass -v.": hides_faults,
+    }
+    steps = " ".join(filter(hints.get, hints))
     closing = [
         versions,
-        _block([f"Next:{steps}"], width) if steps else "",
+        _block([f"Next: {steps}"], width) if steps else "",
         *map(printable, closing_lines(report)),
     ]
     return "\n\n".join(filter(None, [*blocks, "\n".join(filter(None, closing))]))
@@ -114,7 +116,7 @@ def _label(outcome: Outcome, colour: bool) -> str:
 def _finding(finding: Finding, seed: int, colour: bool, in_full: bool) -> str:
     lead, problem = finding.lead, finding.problem
     checks = list(dict.fromkeys(name.partition("[")[0] for name in finding.cases))
-    others = f" and {len(checks) - 4} more" * (len(checks) > 4)
+    others = f" and {len(checks) - 4} more" if len(checks) > 4 else ""
     count = len(finding.cases)
     seen = f"{count} case{'s' * (count > 1)} of {', '.join(checks[:4])}{others}; seed {seed}"
     rows = {

@@ -64,7 +64,7 @@ class ArrayAdapter(base.Adapter):
                 if isinstance(holder[key], (list, dict)) and depth:
                     found += within(holder[key], depth - 1)
                 elif isinstance(holder[key], (int, float, np.number, np.ndarray)):
-                    found += [(holder, key)] * (np.asarray(holder[key]).dtype.kind in "fiu")
+                    found += [(holder, key)] if np.asarray(holder[key]).dtype.kind in "fiu" else []
             return found
 
         return within(getattr(self.optimizer, "__dict__", {}), 3)

@@ -65,7 +65,7 @@ def _api(name: str, backend: str, trainer: str, *modes: Mode) -> Api:
                 Capability.ITERATIONS,
                 Capability.LOSS_SCALE,
                 Capability.GPU,
-                *[Capability.MUTABLE_GRADIENTS] * (backend == "torch"),
+                *([Capability.MUTABLE_GRADIENTS] if backend == "torch" else []),
             }
         ),
         actions=(
