@@ -24,7 +24,10 @@ from optconform.harness import (
     in_full=True,
     basis=Basis.STRONGEST,
     aliases={"fast_paths": lambda plan: not plan.is_usual_mode and plan.dtype == "float32"},
-    quick=lambda plan: plan.dtype == "float32" and Role.DEFERRED not in plan.mode.roles,
+    quick=lambda plan: (
+        plan.dtype == "float32"
+        and bool(plan.mode.roles & {Role.DISTINCT, Role.UNTRACED, Role.TRACED})
+    ),
     evidence_for=ESSENTIAL,
 )
 def test_dense_updates(case: Case) -> None:

@@ -82,9 +82,14 @@ def test_each_hyperparameter(case: Case) -> None:
         case.assert_follows_reference(trial)
     if case.port.rule_name or not case.plan.is_usual_mode:
         return
-    for others in ({}, case.prerequisites):
+    # A switch may do nothing at a learning rate of 1, or without momentum.
+    rates = {x.field: x.value for x in each_other(case.port.settings)[:1] if x.field != name}
+    is_shared = "learning_rate" not in case.port.not_shared
+    for others in ({}, {**case.prerequisites, **(rates if is_shared else {})}):
         changed = with_values(trial.settings, **others)
         usual = with_values(changed, **{name: getattr(case.port.settings, name)})
+        if others and case.plan.has_formula:
+            case.assert_follows_reference(replace(trial, settings=changed))
         if differ(*(case.start(replace(trial, settings=x)) for x in (changed, usual))):
             return
     holders = getattr(case.port.builder.constructor, "match", {}).values()
@@ -156,6 +161,10 @@ def test_rate_as_tensor(case: Case) -> None:
         Capability.RATE_ASSIGNED,
         Capability.RATE_AS_SCHEDULE,
     ],
+    # A traced step is where a learning rate gets frozen.
+    quick=lambda plan: (
+        plan.path is Path.DENSE and plan.extras["form"] is plan.port.api.changing_rate
+    ),
 )
 def test_changing_rate(case: Case, form: Capability) -> None:
     """A learning rate that changes after the update was traced takes effect on the right step."""

@@ -44,6 +44,7 @@ from optconform.harness import (
     require_sound,
     rounding_noise,
     run_with,
+    unmeasured,
     with_values,
 )
 
@@ -203,7 +204,8 @@ def test_other_port_keeps_the_laws(case: Case, law: str) -> None:
     """The optimizer that stands in for a formula keeps each law too. If not, that is a hazard."""
     other = cast(Port, case.port.against)
     plans = [x for x in plans_of(all_checks()[law], other, case.plan.seed) if x.is_usual_mode]
-    endings = [attempt(plan)[0] for plan in plans]
+    with unmeasured():
+        endings = [attempt(plan)[0] for plan in plans]
     for ending in endings:
         if isinstance(ending, Failure) and not ending.remedy:
             headline = (
@@ -216,4 +218,4 @@ def test_other_port_keeps_the_laws(case: Case, law: str) -> None:
             raise Failure(str(ending)).labelled(headline, remedy)
         if ending and not isinstance(ending, Ending):
             raise ending
-    needs(not all(isinstance(ending, Skip) for ending in endings), f"every law, by {other.label}")
+    needs(not all(isinstance(ending, Skip) for ending in endings), f"some laws, in {other.label}")

@@ -186,7 +186,13 @@ def test_decay_switch(case: Case) -> None:
     combinations=lambda port: [
         x for x in plain_and_each_option(port) if "global_clipnorm" not in map(str, x["options"])
     ],
-    depends_on=["multipliers", "lr_multiplier", "rate_zero", "setting_in_a_group"],
+    depends_on=[
+        "multipliers",
+        "lr_multiplier",
+        "rate_zero",
+        "setting_in_a_group",
+        "each_hyperparameter",
+    ],
 )
 def test_settings_by_group(case: Case) -> None:
     """Each hyperparameter and option may differ from one group to the next."""

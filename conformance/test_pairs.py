@@ -240,10 +240,14 @@ def test_combinations(
     if grouped is Capability.GROUPS:
         groups = _two_groups(case, trial, len(shapes))
     if life:
-        # The events come early, so that the steps after them can show what they have broken.
-        scenario = [*[STEP] * case.steps(2), *events]
+        birth = replace(newborn(case, **changes), inputs=trial, groups=groups)
+        # The events come early, so that the steps after them can show what they have broken. Under
+        # some settings a group holds only a number that is derived from a hyperparameter.
+        scenario = [
+            *[STEP] * case.steps(2),
+            *(x for x in events if x.field in ("", *birth.settable)),
+        ]
         scenario += [STEP] * max(steps - scenario.count(STEP), 2)
-        birth = replace(newborn(case), inputs=trial, groups=groups)
         (assert_survives if length else assert_scenario)(case.plan, birth, tuple(scenario))
     elif groups[1:]:
         own = [group.settings for group in groups for _ in group.variables]

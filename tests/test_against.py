@@ -11,6 +11,7 @@ from tests.laws import in_arrays, in_keras, in_torch
 from tests.laws.flaws import Flaw
 from tests.ports import lawless
 from tests.ports.lawful import Chaotic, Noisy, Squash
+from tests.verdicts import named
 
 FAST, SLOW = (f"{ROOT}/examples/laws/squash.py:{name}" for name in ("Fast", "Slow"))
 
@@ -127,3 +128,67 @@ def test_a_cast_on_loading_is_a_hazard_though_the_plain_port_has_no_groups():
     plain = in_arrays.on_arrays(reference.NAdam, torch.optim.NAdam)
     report = optconform.check(torch.optim.NAdam, against=plain, select="groups-events -float64-")
     assert [x.headline for x in report.findings] == ["a load casts the state's single numbers"]
+
+
+class OneLearningRate(torch.optim.SGD):
+    """Like Prodigy, it refuses groups whose learning rates differ."""
+
+    def __init__(self, params, lr=0.01):
+        super().__init__(params, lr)
+
+    def step(self):
+        if len({group["lr"] for group in self.param_groups} - {0}) > 1:
+            raise RuntimeError("all groups must have one learning rate")
+        super().step()
+
+
+@pytest.mark.parametrize("select", ["multipliers_on_a_schedule", "groups-events -float32-"])
+def test_a_setting_by_group_may_be_refused_only_if_the_plain_one_refuses_it_too(select):
+    alike, unlike = (
+        named(optconform.check(OneLearningRate, against=plain, select=select), "failed")
+        for plain in (OneLearningRate, torch.optim.SGD)
+    )
+    assert not alike
+    assert unlike
+
+
+class Scaled(torch.optim.Optimizer):
+    """Its `squared` does nothing at its default learning rate."""
+
+    def __init__(self, params, lr=1.0, a=1.0, b=1.0, squared=False):
+        super().__init__(params, {"lr": lr, "a": a, "b": b, "squared": squared})
+
+    @torch.no_grad()
+    def step(self):
+        for group in self.param_groups:
+            lr, a, b = group["lr"] ** (1 + group["squared"]), group["a"], group["b"]
+            for p in (x for x in group["params"] if x.grad is not None):
+                p -= lr * a * torch.tanh(b * p.grad) / 64
+
+
+@pytest.mark.parametrize("ignored", [[], ["squared"], ["a", "b"]])
+def test_each_ignored_argument_is_a_finding_of_the_quick_plan(ignored):
+    class Ignoring(Scaled):
+        def step(self):
+            usual = {"a": 1.0, "b": 1.0, "squared": False}
+            for group in self.param_groups:
+                group.update({name: usual[name] for name in ignored})
+            super().step()
+
+    def plain(params, lr=1.0, a=1.0, b=1.0, squared=False):
+        return Scaled(params, lr, a, b, squared)
+
+    report = optconform.check(Ignoring, against=plain, quick=True)
+    blamed = [x.headline.split()[1].partition("_")[0] for x in report.findings]
+    assert blamed == ignored, report
+
+
+class DividesItsDecay(torch.optim.SGD):
+    def __init__(self, params, lr=0.01, weight_decay=0.0, per_step=False):
+        super().__init__(params, lr, weight_decay=weight_decay / lr if per_step else weight_decay)
+
+
+def test_a_setting_that_a_group_holds_only_in_another_form_is_not_changed_there():
+    select = "combinations per_step_True events"
+    report = optconform.check(DividesItsDecay, against=DividesItsDecay, select=select)
+    assert report.verdict == "conforms", report

@@ -274,3 +274,33 @@ def test_a_fast_path_that_raises_halfway_through_a_step_has_refused_nothing():
 
     assert not failing(Refuses, "none", select="dense_updates float32")
     assert failing(BreaksOff, "none", select="dense_updates float32") == {"dense_updates"}
+
+
+@pytest.mark.parametrize("is_frozen", [False, True])
+def test_the_quick_plan_finds_a_learning_rate_that_a_trace_has_frozen(is_frozen):
+    class Descent(keras.optimizers.Optimizer):
+        def __init__(self, learning_rate=0.01, name=None):
+            super().__init__(learning_rate, name=name)
+            self.first = learning_rate
+
+        def update_step(self, gradient, variable, learning_rate):
+            rate = self.first if is_frozen and not tf.executing_eagerly() else learning_rate
+            self.assign_sub(variable, rate * tf.convert_to_tensor(gradient))
+
+    report = optconform.check(Descent, "sgd", quick=True, select="changing_rate")
+    assert report.verdict == ("does not conform" if is_frozen else "conforms"), report
+
+
+def test_the_quick_plan_says_how_to_decline_ref_variables():
+    class Descent(tf.compat.v1.train.Optimizer):
+        def __init__(self, learning_rate=0.01):
+            super().__init__(False, "Descent")
+            self.rate = learning_rate
+
+        def _resource_apply_dense(self, gradient, variable):
+            return variable.assign_sub(self._call_if_callable(self.rate) * gradient)
+
+    options = {"quick": True, "select": "-dense-"}
+    assert "--unsupported ref" in " ".join(str(optconform.check(Descent, "sgd", **options)).split())
+    report = optconform.check(Descent, "sgd", unsupported={"ref": "no use"}, **options)
+    assert report.conforms, report

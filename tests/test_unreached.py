@@ -118,3 +118,9 @@ def test_a_function_that_ran_only_in_skipped_cases_is_named(folder):
     (folder / "helpers.py").write_text(f"{HELPERS}\n\ndef halved(gradients):\n    return typo\n")
     (port,) = optconform.check(f"{folder}/descent.py:Descent", "none").to_dict()["ports"]
     assert {x["place"] for x in port["unreached"]} == {*NEVER, "descent.py:15", "helpers.py:12"}
+
+
+def test_the_lines_of_the_plain_optimizer_in_the_same_folder_do_not_count(folder):
+    (folder / "plain.py").write_text(SOURCE)
+    report = optconform.check(f"{folder}/descent.py:Descent", against=f"{folder}/plain.py:Descent")
+    assert [x["place"] for x in report.to_dict()["ports"][0]["unreached"]] == list(NEVER)

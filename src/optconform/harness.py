@@ -87,6 +87,7 @@ from .runner.scenarios import (
     newborn,
 )
 from .trial import UNLISTED, Path, Recording, Trial, Weight, is_16_bit, is_missing, zeros_like
+from .unreached import unmeasured
 from .verdicts import ARGUMENTS, ESSENTIAL, RANKS
 
 __all__ = [
@@ -212,6 +213,7 @@ __all__ = [
     "storage_of",
     "takes_dtype",
     "trial_for_ranks",
+    "unmeasured",
     "variants_for",
     "with_values",
     "zeros_like",

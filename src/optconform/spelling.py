@@ -219,8 +219,9 @@ def is_on(value: Any) -> bool:
 
 def suggestion(name: str, known: Collection[str]) -> str:
     """Return a hint that names the nearest known name, if one is near."""
-    near = difflib.get_close_matches(name.lower(), known, 1, cutoff=0.65)
-    return f"; did you mean {near[0]}?" if near else ""
+    by_lower_case = {each.lower(): each for each in known}
+    near = difflib.get_close_matches(name.lower(), by_lower_case, 1, cutoff=0.65)
+    return f"; did you mean {by_lower_case[near[0]]}?" if near else ""
 
 
 def respelled(arguments: Mapping[str, Any], source: Any, target: Any) -> dict[str, Any]:

@@ -23,6 +23,8 @@ Lines = Mapping[str, Sequence[int]]
 _FRAMEWORKS = ("torch", "tensorflow", "tensorflow_core", "keras", "tf_keras")
 # No step depends on these.
 _FOR_DISPLAY = ("__repr__", "__str__")
+# The measurement that is running, if any.
+_MEASURING: list[Any] = []
 
 
 class Source(NamedTuple):
@@ -114,13 +116,25 @@ def measuring(source: Source | None) -> Iterator[dict[str, Sequence[int]]]:
         return
     coverage = _coverage(source.files)
     coverage.start()
+    _MEASURING.append(coverage)
     try:
         yield lines
     finally:
-        coverage.stop()
+        _MEASURING.pop().stop()
     data = coverage.get_data()
     lines.update({file: tuple(data.lines(file)) for file in data.measured_files()})
     data.erase()
+
+
+@contextlib.contextmanager
+def unmeasured() -> Iterator[None]:
+    """Pause `measuring`, as for the plain optimizer of `--against`, which may share its files."""
+    with contextlib.ExitStack() as resuming:
+        for coverage in _MEASURING[-1:]:
+            coverage.stop()
+            resuming.callback(_MEASURING.append, _MEASURING.pop())
+            resuming.callback(coverage.start)
+        yield
 
 
 def unreached(

@@ -219,7 +219,8 @@ class PortVerdict:
 
         for count in (1, 2, 3):
             ways = [way for way in itertools.combinations(words, count) if not left(failed, way)]
-            best = max(ways, key=lambda way: left(passed, way), default=None)
+            # Of two that leave as much, the later word is the narrower, as in "session-ref".
+            best = max(reversed(ways), key=lambda way: left(passed, way), default=None)
             # Declining most of what works would be no help.
             if best and 2 * left(passed, best) > len(passed):
                 return best

@@ -201,8 +201,7 @@ class Side:
             raise TargetError(f"{self.call(settings)} raises: {raised.in_full()}") from raised
 
     def _built(self, settings: Values) -> Port:
-        make = functools.partial(self._constructor.factory, **self._arguments(settings))
-        build = (lambda h: make) if self._constructor.takes_parameters else (lambda h: make())
+        build = functools.partial(self._constructor.build_with, self._arguments(settings))
         return replace(
             Port.of(Implementation(None, build), self.name, "", Hardware()), profile=self._profile
         )

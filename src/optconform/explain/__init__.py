@@ -260,9 +260,13 @@ def _with_its_features(plan: Plan, failure: Failure, problem: Problem) -> Proble
     others = [x for x in _features(plan).values() if x not in layouts]
     features = [*filter(None, [plan.setting]), *plan.port.options, *others]
     if not (plan.check.combinations and (features or layouts)):
-        is_named = plan.setting and isinstance(failure, RunsDiffer)
-        headline = f"with {plan.setting}: {problem.headline}" if is_named else problem.headline
-        return replace(problem, headline=headline, trigger=problem.trigger or problem.headline)
+        trigger = problem.trigger or problem.headline
+        if not (plan.setting and isinstance(failure, RunsDiffer)):
+            return replace(problem, trigger=trigger)
+        # With no known mistake to go by, each argument that goes wrong is a finding of its own.
+        headline = f"with {plan.setting}: {problem.headline}"
+        own = f"{plan.setting.field}: {trigger}" if failure.is_formula else trigger
+        return replace(problem, headline=headline, trigger=own)
     words = [f"with {' and '.join(map(str, [*features, *layouts]))}"]
     words += [f"in {plan.dtype}"] if plan.dtype != "float32" else []
     words += [f"in the mode {plan.mode.name}"] if plan.mode is not plan.port.api.usual_mode else []

@@ -52,7 +52,7 @@ def clues_to(failure: Mismatch | RunsDiffer, is_explained: bool) -> list[str]:
     kinds = list(dict.fromkeys(kind_of(recording.trial.weights[k].shape) for k in (i, *others)))
     spared = {kind_of(x.shape) for x in recording.trial.weights} - set(kinds)
     clues = [
-        f"by {percent(share_apart(ours[step:], theirs[step:]))} of the steps, from step "
+        f"by {percent(share_apart(ours[step:], theirs[step:]))} of a step, from step "
         f"{recording.trial.earlier_steps + step + 1} on, first in {weight.name} of shape "
         f"{weight.shape}" + (f"; only in {' and '.join(kinds)}" if spared else "")
     ]
@@ -157,7 +157,9 @@ class _Experiments:
         """Say whether the gap is a constant factor, starts at some step, or fades."""
         ours, theirs = self._ours.moves, self._theirs.moves
         factor = np.vdot(ours, theirs) / np.vdot(theirs, theirs)
-        if share_apart(ours, factor * theirs) < _VANISHED * self._gap + _ROUNDING / 10:
+        # Where steps grow, the last ones alone would decide the first test.
+        is_multiple = share_apart(ours, factor * theirs) < _VANISHED * self._gap + _ROUNDING / 10
+        if is_multiple and _gaps(ours, factor * theirs).max() < self._gap / 10 + _ROUNDING:
             yield "it is a constant factor, the same at every step"
             return
         first = self._first_step()

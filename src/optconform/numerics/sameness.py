@@ -158,7 +158,8 @@ def _cause(mine: np.ndarray, theirs: np.ndarray, kind: str) -> str | None:
     if not mine.any():
         return f"it never moves {kind} here"
     factor = np.vdot(mine, theirs) / np.vdot(theirs, theirs)
-    is_multiple = np.linalg.norm(mine - factor * theirs) < 0.01 * np.linalg.norm(mine - theirs)
+    left, *sizes = map(np.linalg.norm, (mine - factor * theirs, mine - theirs, 5 * mine))
+    is_multiple = left < 0.01 * min(sizes)
     near = f"{percent(abs(factor - 1))} {'longer' if factor > 1 else 'shorter'}"
     how = near if abs(factor - 1) < 0.1 else f"{factor:.3g} times as long"
     return f"its steps are {how}" if is_multiple else None

@@ -22,6 +22,7 @@ from ..adapters.base import Adapter, Setup, device_name
 from ..adapters.calls import DEVICE_ERRORS, calling
 from ..adapters.capabilities import Capability, Mode, Requirement, Role
 from ..errors import Ending, NotJudged, PortError, Skip, TargetError, failure_of, needs
+from ..events import Group
 from ..hyperparameters import default_values, probe_rule
 from ..inputs import cached
 from ..results import LeftOut, PortSummary
@@ -286,6 +287,12 @@ class Training(ContextManager["Training"]):
         self.adapter: Adapter = self._noted(
             "start", (), lambda: kind(self._build, first, self.setup)
         )
+
+    @property
+    def groups(self) -> list[Group]:
+        """The groups that it was built with, and those that were added since."""
+        added = (x[0] for run, name, x in self.journal if run is self and name == "add_group")
+        return [*self.setup.groups, *added]
 
     def _build(self, *parameters: Any, **native: Any) -> Any:
         h = with_values(self.trial.settings, **native)

@@ -166,8 +166,7 @@ def refusal(conditions: Conditions, training: Training, may_refuse_inputs: bool)
     """
     port, trial, setup = training.port, training.trial, training.setup
     asked = {need for need in conditions.needs if need in port.api.unpromised} - {Capability.DENSE}
-    added = (x[0] for run, name, x in training.journal if run is training and name == "add_group")
-    groups = () if port.profile.fails_on_groups else (*setup.groups, *added)
+    groups = [] if port.profile.fails_on_groups else training.groups
     # Groups and changing learning rates are promised, so an optimizer must take those as given.
     settings = (
         with_values(trial.settings, lr_multiplier=None)
@@ -175,11 +174,9 @@ def refusal(conditions: Conditions, training: Training, may_refuse_inputs: bool)
         else trial.settings
     )
     changed = {name for name, x in vars(settings).items() if x != getattr(port.settings, name)}
-    has_own_values = (
-        (changed and not callable(settings.learning_rate))
-        or port.options
-        or any(x.settings for x in groups)
-    )
+    if callable(settings.learning_rate):
+        changed.discard("learning_rate")
+    has_own_values = changed or port.options or any(x.settings for x in groups)
     may_refuse_dtype = may_refuse_inputs and conditions.dtype != "float32"
     features = {
         setup.mode.name: port.is_fast_path(setup.mode),

@@ -74,7 +74,8 @@ def find_target(target: str) -> Any:
     try:
         return functools.reduce(getattr, attribute.split("."), found) if source else found
     except AttributeError as error:
-        raise TargetError(f"{source} has no attribute {attribute!r}") from error
+        hint = suggestion(attribute, dir(found))
+        raise TargetError(f"{source} has no attribute {attribute!r}{hint}") from error
 
 
 def find_source(target: str) -> Any:

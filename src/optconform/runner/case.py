@@ -160,7 +160,7 @@ def _run(plan: Plan) -> Any:
                 refused = failure.training and refusal(
                     plan.conditions,
                     failure.training,
-                    _may_refuse_inputs(case, failure.training.trial),
+                    _may_refuse_inputs(case, failure.training),
                 )
                 if refused:
                     # Few optimizers claim sparse gradients. Any other refusal may be a bug.
@@ -182,11 +182,14 @@ def _ops_without_kernel(training: Training) -> str:
     return ""
 
 
-def _may_refuse_inputs(case: Case, trial: Trial) -> bool:
+def _may_refuse_inputs(case: Case, training: Training) -> bool:
     """Whether the first step may refuse the dtype and the settings, as when no oracle expects them.
 
     No API promises bfloat16. Not running in it at all is a hazard, which one check reports.
     """
+    trial, own = training.trial, {i: x.settings for x in training.groups for i in x.variables}
+    if any(own.values()):
+        trial = replace(trial, changes=[[own.get(i, {}) for i in range(len(trial.weights))]])
     if case.dtype == "bfloat16" and not takes_dtype(case.port.having(()), case.dtype):
         return not (
             case.plan.check.hazard_if_raises and any(x.expects(trial) for x in case.oracles)

@@ -46,6 +46,7 @@ from ..port.fitting import inputs_for, is_quantized, precision_for, quantized_sh
 from ..port.port import Port
 from ..port.probing import random_noise
 from ..trial import Path, Recording, Trial, is_16_bit, kind_of
+from ..unreached import unmeasured
 from .declaration import Basis
 
 # Makes the run that a recording is compared with, of this optimizer or of another, in this mode.
@@ -276,6 +277,7 @@ class ByOther(Oracle):
 
     other: Port
 
+    @unmeasured()
     def expects(self, trial: Trial) -> bool:
         with contextlib.suppress(Inconclusive):
             self._require_offered(trial)
@@ -283,6 +285,7 @@ class ByOther(Oracle):
             return True
         return False
 
+    @unmeasured()
     def assert_matches(self, recording: Recording, baseline: Baseline = plain_run) -> None:
         def theirs(trial: Trial) -> Recording:
             # Two optimizers need not round alike in 16 bits, so the plain one runs in 32.

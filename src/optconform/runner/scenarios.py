@@ -88,7 +88,7 @@ def assert_scenario(plan: Plan, birth: Life, scenario: Scenario) -> None:
         raise
 
 
-def newborn(case: Case, scenario: Scenario | None = None) -> Life:
+def newborn(case: Case, scenario: Scenario | None = None, **changes: Any) -> Life:
     """Return the model of an optimizer before any event, with inputs for this scenario."""
     port, has_rule = case.port, bool(case.port.rule_name)
     actions = {event.action for event in scenario} if scenario else set(port.api.actions)
@@ -100,6 +100,7 @@ def newborn(case: Case, scenario: Scenario | None = None) -> Life:
         len(scenario) if scenario else 40 if has_rule else case.steps(48),
         zeroed_share=0 if has_rule else 0.5,
         row_patterns=["most", "some", "all"],
+        **changes,
     )
     settable = case.start(trial).adapter.settable() if Action.SET in actions else []
     settable = [name for name in settable if has_rule or name in changing_settings(port)]
@@ -218,7 +219,7 @@ class Player:
             )
             if is_rounded and not is_kept:
                 # The steps go on, so that a baseline can tell if a load loses more than that.
-                self._losses.append(f"a load rounds a slot of {slot.size} numbers to {dtype}")
+                self._losses.append(f"a load rounds a slot with {slot.size} elements to {dtype}")
 
     def _slots(self) -> list[np.ndarray]:
         """Read the slots of 16-bit weights, whose rounding can hide that a load lost state."""
