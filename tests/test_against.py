@@ -192,3 +192,23 @@ def test_a_setting_that_a_group_holds_only_in_another_form_is_not_changed_there(
     select = "combinations per_step_True events"
     report = optconform.check(DividesItsDecay, against=DividesItsDecay, select=select)
     assert report.verdict == "conforms", report
+
+
+class MomentumFromTheStart(torch.optim.SGD):
+    def __init__(self, params, lr=0.01, momentum=0.0):
+        super().__init__(params, lr, momentum)
+
+    def step(self):
+        if any(group["momentum"] and not self.defaults["momentum"] for group in self.param_groups):
+            raise KeyError("momentum_buffer")
+        super().step()
+
+
+@pytest.mark.parametrize(
+    ("plain", "level"), [(MomentumFromTheStart, "hazard"), (torch.optim.SGD, "fault")]
+)
+def test_raising_on_a_changed_setting_is_a_hazard_if_the_plain_one_does_too(plain, level):
+    report = optconform.check(
+        MomentumFromTheStart, against=plain, select="event_pairs set_momentum"
+    )
+    assert [finding.level for finding in report.findings] == [level]

@@ -73,8 +73,8 @@ def test_a_failure_comes_with_a_command_and_a_script_that_reproduce_it(run, tmp_
     assert len(script.splitlines()) < 70
     assert "optconform" not in script.replace(str(ROOT), "")
     assert run("bug").stderr.splitlines()[-1].startswith("AssertionError")
-    (tmp_path / "mended.py").write_text(script.replace("TooFarAdam", "Terse"))
-    assert run("mended").returncode == 0
+    (tmp_path / "fixed.py").write_text(script.replace("TooFarAdam", "Terse"))
+    assert run("fixed").returncode == 0
 
 
 @pytest.mark.parametrize(

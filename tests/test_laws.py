@@ -143,7 +143,7 @@ def test_a_broken_law_fails_the_command_with_no_option(run, tmp_path):
         lawless.ListsItsWeightsOnce,
     ],
 )
-def test_a_script_fails_on_the_fault_and_passes_once_that_is_mended(cls, tmp_path, monkeypatch):
+def test_a_script_fails_on_the_fault_and_passes_once_that_is_fixed(cls, tmp_path, monkeypatch):
     file = tmp_path / "bug.py"
     assert not optconform.check(cls, "none", select=f"{cls.entry.check}[", script=file)
     with pytest.raises(AssertionError):

@@ -38,7 +38,7 @@ def test_recorded_verdicts_raise_no_problem():
     ],
     ids=[
         "broken",
-        "mended",
+        "fixed",
         "other variant",
         "missing",
         "unrecorded",

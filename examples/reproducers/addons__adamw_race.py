@@ -24,4 +24,4 @@ def seen_by_the_gradient():
 
 
 seen = seen_by_the_gradient()
-print("reproduced" if seen != 1 else "mended", f"(the weight is 1.0, and the gradient saw {seen})")
+print("reproduced" if seen != 1 else "fixed", f"(the weight is 1.0, and the gradient saw {seen})")

@@ -18,4 +18,4 @@ def after_two_steps(as_gradient):
 
 sparse = after_two_steps(lambda rows: tf.IndexedSlices(rows, tf.constant([0]), [1]))
 dense = after_two_steps(lambda rows: rows)
-print("reproduced" if sparse != dense else "mended", f"(as a row: {sparse}, dense: {dense})")
+print("reproduced" if sparse != dense else "fixed", f"(as a row: {sparse}, dense: {dense})")

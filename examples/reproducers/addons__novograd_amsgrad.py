@@ -17,4 +17,4 @@ def raises(amsgrad):
     return False
 
 
-print("reproduced" if raises(amsgrad=True) and not raises(amsgrad=False) else "mended")
+print("reproduced" if raises(amsgrad=True) and not raises(amsgrad=False) else "fixed")

@@ -16,6 +16,6 @@ with tempfile.TemporaryDirectory() as folder:
     tf.train.Checkpoint(x=x, optimizer=restored).restore(path)
     try:
         restored.apply_gradients([(tf.ones(1), x)])
-        print("mended")
+        print("fixed")
     except ValueError as error:
         print("reproduced:", error)

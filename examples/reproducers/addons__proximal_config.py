@@ -11,6 +11,6 @@ optimizer = ProximalAdagrad()
 optimizer.apply_gradients([(tf.ones(1), tf.Variable([1.0]))])
 try:
     ProximalAdagrad.from_config(optimizer.get_config())
-    print("mended")
+    print("fixed")
 except TypeError as error:
     print("reproduced:", error)

@@ -20,4 +20,4 @@ def raises(rate, gradient):
 rows = tf.IndexedSlices(tf.ones(1), tf.constant([0]))
 found = [not raises(0.1, rows), raises(0.0, rows), not raises(0.1, tf.ones(1))]
 found += [raises(0.1, tf.ones(1, tf.float16))]
-print("reproduced" if all(found) else "mended", found)
+print("reproduced" if all(found) else "fixed", found)

@@ -9,6 +9,6 @@ from bert.optimization import AdamWeightDecayOptimizer
 x = tf.Variable([0.0], dtype=tf.float64)
 try:
     AdamWeightDecayOptimizer(0.1).minimize(x)
-    print("mended")
+    print("fixed")
 except TypeError as error:
     print(f"reproduced ({error})")

@@ -13,4 +13,4 @@ with tf.Session() as session:
     session.run(tf.global_variables_initializer())
     session.run(update)
     count = session.run(step)
-print("reproduced" if count != 1 else "mended", f"(it reads {count} after one step)")
+print("reproduced" if count != 1 else "fixed", f"(it reads {count} after one step)")

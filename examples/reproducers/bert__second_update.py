@@ -10,6 +10,6 @@ x, optimizer = tf.Variable([0.0]), AdamWeightDecayOptimizer(0.1)
 optimizer.minimize(x)
 try:
     optimizer.minimize(2 * x)
-    print("mended")
+    print("fixed")
 except ValueError as error:
     print(f"reproduced ({error!s:.50})")

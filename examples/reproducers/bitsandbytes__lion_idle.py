@@ -21,4 +21,4 @@ def steps_of_an_idle_element(cls):
 packed, whole = map(
     steps_of_an_idle_element, [bitsandbytes.optim.Lion8bit, bitsandbytes.optim.Lion]
 )
-print("reproduced" if packed > whole else "mended", f"(8 bits: {packed} steps, 32 bits: {whole})")
+print("reproduced" if packed > whole else "fixed", f"(8 bits: {packed} steps, 32 bits: {whole})")

@@ -16,4 +16,4 @@ def raises(cls):
 
 
 both = raises(tf.contrib.opt.PowerSignOptimizer) and raises(tf.contrib.opt.AddSignOptimizer)
-print("reproduced (NotImplementedError)" if both else "mended")
+print("reproduced (NotImplementedError)" if both else "fixed")

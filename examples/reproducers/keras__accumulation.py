@@ -16,4 +16,4 @@ def after(calls):
 
 
 two, one = after(2), after(1)
-print("reproduced" if two != one else "mended", f"(two equal gradients: {two}, one of them: {one})")
+print("reproduced" if two != one else "fixed", f"(two equal gradients: {two}, one of them: {one})")

@@ -12,6 +12,6 @@ optimizer = keras.optimizers.Adafactor()
 optimizer.build([x])
 try:
     tf.function(lambda: optimizer.apply([tf.ones((2, 2), "float16")], [x]))()
-    print("mended")
+    print("fixed")
 except NotImplementedError as error:
     print(f"reproduced ({str(error).splitlines()[-1].strip()})")

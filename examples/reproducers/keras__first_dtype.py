@@ -22,4 +22,4 @@ def last_weight(first_dtype):
 
 mixed, plain = last_weight("float16"), last_weight("float32")
 is_wrong = abs(mixed / plain - 1) > 1e-5
-print("reproduced" if is_wrong else "mended", f"(after float16: {mixed}, otherwise: {plain})")
+print("reproduced" if is_wrong else "fixed", f"(after float16: {mixed}, otherwise: {plain})")

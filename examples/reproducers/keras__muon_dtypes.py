@@ -18,4 +18,4 @@ def raises(dtype):
 
 
 found = {dtype: raises(dtype) for dtype in ("float32", "float64")}
-print("reproduced" if found["float64"] else "mended", f"(raises: {found})")
+print("reproduced" if found["float64"] else "fixed", f"(raises: {found})")

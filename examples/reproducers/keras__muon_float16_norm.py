@@ -17,4 +17,4 @@ def moved(dtype):
 
 
 steps = {dtype: moved(dtype) for dtype in ("float32", "float16")}
-print("reproduced" if steps["float32"] and not steps["float16"] else "mended", steps)
+print("reproduced" if steps["float32"] and not steps["float16"] else "fixed", steps)

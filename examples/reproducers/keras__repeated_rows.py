@@ -23,4 +23,4 @@ steps = {
     if hasattr(keras.optimizers, name)
 }
 is_wrong = all(abs(twice / summed - 1) > 0.01 for twice, summed in steps.values())
-print("reproduced" if is_wrong else "mended", f"(two rows and their sum: {steps})")
+print("reproduced" if is_wrong else "fixed", f"(two rows and their sum: {steps})")

@@ -20,4 +20,4 @@ steps = {
     for name in ["Ftrl", "Muon", "ScheduleFreeAdamW"]
 }
 is_wrong = all(abs(twice / summed - 1) > 0.01 for twice, summed in steps.values())
-print("reproduced" if is_wrong else "mended", f"(two rows and their sum: {steps})")
+print("reproduced" if is_wrong else "fixed", f"(two rows and their sum: {steps})")

@@ -22,4 +22,4 @@ def step():
 
 strategy.run(step)
 first, second = (round(float(copy[0]), 4) for copy in x.value.values)
-print("reproduced" if first != second else "mended", f"(the replicas hold {first} and {second})")
+print("reproduced" if first != second else "fixed", f"(the replicas hold {first} and {second})")

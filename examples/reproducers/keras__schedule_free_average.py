@@ -13,4 +13,4 @@ for _ in range(2):
     optimizer.apply([keras.ops.ones(1)], [y])
 # z is -1 and then -2, so their average is -1.5, and y lies halfway between that and z.
 got = float(y.numpy()[0])
-print("reproduced" if abs(got + 1.75) > 0.01 else "mended", f"({got:.3f}, and not -1.75)")
+print("reproduced" if abs(got + 1.75) > 0.01 else "fixed", f"({got:.3f}, and not -1.75)")

@@ -9,6 +9,6 @@ from keras_radam.training import RAdamOptimizer
 x = tf.Variable([0.0], dtype=tf.float64)
 try:
     RAdamOptimizer().minimize(x)
-    print("mended")
+    print("fixed")
 except TypeError as error:
     print(f"reproduced ({error})")

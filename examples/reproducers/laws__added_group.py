@@ -23,4 +23,4 @@ def raises(cls, is_added):
 
 
 broken = [raises(cls, True) and not raises(cls, False) for cls in (AdaBound, Adahessian)]
-print("reproduced" if all(broken) else "mended", broken)
+print("reproduced" if all(broken) else "fixed", broken)

@@ -10,6 +10,6 @@ from dadaptation import DAdaptAdan
 x = torch.nn.Parameter(torch.ones(1))
 try:
     DAdaptAdan([x]).step(lambda: (x**2).sum().backward())
-    print("mended")
+    print("fixed")
 except RuntimeError as error:
     print("reproduced", repr(error))

@@ -11,6 +11,6 @@ optimizer = SPlus([torch.nn.Parameter(torch.ones(2, 2))])
 optimizer.train()
 try:
     optimizer.eval()
-    print("mended")
+    print("fixed")
 except KeyError as error:
     print("reproduced", repr(error))

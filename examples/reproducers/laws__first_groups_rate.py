@@ -24,4 +24,4 @@ names = ["DAdaptAdaGrad", "DAdaptAdam", "DAdaptAdan", "DAdaptLion", "DAdaptSGD",
 classes = [getattr(pytorch_optimizer, name) for name in names]
 classes += [dadaptation.DAdaptAdaGrad, dadaptation.DAdaptAdan]
 frozen = [moves(cls, 1.0) and not moves(cls, 0.0) for cls in classes]
-print("reproduced" if all(frozen) else "mended", frozen)
+print("reproduced" if all(frozen) else "fixed", frozen)

@@ -18,4 +18,4 @@ def end(cls, setting, in_group):
 
 settings = {AdaFactor: {"eps1": 1e-3}, ApolloDQN: {"lr": 0.005}, CAME: {"eps1": 1e-3}}
 differ = [not torch.equal(end(*each, True), end(*each, False)) for each in settings.items()]
-print("reproduced" if all(differ) else "mended", differ)
+print("reproduced" if all(differ) else "fixed", differ)

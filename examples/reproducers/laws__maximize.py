@@ -18,4 +18,4 @@ def end(gradient, maximize):
 
 
 ratio = end(-1.0, True) / end(1.0, False)
-print("reproduced" if abs(ratio - 1) > 1e-3 else "mended", ratio)
+print("reproduced" if abs(ratio - 1) > 1e-3 else "fixed", ratio)

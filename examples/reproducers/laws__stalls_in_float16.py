@@ -23,4 +23,4 @@ shares = [
     distance(x, torch.float16) / distance(x, torch.float32)
     for x in (dadaptation, pytorch_optimizer)
 ]
-print("reproduced" if max(shares) < 0.1 else "mended", f"(of the way in float32: {shares})")
+print("reproduced" if max(shares) < 0.1 else "fixed", f"(of the way in float32: {shares})")

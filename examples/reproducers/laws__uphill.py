@@ -12,4 +12,4 @@ optimizer = Ranger([x])
 for _ in range(5):
     x.grad = torch.ones(1)
     optimizer.step()
-print("reproduced" if x.item() > 0 else "mended", f"({x.item():.3g} under a gradient of 1)")
+print("reproduced" if x.item() > 0 else "fixed", f"({x.item():.3g} under a gradient of 1)")

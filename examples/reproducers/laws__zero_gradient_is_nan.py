@@ -18,4 +18,4 @@ def end(optimizer):
 
 
 ends = [end(optax.contrib.dadapt_adamw()), end(optax.contrib.prodigy())]
-print("reproduced" if jnp.isnan(jnp.array(ends)).all() else "mended", ends)
+print("reproduced" if jnp.isnan(jnp.array(ends)).all() else "fixed", ends)

@@ -17,4 +17,4 @@ def end(is_compiled):
 
 
 gap = (end(True) - end(False)).abs().max().item()
-print("reproduced" if gap > 1 else "mended", gap)
+print("reproduced" if gap > 1 else "fixed", gap)

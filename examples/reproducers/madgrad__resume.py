@@ -22,4 +22,4 @@ def end(resume):
 
 
 resumed, unbroken = end(True), end(False)
-print("reproduced" if resumed != unbroken else "mended", resumed, unbroken)
+print("reproduced" if resumed != unbroken else "fixed", resumed, unbroken)

@@ -25,4 +25,4 @@ for g in (1.0, 2.0):
     update, state = optimizer.update(jnp.full(1, g), state, x)
 got = float(update[0])
 is_wrong = abs(got - second_step(1 - B2)) < 1e-4 < abs(got - second_step(B2))
-print("reproduced" if is_wrong else "mended", f"({got:.4f}, and not {second_step(B2):.4f})")
+print("reproduced" if is_wrong else "fixed", f"({got:.4f}, and not {second_step(B2):.4f})")

@@ -13,4 +13,4 @@ for _ in range(3):
     update, state = optimizer.update(jnp.ones(1), state, x)
     steps.append(round(float(update[0]), 4))
 # Its docs call the learning rate "the initial step size".
-print("reproduced" if steps == [0, -0.1, -0.12] else "mended", f"({steps})")
+print("reproduced" if steps == [0, -0.1, -0.12] else "fixed", f"({steps})")

@@ -20,4 +20,4 @@ def last_weight(first_dtype):
 
 mixed, plain = last_weight("float16"), last_weight("float32")
 is_wrong = abs(mixed / plain - 1) > 1e-5
-print("reproduced" if is_wrong else "mended", f"(beside float16: {mixed}, otherwise: {plain})")
+print("reproduced" if is_wrong else "fixed", f"(beside float16: {mixed}, otherwise: {plain})")

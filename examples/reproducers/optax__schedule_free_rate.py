@@ -16,4 +16,4 @@ for _ in range(2):
     y += update
 # The two rates are 0 and 0.25. Weighted by their squares, the average is the second z alone.
 x, z = float(optax.contrib.schedule_free_eval_params(state, y)[0]), float(state.z[0])
-print("reproduced" if abs(x / z - 1) > 0.1 else "mended", f"(average {x:.3f}, z {z:.3f})")
+print("reproduced" if abs(x / z - 1) > 0.1 else "fixed", f"(average {x:.3f}, z {z:.3f})")

@@ -9,4 +9,4 @@ import optax
 
 optimizer, x = optax.adadelta(), jnp.zeros(1)
 updates, _ = optimizer.update(jnp.ones(1), optimizer.init(x), x)
-print("reproduced" if updates[0] > 0 else "mended", f"({updates[0]:.3g} under a gradient of 1)")
+print("reproduced" if updates[0] > 0 else "fixed", f"({updates[0]:.3g} under a gradient of 1)")

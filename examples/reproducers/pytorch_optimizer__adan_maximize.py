@@ -18,4 +18,4 @@ def first_step(gradient, maximize):
 
 
 climbing, plain = first_step(-1.0, True), first_step(1.0, False)
-print("reproduced" if abs(climbing / plain - 1) > 0.01 else "mended", climbing, plain)
+print("reproduced" if abs(climbing / plain - 1) > 0.01 else "fixed", climbing, plain)

@@ -18,4 +18,4 @@ def trained(weight_decay):
 
 
 decayed, plain = trained(1.0), trained(0.0)
-print("reproduced" if decayed == plain else "mended", f"({decayed} with decay, {plain} without)")
+print("reproduced" if decayed == plain else "fixed", f"({decayed} with decay, {plain} without)")

@@ -13,4 +13,4 @@ from pytorch_optimizer import FTRL
 x = torch.nn.Parameter(torch.zeros(1))
 x.grad = torch.full((1,), 4.0)
 FTRL([x], lr=0.1, lr_power=0.0).step()
-print("reproduced" if abs(x.item() + 0.4) > 0.01 else "mended", f"({x.item():.3g}, and not -0.4)")
+print("reproduced" if abs(x.item() + 0.4) > 0.01 else "fixed", f"({x.item():.3g}, and not -0.4)")

@@ -10,4 +10,4 @@ from pytorch_optimizer import FTRL
 x = torch.nn.Parameter(torch.ones(1))
 x.grad = torch.ones(1)
 FTRL([x], lr=0.0).step()
-print("reproduced" if x.isnan().any() else "mended", f"({x.item():.3g})")
+print("reproduced" if x.isnan().any() else "fixed", f"({x.item():.3g})")

@@ -13,4 +13,4 @@ x = torch.nn.Parameter(torch.zeros(1))
 x.grad = torch.full((1,), 1e-8)
 ScheduleFreeAdamW([x], lr=1.0).step()
 # g / (|g| + eps) is a half.
-print("reproduced" if abs(x.item() + 0.5) > 0.1 else "mended", f"({x.item():.3g}, and not -0.5)")
+print("reproduced" if abs(x.item() + 0.5) > 0.1 else "fixed", f"({x.item():.3g}, and not -0.5)")

@@ -8,4 +8,4 @@ import tf_keras
 
 optimizer = tf_keras.optimizers.Adam(adaptive_epsilon=True)
 rebuilt = type(optimizer).from_config(optimizer.get_config())
-print("mended" if rebuilt.adaptive_epsilon else "reproduced", f"(it is {rebuilt.adaptive_epsilon})")
+print("fixed" if rebuilt.adaptive_epsilon else "reproduced", f"(it is {rebuilt.adaptive_epsilon})")

@@ -7,4 +7,4 @@ In: ftrl
 from tf_keras.optimizers import legacy
 
 rates = [float(cls(lr=0.25).learning_rate) for cls in (legacy.Ftrl, legacy.Adagrad)]
-print("reproduced" if rates[0] != rates[1] == 0.25 else "mended", f"(Ftrl and Adagrad: {rates})")
+print("reproduced" if rates[0] != rates[1] == 0.25 else "fixed", f"(Ftrl and Adagrad: {rates})")

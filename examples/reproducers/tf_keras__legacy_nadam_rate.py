@@ -22,4 +22,4 @@ def weight(**arguments):
 
 schedule = tf_keras.optimizers.schedules.InverseTimeDecay(0.001, 1, 0.5)
 ends = weight(), weight(decay=0.5), weight(learning_rate=schedule)
-print("reproduced" if ends[1:] == (ends[0], "refused") else "mended", ends)
+print("reproduced" if ends[1:] == (ends[0], "refused") else "fixed", ends)

@@ -20,4 +20,4 @@ def first_weight(count):
 
 
 alone, among_others = first_weight(1), first_weight(3)
-print("reproduced" if alone != among_others else "mended", f"({alone} alone, else {among_others})")
+print("reproduced" if alone != among_others else "fixed", f"({alone} alone, else {among_others})")

@@ -21,4 +21,4 @@ def last_weight(module, first_dtype):
 
 modules = tf_keras.optimizers, tf_keras.optimizers.legacy
 ends = [(last_weight(module, "float16"), last_weight(module, "float32")) for module in modules]
-print("reproduced" if all(mixed != plain for mixed, plain in ends) else "mended", ends)
+print("reproduced" if all(mixed != plain for mixed, plain in ends) else "fixed", ends)

@@ -12,6 +12,6 @@ with tf.Graph().as_default():
     optimizer.build([x])
     try:
         tf.function(lambda: optimizer.apply_gradients([(tf.ones(()), x)]) and None)()
-        print("mended")
+        print("fixed")
     except TypeError as error:
         print(f"reproduced ({str(error).splitlines()[-1].strip()})")

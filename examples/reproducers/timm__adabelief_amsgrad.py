@@ -18,4 +18,4 @@ def weight(**arguments):
 
 
 ignored = {on: weight(rectify=on, amsgrad=True) == weight(rectify=on) for on in (True, False)}
-print("reproduced" if ignored[True] else "mended", f"(ignored, by rectify: {ignored})")
+print("reproduced" if ignored[True] else "fixed", f"(ignored, by rectify: {ignored})")

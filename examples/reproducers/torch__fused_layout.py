@@ -38,4 +38,4 @@ wrong = {
     for how in ("slice", "assigned", "loaded", "transposed")
 }
 is_as_stated = list(wrong.values()) == [4, 4, 4, 0]
-print("reproduced" if is_as_stated else "mended", f"(wrong classes, of 4: {wrong})")
+print("reproduced" if is_as_stated else "fixed", f"(wrong classes, of 4: {wrong})")

@@ -13,6 +13,6 @@ optimizer.step()
 late.grad = torch.ones(2)
 try:
     optimizer.step()
-    print("mended")
+    print("fixed")
 except TypeError as error:
     print(f"reproduced ({error})")

@@ -15,4 +15,4 @@ for gradient in (float("inf"), 1.0):
     x.grad = scaler.scale(torch.full((4,), gradient))
     scaler.step(optimizer)
     scaler.update()
-print("reproduced" if x.tolist() != [-1] * 4 else "mended", f"(expected -1, got {x.tolist()})")
+print("reproduced" if x.tolist() != [-1] * 4 else "fixed", f"(expected -1, got {x.tolist()})")

@@ -16,4 +16,4 @@ def momentum(dtype):
 
 
 narrow, wide = momentum(torch.bfloat16), momentum(torch.float32)
-print("reproduced" if narrow != wide else "mended", f"(bfloat16: {narrow}, float32: {wide})")
+print("reproduced" if narrow != wide else "fixed", f"(bfloat16: {narrow}, float32: {wide})")

@@ -20,4 +20,4 @@ def raises(dtype, second):
 
 
 errors = raises(torch.float32, torch.Tensor.to_dense), raises(torch.float16, torch.clone)
-print("reproduced" if all(errors) else "mended", errors)
+print("reproduced" if all(errors) else "fixed", errors)

@@ -23,4 +23,4 @@ def last_move(resume):
 
 
 resumed, unbroken = last_move(True), last_move(False)
-print("reproduced" if resumed != unbroken else "mended", f"({resumed:.3g}, not {unbroken:.3g})")
+print("reproduced" if resumed != unbroken else "fixed", f"({resumed:.3g}, not {unbroken:.3g})")

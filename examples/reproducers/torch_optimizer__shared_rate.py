@@ -10,4 +10,4 @@ from torch_optimizer import RAdam
 x, y = (torch.nn.Parameter(torch.zeros(1)) for _ in range(2))
 x.grad, y.grad = torch.ones(1), torch.ones(1)
 RAdam([{"params": [x], "lr": 1.0}, {"params": [y], "lr": 0.25}]).step()
-print("reproduced" if y.item() != -0.25 else "mended", f"(at a rate of 0.25 it moves {y.item()})")
+print("reproduced" if y.item() != -0.25 else "fixed", f"(at a rate of 0.25 it moves {y.item()})")

@@ -19,4 +19,4 @@ def raises(dtype):
     return False
 
 
-print("reproduced" if raises(tf.float16) and not raises(tf.float32) else "mended")
+print("reproduced" if raises(tf.float16) and not raises(tf.float32) else "fixed")

@@ -25,4 +25,4 @@ for make in (tf.train.ProximalAdagradOptimizer, tf.train.ProximalGradientDescent
     found += [not raises(make(0.1), tf.float32), raises(make(0.1), tf.float64)]
     found += [raises(make(0.1), tf.float16, is_sparse) for is_sparse in (False, True)]
     found += [raises(make(0.1), tf.float64, is_sparse=True, use_resource=False)]
-print("reproduced" if all(found) else "mended", found)
+print("reproduced" if all(found) else "fixed", found)

@@ -11,6 +11,6 @@ optimizer = tf.train.GradientDescentOptimizer(tf.constant(0.1))
 optimizer.minimize(x * 1)
 try:
     optimizer.minimize(tf.gather(x, [0]))
-    print("mended")
+    print("fixed")
 except TypeError as error:
     print(f"reproduced (a dense gradient works, and a sparse one raises: {error})")

@@ -45,6 +45,7 @@ REAL_FAULTS = [
     RealFault(
         "keras__adafactor_float16", "keras.Adafactor", "(float16|mixed_).*-(function|session)"
     ),
+    RealFault("keras__adafactor_no_rows", "keras.Adafactor", "^extreme_gradients.*-sparse-"),
     RealFault("keras__first_dtype", "keras.Nadam", "^mixed_dtypes"),
     RealFault("keras__muon_dtypes", "keras.Muon", "float64|^mixed_dtypes"),
     RealFault("keras__muon_float16_norm", "keras.Muon", "^(sizes_in|vector_blocks).*-float16"),

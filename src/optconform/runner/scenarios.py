@@ -14,7 +14,7 @@ from optconform.reference.precision import FORMATS
 
 from ..adapters.base import Setup
 from ..adapters.capabilities import Capability, Layout, Mode
-from ..errors import Failure, PortError, assert_all, has_no_fault, needs, require
+from ..errors import Failure, PortError, assert_all, failure_of, has_no_fault, needs, require
 from ..events import COPIES, LOADS, STEP, STEPS, Action, Event, Group, Life, Scenario
 from ..hyperparameters import changeable
 from ..numerics.sameness import RunsDiffer, are_equal
@@ -53,6 +53,9 @@ def assert_survives(
         if uncopied != scenario:
             assert_survives(plan, birth, uncopied, layouts, **options)
             raised.labelled(*_COPY_HAZARD)
+        elif _plain_one_raises_on_a_change(plan, birth, scenario):
+            remedy = "make the state that any value needs, or keep the setting out of the groups"
+            raised.labelled("it raises once a setting has changed, as the plain one does", remedy)
         raise
     except RunsDiffer as difference:
         has_load = any(event.action in LOADS for event in scenario)
@@ -61,6 +64,18 @@ def assert_survives(
             remedy = "keep them as Python numbers, or put them back after the load"
             difference.labelled("a load casts the state's single numbers", remedy)
         raise
+
+
+def _plain_one_raises_on_a_change(plan: Plan, birth: Life, scenario: Scenario) -> bool:
+    """Whether the optimizer of `--against` raises too when a scenario changes a hyperparameter.
+
+    Only a formula asks that any but the learning rate can change on a running optimizer.
+    """
+    plain, life = plan.port.against, functools.reduce(Life.after, scenario, birth)
+    if not (plain and any(event.sets_other_than_lr for event in scenario)):
+        return False
+    record = functools.partial(_uninterrupted, birth, life, plain, plain.api.usual_mode)
+    return isinstance(failure_of(lambda: record(life.trial())), PortError)
 
 
 def assert_resumes(
