@@ -212,3 +212,38 @@ def test_raising_on_a_changed_setting_is_a_hazard_if_the_plain_one_does_too(plai
         MomentumFromTheStart, against=plain, select="event_pairs set_momentum"
     )
     assert [finding.level for finding in report.findings] == [level]
+
+
+class HalvesItsRate(torch.optim.SGD):
+    def __init__(self, params, lr=0.01):
+        super().__init__(params, lr / 2)
+
+
+class IgnoresAChangedRate(HalvesItsRate):
+    def step(self):
+        self.param_groups[0]["lr"] = self.defaults["lr"]
+        super().step()
+
+
+@pytest.mark.parametrize("cls", [HalvesItsRate, IgnoresAChangedRate])
+def test_a_constructor_may_rescale_the_learning_rate(cls):
+    report = optconform.check(cls, against=HalvesItsRate, select="changing_rate dense loop")
+    assert report.conforms == (cls is HalvesItsRate), report
+
+
+class NeverBothKinds(torch.optim.SGD):
+    def step(self):
+        for p in self.param_groups[0]["params"]:
+            if self.state[p].setdefault("layout", p.grad.layout) != p.grad.layout:
+                raise KeyError("accumulator")
+        super().step()
+
+
+@pytest.mark.parametrize(
+    ("plain", "level"), [(NeverBothKinds, "hazard"), (torch.optim.SGD, "fault")]
+)
+def test_raising_where_the_plain_one_does_too_is_a_hazard(plain, level):
+    report = optconform.check(
+        NeverBothKinds, against=plain, select="dense_and_sparse_together loop"
+    )
+    assert [finding.level for finding in report.findings] == [level]

@@ -22,6 +22,4 @@ def second_step(cls):
 
 
 packed, whole = second_step(torchao.optim.AdamW8bit), second_step(torch.optim.AdamW)
-print(
-    "reproduced" if packed > 100 else "fixed", f"({packed:,.0f} times the rate, for {whole:.2f})"
-)
+print("reproduced" if packed > 100 else "fixed", f"({packed:,.0f} times the rate, for {whole:.2f})")

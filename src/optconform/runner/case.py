@@ -22,7 +22,7 @@ from ..port.fitting import inputs_for
 from ..port.port import Hardware, Training
 from ..port.probing import refusal, takes_dtype
 from ..trial import Path, Recording, Trial
-from .oracles import Baseline, ByRule, oracles_for, plain_run
+from .oracles import Baseline, ByOther, ByRule, oracles_for, plain_run
 from .plan import Plan
 
 NO_KERNEL = (
@@ -140,10 +140,7 @@ def attempt(plan: Plan) -> tuple[Exception | None, Mapping[str, float]]:
 
 
 def _run(plan: Plan) -> Any:
-    """Call the check.
-
-    Its declaration, and a refusal on the first step, say what a failure means.
-    """
+    """Call the check. Its declaration says whether a failure is only a hazard."""
     check = plan.check
     with Case(plan) as case:
         try:
@@ -152,23 +149,26 @@ def _run(plan: Plan) -> Any:
             remedy = check.hazard
             if isinstance(failure, PortError) and not failure.remedy:
                 remedy = remedy or check.hazard_if_raises
-                missing = failure.training and _ops_without_kernel(failure.training)
-                if missing:
-                    raise Failure(f"none is registered for {missing}").labelled(
-                        *NO_KERNEL
-                    ) from failure
-                refused = failure.training and refusal(
-                    plan.conditions,
-                    failure.training,
-                    _may_refuse_inputs(case, failure.training),
-                )
-                if refused:
-                    # Few optimizers claim sparse gradients. Any other refusal may be a bug.
-                    vars(refused).update(leaves_a_gap=plan.path is Path.DENSE)
-                    raise refused from failure
+                if failure.training:
+                    _raise_if_no_fault(case, failure, failure.training)
             if remedy and not failure.remedy:
                 failure.labelled(check.headline, remedy)
             raise
+
+
+def _raise_if_no_fault(case: Case, error: PortError, training: Training) -> None:
+    """Raise what an optimizer's exception stands for, if that is a refusal or a hazard."""
+    missing = _ops_without_kernel(training)
+    if missing:
+        raise Failure(f"none is registered for {missing}").labelled(*NO_KERNEL) from error
+    refused = refusal(case.plan.conditions, training, _may_refuse_inputs(case, training))
+    if refused:
+        # Few optimizers claim sparse gradients. Any other refusal may be a bug.
+        vars(refused).update(leaves_a_gap=case.path is Path.DENSE)
+        raise refused from error
+    # In a case that the laws do not have, only the plain optimizer says what must work.
+    if any(isinstance(x, ByOther) and x.raises_alike(training) for x in case.oracles):
+        raise error.labelled(f"{error.headline}, as in the plain one", "fix both")
 
 
 def _ops_without_kernel(training: Training) -> str:

@@ -18,7 +18,15 @@ from optconform.reference.precision import FORMATS, Precision
 
 from ..adapters.base import Setup, device_name
 from ..adapters.capabilities import Capability, Mode, Role
-from ..errors import QUANTIZED_STATE, Ending, Failure, Inconclusive, assert_all
+from ..errors import (
+    QUANTIZED_STATE,
+    Ending,
+    Failure,
+    Inconclusive,
+    PortError,
+    assert_all,
+    failure_of,
+)
 from ..events import Group
 from ..inputs import cached
 from ..numerics.expected import PrecisionOf, expected_steps
@@ -43,7 +51,7 @@ from ..numerics.sameness import (
 from ..numerics.variants import candidates
 from ..port.conditions import Conditions
 from ..port.fitting import inputs_for, is_quantized, precision_for, quantized_shape, variants_for
-from ..port.port import Port
+from ..port.port import Port, Training
 from ..port.probing import random_noise
 from ..trial import Path, Recording, Trial, is_16_bit, kind_of
 from ..unreached import unmeasured
@@ -318,6 +326,19 @@ class ByOther(Oracle):
                 ) from None
             own[0].others = own[1:]
             raise own[0] from None
+
+    @unmeasured()
+    def raises_alike(self, training: Training) -> bool:
+        """Whether the plain optimizer takes the steps that this one took, and then raises too."""
+        trial, taken = training.trial, len(training.recording.after)
+
+        def run(steps: int) -> None:
+            self._require_offered(trial)
+            first = replace(trial, steps=trial.steps[:steps])
+            plain_run(self.other, self.other.api.usual_mode, first)
+
+        before, after = (failure_of(functools.partial(run, n)) for n in (taken, taken + 1))
+        return taken > 0 and not before and isinstance(after, PortError)
 
     def _usual_noise(self, twin: Recording) -> Iterator[list[np.ndarray]]:
         sides = (self.port, self.mode), (self.other, self.other.api.usual_mode)

@@ -9,7 +9,7 @@ import pickle
 import re
 from numbers import Real
 from pathlib import Path
-from typing import Any, Mapping, Sequence
+from typing import Any, Iterable, Mapping, Sequence
 
 import numpy as np
 import torch
@@ -82,6 +82,9 @@ class TorchAdapter(base.Adapter):
                 raise NotOffered(flag)
         self.evaluates = all(callable(getattr(self.optimizer, x, None)) for x in ("train", "eval"))
         self.train(True)
+        # A constructor may rescale its learning rate, and a scheduler keeps that factor.
+        pairs = zip(self.optimizer.param_groups, self._rates(rate)) if setup.rate else ()
+        self._scales = [float(x.get("lr") or own) / own if own else 1.0 for x, own in pairs]
         self._scheduler = None
         if setup.rate is Capability.RATE_AS_SCHEDULE:
             schedule, schedulers = self.trial.settings.learning_rate, torch.optim.lr_scheduler
@@ -153,11 +156,13 @@ class TorchAdapter(base.Adapter):
         self._keys.assign(self.optimizer.param_groups[group], name, value)
 
     def set_rate(self, rate: float) -> None:
-        # With multipliers, each weight has a group of its own.
+        for group, own, scale in zip(self.optimizer.param_groups, self._rates(rate), self._scales):
+            assign(group, "lr", own * scale)
+
+    def _rates(self, rate: float) -> Iterable[float]:
+        """Return each group's learning rate. With multipliers, each weight has a group."""
         has_multipliers = bool(self.trial.settings.lr_multiplier)
-        rates = self._multiplied(rate) if has_multipliers else itertools.repeat(rate)
-        for group, own in zip(self.optimizer.param_groups, rates):
-            assign(group, "lr", own)
+        return self._multiplied(rate) if has_multipliers else itertools.repeat(rate)
 
     def add_group(self, group: Group) -> None:
         native = self._native_group(group)
