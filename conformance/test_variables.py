@@ -183,7 +183,8 @@ def test_mixed_dtypes(case: Case) -> None:
     dtypes = [
         x
         for x in ("float16", "float32", "float64", "float32")
-        if (x not in optional or takes_dtype(port, x)) and not replace(case.plan, dtype=x).obstacle
+        if (x not in optional or takes_dtype(port, x, case.path))
+        and not replace(case.plan, dtype=x).obstacle
     ]
     narrowest = case.settings_for(dtypes[0])
     trial = case.inputs.trial([(4, 2)] * len(dtypes), 8, dtypes=dtypes, **narrowest)

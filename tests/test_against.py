@@ -247,3 +247,21 @@ def test_raising_where_the_plain_one_does_too_is_a_hazard(plain, level):
         NeverBothKinds, against=plain, select="dense_and_sparse_together loop"
     )
     assert [finding.level for finding in report.findings] == [level]
+
+
+def test_a_dtype_that_is_refused_for_sparse_gradients_is_left_out_of_their_mixture():
+    class DenseIn16Bits(torch.optim.SGD):
+        def step(self):
+            if any(
+                p.grad.is_sparse and p.dtype == torch.half for p in self.param_groups[0]["params"]
+            ):
+                raise RuntimeError("no kernel")
+            super().step()
+
+    report = optconform.check(
+        DenseIn16Bits, against=DenseIn16Bits, select="mixed_dtypes sparse loop"
+    )
+    assert report.verdict == "conforms", report
+    assert not optconform.check(
+        DenseIn16Bits, against=torch.optim.SGD, select="sparse_updates loop"
+    )

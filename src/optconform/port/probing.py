@@ -144,11 +144,12 @@ def first_step(port: Port) -> tuple[Port, Mode, Sequence[tuple[int, ...]]]:
 
 
 @cached
-def takes_dtype(port: Port, dtype: str) -> bool:
-    """Whether the optimizer takes a plain step in this dtype, in any mode."""
+def takes_dtype(port: Port, dtype: str, path: Path | None = None) -> bool:
+    """Whether the optimizer takes a step in this dtype in any mode, by default a plain one."""
     changes = {} if port.rule_name else representable_in(dtype, port.settings, port.not_offered)
-    trial = Inputs(port.settings, dtype, port.profile.path).trial(steps=1, **changes)
-    return any(port.try_record(trial, Setup(x)) for x in open_modes(port, port.profile.path, dtype))
+    trial = Inputs(port.settings, dtype, path or port.profile.path).trial(steps=1, **changes)
+    modes = open_modes(port, path or port.profile.path, dtype)
+    return any(port.try_record(trial, Setup(mode)) for mode in modes)
 
 
 def _cannot_run(port: Port, why: str) -> CannotRun:
