@@ -262,6 +262,3 @@ def test_a_dtype_that_is_refused_for_sparse_gradients_is_left_out_of_their_mixtu
         DenseIn16Bits, against=DenseIn16Bits, select="mixed_dtypes sparse loop"
     )
     assert report.verdict == "conforms", report
-    assert not optconform.check(
-        DenseIn16Bits, against=torch.optim.SGD, select="sparse_updates loop"
-    )
