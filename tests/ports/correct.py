@@ -104,6 +104,15 @@ class CountsPerVariable(Adam, V1):
         for variable in var_list:
             self._get_or_make_slot(variable, tf.constant(0.0), "steps", "port")
 
+    def _get_or_make_slot_with_initializer(
+        self, var, initializer, shape, dtype, slot_name, op_name
+    ):
+        # A restore before the first step would give the count its variable's shape, and raise.
+        if slot_name == "steps":
+            shape, dtype = tf.TensorShape([]), tf.float32
+        make = super()._get_or_make_slot_with_initializer
+        return make(var, initializer, shape, dtype, slot_name, op_name)
+
     def _resource_apply_dense(self, grad, var):
         steps = self.get_slot(var, "steps")
         update = self.update(var, self.slots_of(var), grad, steps + 1, self.rate())
