@@ -27,6 +27,7 @@ from optconform.harness import (
     hyperparameters_of,
     in_each_mode,
     other_numbers,
+    other_values,
     schedules,
     with_values,
 )
@@ -83,9 +84,10 @@ def test_each_hyperparameter(case: Case) -> None:
     if case.port.rule_name or not case.plan.is_usual_mode:
         return
     # A switch may do nothing at a learning rate of 1, or without momentum.
-    rates = {x.field: x.value for x in each_other(case.port.settings)[:1] if x.field != name}
-    is_shared = "learning_rate" not in case.port.not_shared
-    for others in ({}, {**case.prerequisites, **(rates if is_shared else {})}):
+    needed = case.prerequisites
+    if "learning_rate" not in (name, *case.port.not_shared):
+        needed["learning_rate"] = other_values(case.port.settings, "learning_rate")[1]
+    for others in ({}, needed):
         changed = with_values(trial.settings, **others)
         usual = with_values(changed, **{name: getattr(case.port.settings, name)})
         if others and case.plan.has_formula:

@@ -194,26 +194,6 @@ def test_a_setting_that_a_group_holds_only_in_another_form_is_not_changed_there(
     assert report.verdict == "conforms", report
 
 
-class MomentumFromTheStart(torch.optim.SGD):
-    def __init__(self, params, lr=0.01, momentum=0.0):
-        super().__init__(params, lr, momentum)
-
-    def step(self):
-        if any(group["momentum"] and not self.defaults["momentum"] for group in self.param_groups):
-            raise KeyError("momentum_buffer")
-        super().step()
-
-
-@pytest.mark.parametrize(
-    ("plain", "level"), [(MomentumFromTheStart, "hazard"), (torch.optim.SGD, "fault")]
-)
-def test_raising_on_a_changed_setting_is_a_hazard_if_the_plain_one_does_too(plain, level):
-    report = optconform.check(
-        MomentumFromTheStart, against=plain, select="event_pairs set_momentum"
-    )
-    assert [finding.level for finding in report.findings] == [level]
-
-
 class HalvesItsRate(torch.optim.SGD):
     def __init__(self, params, lr=0.01):
         super().__init__(params, lr / 2)
@@ -231,6 +211,16 @@ def test_a_constructor_may_rescale_the_learning_rate(cls):
     assert report.conforms == (cls is HalvesItsRate), report
 
 
+class MomentumFromTheStart(torch.optim.SGD):
+    def __init__(self, params, lr=0.01, momentum=0.0):
+        super().__init__(params, lr, momentum)
+
+    def step(self):
+        if any(group["momentum"] and not self.defaults["momentum"] for group in self.param_groups):
+            raise KeyError("momentum_buffer")
+        super().step()
+
+
 class NeverBothKinds(torch.optim.SGD):
     def step(self):
         for p in self.param_groups[0]["params"]:
@@ -240,13 +230,16 @@ class NeverBothKinds(torch.optim.SGD):
 
 
 @pytest.mark.parametrize(
-    ("plain", "level"), [(NeverBothKinds, "hazard"), (torch.optim.SGD, "fault")]
+    ("cls", "select"),
+    [
+        (MomentumFromTheStart, "event_pairs set_momentum"),
+        (NeverBothKinds, "dense_and_sparse_together loop"),
+    ],
 )
-def test_raising_where_the_plain_one_does_too_is_a_hazard(plain, level):
-    report = optconform.check(
-        NeverBothKinds, against=plain, select="dense_and_sparse_together loop"
-    )
-    assert [finding.level for finding in report.findings] == [level]
+def test_raising_is_a_hazard_if_the_plain_one_does_too_and_otherwise_a_fault(cls, select):
+    for plain, level in [(cls, "hazard"), (torch.optim.SGD, "fault")]:
+        report = optconform.check(cls, against=plain, select=select)
+        assert [finding.level for finding in report.findings] == [level]
 
 
 def test_a_dtype_that_is_refused_for_sparse_gradients_is_left_out_of_their_mixture():

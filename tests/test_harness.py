@@ -40,7 +40,7 @@ def test_graph_selects_the_function_and_session_modes(run):
     )
     listed = run("pytest", "--pyargs", "optconform.conformance", "--impl=v1", *selection).stdout
     modes = [line.partition("float32-")[2] for line in listed.splitlines() if "::" in line]
-    assert sorted(modes) == ["function]", "session-ref]", "session-resource]"]
+    assert modes == ["function]", "session-ref]", "session-resource]"]
 
 
 @pytest.mark.parametrize(

@@ -129,12 +129,16 @@ def measuring(source: Source | None) -> Iterator[dict[str, Sequence[int]]]:
 @contextlib.contextmanager
 def unmeasured() -> Iterator[None]:
     """Pause `measuring`, as for the plain optimizer of `--against`, which may share its files."""
-    with contextlib.ExitStack() as resuming:
-        for coverage in _MEASURING[-1:]:
-            coverage.stop()
-            resuming.callback(_MEASURING.append, _MEASURING.pop())
-            resuming.callback(coverage.start)
+    if not _MEASURING:
         yield
+        return
+    coverage = _MEASURING.pop()
+    coverage.stop()
+    try:
+        yield
+    finally:
+        coverage.start()
+        _MEASURING.append(coverage)
 
 
 def unreached(

@@ -201,7 +201,11 @@ class Side:
             raise TargetError(f"{self.call(settings)} raises: {raised.in_full()}") from raised
 
     def _built(self, settings: Values) -> Port:
-        build = functools.partial(self._constructor.build_with, self._arguments(settings))
+        constructor, arguments = self._constructor, self._arguments(settings)
+
+        def build(h: Settings) -> Any:
+            return constructor.build_with({**constructor.global_step(h), **arguments})
+
         return replace(
             Port.of(Implementation(None, build), self.name, "", Hardware()), profile=self._profile
         )

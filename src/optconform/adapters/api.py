@@ -51,7 +51,7 @@ class Framework:
     borrowed: Callable[[], ContextManager[Any]] = contextlib.nullcontext
     # A scope for optimizers that cannot be constructed outside a graph.
     graph_scope: Callable[[], ContextManager[Any]] = contextlib.nullcontext
-    # From what an optimizer's `build` returned to an optimizer, where that takes the weights.
+    # From what `Implementation.build` returned to an optimizer, where that takes the weights.
     complete: Callable[..., Any] = lambda built, **_: built
     # Seeds a device's generator. If that `lasts` and takes long, it is done only for a random
     # optimizer.

@@ -26,7 +26,7 @@ from ..events import Group
 from ..trial import Gradient, Trial
 from .capabilities import Capability, Layout, Mode, Requirement
 
-# Makes the optimizer's optimizer. Keyword arguments replace hyperparameters by native objects.
+# Makes the optimizer. Keyword arguments replace hyperparameters by native objects.
 # Where the API wants them in the constructor, the one positional argument is the parameters.
 Build = Callable[..., Any]
 SlotReader = Callable[[Any, Any], Mapping[str, Any]]
@@ -44,7 +44,7 @@ class Setup:
     rate: Capability | None = None
     # Strictly on a GPU, on the DEVICE that `place` names, or on a SECOND_CPU for every other one.
     device: Capability | None = None
-    # The device as its user named it. An optimizer fills in its own.
+    # The device as its user named it. `Training` fills in that of `--device`.
     place: str | None = None
     sharding: Sharding | None = None
     # The variables ask for a GPU, and run on the CPU in its place.

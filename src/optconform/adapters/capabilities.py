@@ -64,7 +64,7 @@ class Capability(enum.Enum):
 
     GPU = "gpu"
     SECOND_CPU = "second_cpu"
-    # An optimizer has the next one only with `--device`, and the rest only with `--ranks`.
+    # A run has the next one only with `--device`, and the rest only with `--ranks`.
     DEVICE = "device"
     SHARDS = "shards"
     REPLICAS = "replicas"

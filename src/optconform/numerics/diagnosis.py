@@ -32,7 +32,7 @@ class Cause:
     text: str
     # From the rule that a trial must match, to the one that the optimizer would then follow.
     change: Callable[[Rule, Trial], Rule]
-    # Whether an optimizer can declare it, and then conform.
+    # Whether `--variant` can declare it, so that the optimizer conforms.
     is_declarable: bool = False
 
 

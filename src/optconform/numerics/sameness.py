@@ -158,8 +158,9 @@ def _cause(mine: np.ndarray, theirs: np.ndarray, kind: str) -> str | None:
     if not mine.any():
         return f"it never moves {kind} here"
     factor = np.vdot(mine, theirs) / np.vdot(theirs, theirs)
-    left, *sizes = map(np.linalg.norm, (mine - factor * theirs, mine - theirs, 5 * mine))
-    is_multiple = left < 0.01 * min(sizes)
+    left, gap, size = map(np.linalg.norm, (mine - factor * theirs, mine - theirs, mine))
+    # Beside a far longer twin, any steps would leave little of the gap.
+    is_multiple = left < 0.01 * gap and left < 0.05 * size
     near = f"{percent(abs(factor - 1))} {'longer' if factor > 1 else 'shorter'}"
     how = near if abs(factor - 1) < 0.1 else f"{factor:.3g} times as long"
     return f"its steps are {how}" if is_multiple else None

@@ -95,21 +95,21 @@ class Constructor:
             raise UnmatchedArguments(self._advice(list(dict.fromkeys(problems))), required)
 
     def __call__(self, h: Any, **more: Any) -> Any:
-        return self.build_with({**self.arguments(h), **more}, h)
+        return self.build_with({**self.arguments(h), **more})
 
-    def build_with(self, arguments: Mapping[str, Any], h: Any) -> Any:
+    def build_with(self, arguments: Mapping[str, Any]) -> Any:
         """Do what a `build` function does, with just these arguments."""
-        call = functools.partial(self.factory, **{**self._global_step(h), **arguments})
+        call = functools.partial(self.factory, **arguments)
         return call if self.takes_parameters else call()
 
-    def _global_step(self, h: Any) -> dict[str, Any]:
+    def global_step(self, h: Any) -> dict[str, Any]:
         """Return the adapter's step counter as an argument, for a class that requires one."""
         is_needed = takes_global_step(self.factory) and "global_step" not in self.fixed
         return {"global_step": getattr(h, "global_step", _NoGlobalStep)()} if is_needed else {}
 
     def arguments(self, h: Any) -> dict[str, Any]:
         """Return the keyword arguments for these hyperparameters."""
-        arguments = {**self.fixed, **self._global_step(h)}
+        arguments = {**self.fixed, **self.global_step(h)}
         for name, holder in self.match.items():
             values = {field: getattr(h, field) for field in holder.settings}
             if values[holder.settings[0]] is not None:

@@ -337,8 +337,11 @@ class ByOther(Oracle):
             first = replace(trial, steps=trial.steps[:steps])
             plain_run(self.other, self.other.api.usual_mode, first)
 
-        before, after = (failure_of(functools.partial(run, n)) for n in (taken, taken + 1))
-        return taken > 0 and not before and isinstance(after, PortError)
+        return (
+            taken > 0
+            and isinstance(failure_of(lambda: run(taken + 1)), PortError)
+            and not failure_of(lambda: run(taken))
+        )
 
     def _usual_noise(self, twin: Recording) -> Iterator[list[np.ndarray]]:
         sides = (self.port, self.mode), (self.other, self.other.api.usual_mode)

@@ -71,9 +71,10 @@ def _plain_one_raises_on_a_change(plan: Plan, birth: Life, scenario: Scenario) -
 
     Only a formula asks that any but the learning rate can change on a running optimizer.
     """
-    plain, life = plan.port.against, functools.reduce(Life.after, scenario, birth)
+    plain = plan.port.against
     if not (plain and any(event.sets_other_than_lr for event in scenario)):
         return False
+    life = functools.reduce(Life.after, scenario, birth)
     record = functools.partial(_uninterrupted, birth, life, plain, plain.api.usual_mode)
     return isinstance(failure_of(lambda: record(life.trial())), PortError)
 

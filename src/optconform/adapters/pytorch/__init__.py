@@ -1,4 +1,4 @@
-"""PyTorch. An optimizer's `build` returns a function of the parameters."""
+"""PyTorch. `Implementation.build` returns a function of the parameters."""
 
 from __future__ import annotations
 
