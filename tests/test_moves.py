@@ -107,7 +107,7 @@ def test_a_match_may_take_a_flag_and_a_variant_may_show_only_later():
         keras.optimizers.SGD, torch.optim.SGD, arguments={"learning_rate": 0.1, "momentum": 0.9}
     )
     assert found.same
-    assert "velocity  step  shows once the rate changes" in str(found)
+    assert "velocity  step  shows once the learning rate changes" in str(found)
 
 
 @pytest.mark.parametrize("page", manual.pages_for("moves"), ids=lambda page: page.name)

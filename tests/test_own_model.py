@@ -58,7 +58,7 @@ def test_one_layer_among_many_alike_is_told_apart():
     with torch.device("meta"):
         model = torch.nn.Sequential(*(torch.nn.Linear(9000, 9000, bias=False) for _ in range(3)))
     found = compare(*(functools.partial(slower_in, layer=x) for x in ("none", "2")), model=model)
-    assert sentences(found) == ["B's rate for 2.weight is 0.5 times A's"]
+    assert sentences(found) == ["B's learning rate for 2.weight is 0.5 times A's"]
     assert "243,000,000 numbers" in str(found)
 
 
@@ -144,7 +144,7 @@ def test_a_rate_inside_the_momentum_is_reported_as_it_was_set(nesterov, holds):
         return optax.chain(optax.scale_by_learning_rate(rate), optax.trace(0.9, nesterov))
 
     (sentence,) = sentences(compare(recipe(0.01, holds + 50), recipe(0.02, holds + 30), steps=200))
-    assert "B's rate peaks at 0.02 and A's at 0.01" in sentence
+    assert "B's learning rate peaks at 0.02 and A's at 0.01" in sentence
     assert f"ends at step {holds + 31} and A's at step {holds + 51}" in sentence
 
 

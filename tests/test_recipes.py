@@ -24,8 +24,8 @@ from tests.ports.recipes import STEPS, TWINS, in_keras, in_torch, sentences
     commands.slow_but(
         [
             *TWINS,
-            ({"lag": -1}, "B's rate is one step ahead"),
-            ({"lr": 6e-4}, "B's rate is 2 times A's"),
+            ({"lag": -1}, "B's learning rate is one step ahead"),
+            ({"lr": 6e-4}, "B's learning rate is 2 times A's"),
             ({"betas": (0.9, 0.95)}, "B's beta2 is 0.95 and A's 0.999"),
             ({"eps": 1e-6}, "B's epsilon is 1e-06 and A's 1e-08"),
             ({"limit": float("inf")}, "A clips the global norm at 1, and B does not"),
@@ -74,7 +74,7 @@ def test_one_step_that_differs_is_a_difference():
         scheduled, partial(scheduled, odd_step=277), steps=300
     ).differences
     assert found.first_step == 277
-    assert found.sentence.startswith("the rates differ at step 277 alone")
+    assert found.sentence.startswith("the learning rates differ at step 277 alone")
 
 
 def test_a_scheduler_gets_no_all_clear_without_the_planned_length():
@@ -135,7 +135,7 @@ def heavy_ball(params, drop=50, **options):
         ({"momentum": 0.8}, "B's momentum is 0.8 and A's 0.9"),
         ({"nesterov": True}, "B's momentum is Nesterov's, and A's is not"),
         ({"weight_decay": 5e-4}, "B's weight decay is 0.0005 and A's 0.0001"),
-        ({"drop": 51}, "B's rate is one step behind"),
+        ({"drop": 51}, "B's learning rate is one step behind"),
     ],
 )
 def test_sgd_is_explained_in_its_own_terms(mistake, sentence):
@@ -149,7 +149,7 @@ def test_muons_noise_does_not_hide_its_rate():
         return Recipe(optimizers, [CosineAnnealingLR(each, 60) for each in optimizers])
 
     assert sentences(with_muon, partial(with_muon, rate=0.022), 60) == [
-        "B's rate for the linear weight is 1.1 times A's"
+        "B's learning rate for the linear weight is 1.1 times A's"
     ]
 
 

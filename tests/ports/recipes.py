@@ -9,13 +9,18 @@ STEPS, WARMUP, PEAK = 300, 40, 3e-4
 TWINS = [
     (
         {"total": 100},
-        "the rates part at step 41: B's rate reaches its lowest near step 101 and A's",
+        "the learning rates part at step 41: "
+        "B's learning rate reaches its lowest near step 101 and A's",
     ),
-    ({"end": 0.1}, "the rates part at step 41: B's rate ends at 10% of its peak and A's at 0%"),
+    (
+        {"end": 0.1},
+        "the learning rates part at step 41: "
+        "B's learning rate ends at 10% of its peak and A's at 0%",
+    ),
     ({"decays_biases": True}, "biases decay in B and not in A"),
     ({"limit": 2.0}, "B clips at 2 and A at 1"),
     ({"limit": 5.0}, "B clips at 5 and A at 1"),
-    ({"lag": 1}, "B's rate is one step behind"),
+    ({"lag": 1}, "B's learning rate is one step behind"),
     ({"pace": 4}, "B's schedule runs 4 times as fast as A's"),
 ]
 

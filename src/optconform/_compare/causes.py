@@ -132,8 +132,8 @@ class Explanation:
         if self._hold_rate_apart(i):
             early, late = "AB" if a.holds_rate else "BA"
             yield (
-                f"{early} applies the rate{{for}} before the momentum and {late} after it, "
-                f"so {early} follows a change of the rate late"
+                f"{early} applies the learning rate{{for}} before the momentum and {late} after "
+                f"it, so {early} follows a change of it late"
             )
 
     def _turn_apart(self, i: int, slack: float) -> bool:

@@ -79,10 +79,8 @@ class Rates:
         first, count = int(self.apart[0]), len(self.apart)
         if count <= 3:
             others = "alone" if count == 1 else f"and {count - 1} more"
-            return (
-                self._lag()
-                or f"the rates{{for}} differ at step {first + 1:,} {others}: {self._at(first)}"
-            )
+            where = f"at step {first + 1:,} {others}"
+            return self._lag() or f"the learning rates{{for}} differ {where}: {self._at(first)}"
         widest = int(np.abs(self._a.at - self._b.at).argmax())
         marks = "; ".join(self._landmarks()) or f"at step {widest + 1:,} {self._at(widest)}"
         return self._factor() or self._lag() or f"{self._pace() or self.parting()}: {marks}"
@@ -98,7 +96,9 @@ class Rates:
         factor = self._b.peak / (self._a.peak or np.nan)
         if np.isnan(factor) or self._unlike(factor * self._a.at).size:
             return None
-        return f"B's rate{{for}} is {factor:.{3 if abs(factor - 1) > 0.01 else 5}g} times A's"
+        return (
+            f"B's learning rate{{for}} is {factor:.{3 if abs(factor - 1) > 0.01 else 5}g} times A's"
+        )
 
     def _lag(self) -> str | None:
         a, b, (first, last) = self._a, self._b, self.apart[[0, -1]]
@@ -116,7 +116,7 @@ class Rates:
             since = max(start, missed[-1] + 1 if missed.size else first)
             if 2 * np.sum((self.apart >= since) & (self.apart < end)) >= len(self.apart):
                 count = "one step" if abs(lag) == 1 else f"{abs(lag):,} steps"
-                sentence = f"B's rate{{for}} is {count} {'behind' if lag > 0 else 'ahead'}"
+                sentence = f"B's learning rate{{for}} is {count} {'behind' if lag > 0 else 'ahead'}"
                 if missed.size:
                     return f"{self.parting()}, and from step {since + 1:,} {sentence}"
                 sentence += f" from step {first + 1:,}" if (misses < first).any() else ""
@@ -145,7 +145,7 @@ class Rates:
         return sentence if len(early) >= 5 and is_near.mean() >= 0.98 else None
 
     def parting(self) -> str:
-        return f"the rates{{for}} part at step {self.parts_at() + 1:,}"
+        return f"the learning rates{{for}} part at step {self.parts_at() + 1:,}"
 
     def parts_at(self) -> int:
         """Return where they part.
@@ -167,10 +167,12 @@ class Rates:
                 if self._are_true
                 else f"{b.peak / a.peak:.3g} times A's"
             )
-            yield f"B's rate peaks at {peaks}"
+            yield f"B's learning rate peaks at {peaks}"
         warm_a, warm_b = a.peak_step + 1, b.peak_step + 1
         if abs(a.first_move - b.first_move) > 2:
-            yield f"B's rate is zero for {b.first_move:,} steps and A's for {a.first_move:,}"
+            yield (
+                f"B's learning rate is zero for {b.first_move:,} steps and A's for {a.first_move:,}"
+            )
         elif bool(a.peak_step) != bool(b.peak_step):
             warm, cold = "AB" if a.peak_step else "BA"
             yield f"{warm} warms up until step {max(warm_a, warm_b):,}, and {cold} does not"
@@ -181,13 +183,19 @@ class Rates:
             for xs in ((b.start, a.start), (b.end, a.end))
         )
         if a.peak_step and b.peak_step and not np.isclose(starts[0], starts[1], 0.01, 1e-4):
-            yield "B's rate starts at {} of its peak and A's at {}".format(*map(_percent, starts))
+            yield "B's learning rate starts at {} of its peak and A's at {}".format(
+                *map(_percent, starts)
+            )
         falls = all(curve.low < 0.99 * curve.peak for curve in (a, b))
         if falls and abs(a.low_step - b.low_step) > 0.002 * self._steps:
             steps = (f"{float(f'{curve.low_step + 1:.3g}'):,.0f}" for curve in (b, a))
-            yield "B's rate reaches its lowest near step {} and A's near step {}".format(*steps)
+            yield "B's learning rate reaches its lowest near step {} and A's near step {}".format(
+                *steps
+            )
         if not np.isclose(ends[0], ends[1], 0.01, 2e-3):
-            yield "B's rate ends at {} of its peak and A's at {}".format(*map(_percent, ends))
+            yield "B's learning rate ends at {} of its peak and A's at {}".format(
+                *map(_percent, ends)
+            )
 
 
 def _percent(share: float) -> str:
@@ -246,7 +254,10 @@ def decay_difference(
         return f"B's weight decay{{for}} is {factors[1] / factors[0]:.3g} times A's", first + 1
     if any(follows):
         does, does_not = "AB" if follows[0] else "BA"
-        return f"{does}'s weight decay follows the rate, and {does_not}'s does not", first + 1
+        return (
+            f"{does}'s weight decay follows the learning rate, and {does_not}'s does not",
+            first + 1,
+        )
     return f"the weight decays{{for}} part at step {first + 1:,}", first + 1
 
 

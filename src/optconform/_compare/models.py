@@ -139,8 +139,8 @@ class Model:
             yield Cause(
                 f"the steps for {named(kinds)} differ at a size of "
                 f"{_spelled(parts[first].shape)}, for a "
-                "reason that small weights do not show: factored or 8-bit state, or a rate "
-                "by shape",
+                "reason that small weights do not show: factored or 8-bit state, or a learning "
+                "rate by shape",
                 int((gaps[:, first] > _LEAST_ON_LARGE).argmax()) + 1,
                 kinds,
             )

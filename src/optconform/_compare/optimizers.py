@@ -182,7 +182,7 @@ def _variants(a: Side, of_a: Values, b: Side, of_b: Values) -> Iterator[Differen
 def _when_it_shows(spec: Variant) -> str:
     for name, value in spec.shown_at:
         return (
-            "shows once the rate changes"
+            "shows once the learning rate changes"
             if callable(value)
             else f"shows at such a {name} as {value:g}"
         )

@@ -39,7 +39,7 @@ def _rates(found: RecipeComparison) -> Figure:
         for axes, scale in zip(row, ("linear", "log")):
             for (side, colour), curve, line in zip(_COLOURS.items(), curves[weights[0]], "-:"):
                 axes.plot(rates["steps"], curve, line, color=colour, lw=2, label=side.upper())
-            axes.set(xscale=scale, xlabel="step", ylabel="effective rate")
+            axes.set(xscale=scale, xlabel="step", ylabel="effective learning rate")
         row[0].set_title(
             "every weight" if len(alike) == 1 else named([found.weights[i].kind for i in weights]),
             fontsize=9,

@@ -305,7 +305,10 @@ def _doubts(
         yield f"at step {found.lost_at[0]:,} the weights of both are no longer finite"
     if is_unsure.any():
         these = named(runs[0].parts.kinds(np.flatnonzero(is_unsure)))
-        yield f"the rates or decays for {these} depend on their size, so stand-ins cannot show them"
+        yield (
+            f"the learning rates or decays for {these} depend on their size, so stand-ins cannot "
+            "show them"
+        )
     noisy = np.flatnonzero(found.tolerance >= TOO_LOOSE)
     if noisy.size:
         yield f"the steps for {named(runs[0].parts.kinds(noisy))} are noisy enough to hide anything"
@@ -317,8 +320,8 @@ def _doubts(
     ]
     if letters:
         yield (
-            f"the rate of {' and '.join(letters)} can change as the run goes on; pass --steps "
-            "with the length of the whole run"
+            f"the learning rate of {' and '.join(letters)} can change as the run goes on; "
+            "pass --steps with the length of the whole run"
         )
 
 

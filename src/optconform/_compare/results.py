@@ -136,8 +136,8 @@ class Comparison(_Result):
         ]
         yield rows_text(["weight", "shape", "with equal settings", "at own defaults"], rows)
         yield _paragraph(
-            f"Each run has {STEPS} steps at a constant rate, on dense gradients whose norms fall "
-            "to a thousandth and spike up to 30 times.",
+            f"Each run has {STEPS} steps at a constant learning rate, on dense gradients whose "
+            "norms fall to a thousandth and spike up to 30 times.",
             *(f"Not tried on a {kind}: {why}" for kind, why in self.untried.items()),
             *(
                 f"B has nothing like {x.name}={x.value!r}. If it has another name there, pass "

@@ -20,6 +20,7 @@ from ..hyperparameters import changeable
 from ..numerics.sameness import RunsDiffer, are_equal
 from ..port.port import Port, Training
 from ..trial import UNLISTED, Recording, Trial, is_16_bit, is_missing
+from ..unreached import unmeasured
 from .case import Case
 from .declaration import Basis
 from .oracles import ByOther, oracles_for
@@ -66,6 +67,7 @@ def assert_survives(
         raise
 
 
+@unmeasured()
 def _plain_one_raises_on_a_change(plan: Plan, birth: Life, scenario: Scenario) -> bool:
     """Whether the optimizer of `--against` raises too when a scenario changes a hyperparameter.
 

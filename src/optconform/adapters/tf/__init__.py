@@ -157,8 +157,8 @@ APIS = (
         has=_KERAS | {Capability.RATE_AS_TENSOR, Capability.MINIMIZE, Capability.FINALIZE},
         cannot={
             **_NOT_KERAS,
-            Capability.RATE_AS_VARIABLE: "Keras 2.11+ copies a variable given as the rate",
-            Capability.RATE_AS_CALLABLE: "Keras 2.11+ calls a callable rate only once",
+            Capability.RATE_AS_VARIABLE: "Keras 2.11+ copies a learning rate's variable",
+            Capability.RATE_AS_CALLABLE: "Keras 2.11+ calls a callable learning rate only once",
         },
         actions=(*_KERAS_ACTIONS, Action.ROLL_BACK),
         stock_hazards=_STOCK_HAZARDS,
@@ -181,8 +181,8 @@ APIS = (
         },
         cannot={
             **_NOT_KERAS,
-            Capability.RATE_AS_TENSOR: "Keras 3 takes no tensor as the rate",
-            Capability.RATE_AS_VARIABLE: "Keras 3 takes no tensor as the rate",
+            Capability.RATE_AS_TENSOR: "Keras 3 takes no tensor as the learning rate",
+            Capability.RATE_AS_VARIABLE: "Keras 3 takes no tensor as the learning rate",
         },
         actions=(*_KERAS_ACTIONS, Action.ROLL_BACK),
         stock_hazards=_STOCK_HAZARDS,
