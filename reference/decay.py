@@ -90,8 +90,8 @@ class WeightDecay(Rule):
             share = np.where(self.first_rate > 0, self.learning_rate / self.first_rate, 1) * share
         decayed = (1 - share) * x
         if isinstance(decayed, Bounded):
-            # A port may compute x − share·x, and round a product that is larger than the result.
-            product = decayed.precision.elements.unit * np.abs(x.value - decayed.value)
+            # In x − share·x, the product can be larger than the result, and can even overflow.
+            product = decayed.precision.elements.error(x.value - decayed.value)
             decayed = Bounded(decayed.value, decayed.error + product, decayed.precision)
         return self._on_rows(decayed, x)
 
