@@ -10,7 +10,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 PYTEST = [sys.executable, "-m", "pytest", "-q", "--disable-warnings"]
-TESTS = ["tests/laws", "tests/test_catalogue.py", "-m", "laws or exhaustive"]
+TESTS = ["tests", "-m", "laws or exhaustive"]
 PER_PROCESS = 8
 
 

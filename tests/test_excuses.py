@@ -164,14 +164,17 @@ def test_a_layout_is_not_blamed_for_a_missing_gradient():
     assert "transposed" not in fault.headline
 
 
-@pytest.mark.slow
-def test_an_argument_that_the_config_drops_is_one_finding():
+@pytest.mark.parametrize(
+    "quick",
+    [pytest.param(True, marks=pytest.mark.slow), pytest.param(False, marks=pytest.mark.exhaustive)],
+)
+def test_an_argument_that_the_config_drops_is_one_finding(quick):
     class Forgetful(keras.optimizers.SGD):
         def get_config(self):
             return {name: x for name, x in super().get_config().items() if name != "momentum"}
 
     for rule in ("sgd", "none"):
-        (fault,) = faults(optconform.check(Forgetful, rule))
+        (fault,) = faults(optconform.check(Forgetful, rule, quick=quick))
         assert fault.check == "config_round_trip"
 
 

@@ -21,9 +21,9 @@ _SAMPLED_ORACLE = {"keras": "rule", "v1": "laws", "optax": "rule"}
 def each(names, cells, unsampled="keras"):
     """Parametrize a test over tuples of words, the first of which is a framework.
 
-    The seed picks one cell for each framework and oracle. On plain arrays, which take a second or
-    two, that one always runs and the rest are `slow`. Elsewhere it is `slow`, and the rest are
-    `exhaustive`. TensorFlow's two APIs share an adapter, so one of them is left `unsampled`.
+    The seed picks one cell for each framework and oracle. On plain arrays, which take a few
+    seconds, that one always runs, and every fourth is `slow`. Elsewhere the picked one is `slow`.
+    The rest are `exhaustive`. TensorFlow's two APIs share an adapter, so one is left `unsampled`.
     """
     cells, strata = list(cells), collections.defaultdict(list)
     for cell in cells:
@@ -31,10 +31,15 @@ def each(names, cells, unsampled="keras"):
     sample = [random.Random(f"{SEED} {names} {key}").choice(own) for key, own in strata.items()]
     sample = [x for x in sample if x[0] != unsampled]
     sample = [x for x in sample if _SAMPLED_ORACLE.get(x[0], x[1]) == x[1] or x[1] not in ORACLES]
-    tiers, parameters = [[], [pytest.mark.slow], [pytest.mark.exhaustive]], []
-    for cell in cells:
-        marks = [pytest.mark.laws, *tiers[(cell[0] != "arrays") + (cell not in sample)]]
-        parameters.append(pytest.param(*cell, id="-".join(cell), marks=marks))
+    on_arrays = [x for x in cells if x[0] == "arrays"]
+
+    def marks(cell):
+        if cell in sample and cell in on_arrays:
+            return [pytest.mark.laws]
+        is_in_ci = cell in sample or cell in on_arrays[::4]
+        return [pytest.mark.laws, pytest.mark.slow if is_in_ci else pytest.mark.exhaustive]
+
+    parameters = [pytest.param(*cell, id="-".join(cell), marks=marks(cell)) for cell in cells]
     return pytest.mark.parametrize(names, parameters)
 
 
