@@ -59,7 +59,7 @@ def test_the_oracles_agree(framework, name):
         assert found["twin"] >= by_laws, "the twin misses a fault that the laws find"
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.laws
 @pytest.mark.parametrize("script", sorted({fault.script for fault in REAL_FAULTS}))
 def test_a_real_fault_shows_without_optconform(script):

@@ -53,7 +53,7 @@ def _control(framework, oracle):
     return checked(framework, oracle, part.flawed(Flaw(part.VALUES)))
 
 
-@each("framework,oracle,first,second,step", cells(), unsampled="v1")
+@each("framework,oracle,first,second,step", cells())
 def test_sabotage_is_found(framework, oracle, first, second, step):
     control = _control(framework, oracle)
     assert control.verdict == ("consistent" if oracle == "laws" else "conforms"), control
