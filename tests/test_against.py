@@ -54,6 +54,25 @@ def test_the_plain_port_may_be_of_another_framework():
     assert not optconform.check(SLOW, against=forgets_sooner, select=PLAIN)
 
 
+def test_a_share_that_defaults_to_one_is_told_from_its_complement():
+    def mixed(learning_rate=0.01, nu=1.0):
+        def step(weights, gradients):
+            updates = (nu * np.tanh(g) + (1 - nu) * np.sign(g) for g in gradients)
+            return [x - learning_rate * update for x, update in zip(weights, updates)]
+
+        return step
+
+    def same(learning_rate=0.01, nu=1.0):
+        return mixed(learning_rate, nu)
+
+    def swapped(learning_rate=0.01, nu=1.0):
+        return mixed(learning_rate, nu if nu == 1 else 1 - nu)
+
+    assert optconform.check(same, against=mixed, select="each_hyperparameter")
+    report = optconform.check(swapped, against=mixed, select="each_hyperparameter")
+    assert report.verdict == "does not conform"
+
+
 def test_a_law_that_the_plain_port_breaks_is_put_down_to_it():
     report = optconform.check(Squash, against=lawless.ReadsItsDefaults, select="setting_in_a_group")
     (finding,) = report.findings

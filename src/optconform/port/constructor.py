@@ -373,4 +373,5 @@ def _another(value: Any, parameter: inspect.Parameter) -> Any:
         return 0.125
     if 0 < value < 1e-4:
         return 2.0**-10
-    return 0.75 if 0.8 < value < 1 else value / 2
+    # Half of 1 would not do: at 0.5, a share and its complement are equal.
+    return 0.75 if 0.8 < value <= 1 else value / 2
