@@ -85,8 +85,11 @@ class Spelling:
     def holders(self, setting: str, but: Container[str] = ()) -> list[Holder]:
         """Return the names that can hold a setting, those that hold it alone first."""
         family = self._family_of(setting)
+        # Its own names, its family's and their plural. No other is worth a closer look.
+        names = _normalized_all(sum(map(self.names_for, (setting, *family)), (f"{setting[:-1]}s",)))
         for layer in self._layers:
-            found = list(filter(None, (self._holder(setting, family, *x) for x in layer.items())))
+            near = (x for x in layer.items() if normalized(x[0]) in names)
+            found = list(filter(None, (self._holder(setting, family, *x) for x in near)))
             # Beside the setting's own name, a looser one such as `decay` must mean something else.
             has_own = any(normalized(x.name) == normalized(setting) for x in found)
             loose = _normalized_all(self._aliases.get(setting, ()) * has_own) - {

@@ -189,7 +189,7 @@ def _load(
         return replace(
             probed(port),
             is_member=is_member,
-            as_given=_as_given(replace(port, is_member=is_member)),
+            as_given=None if selection.needs_rule else _as_given(port, is_member),
             against=None if selection.against is None else twin_of(port, selection),
         )
     except TargetError as error:
@@ -207,7 +207,7 @@ def _load(
         require_sound_device()
 
 
-def _as_given(port: Port) -> Port | None:
+def _as_given(port: Port, is_member: bool) -> Port | None:
     """Return a rule's port as `--rule none` would build it, if the suite calls its constructor.
 
     A rule knows only some of a class's arguments, and replaces their defaults.
@@ -224,7 +224,7 @@ def _as_given(port: Port) -> Port | None:
     except TargetError:
         # It needs the rule's arguments, and the laws then judge it with those.
         return None
-    given = replace(given, is_member=port.is_member)
+    given = replace(given, is_member=is_member)
     # It runs with other arguments, so if it does not with its own, the cases report a fault.
     with contextlib.suppress(CannotRun):
         return probed(given)

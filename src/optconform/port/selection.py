@@ -78,7 +78,7 @@ class Selection:
     recognised: dict[str, Any] = field(default_factory=dict)
     # The target whose steps stand in for a formula.
     against: Any = None
-    # A class that fits no rule is then an error, and is not judged by the laws.
+    # Only the rule is asked for. A class that fits none is an error, and the laws judge nothing.
     needs_rule: bool = False
     hardware: Hardware = field(default_factory=Hardware)
     # For the plain optimizer: arguments of its own, and its names for those of the port.
