@@ -59,11 +59,11 @@ _CLASSES = {
     ],
 }
 
-# Those that break a law, and some that keep all. Kron is left out, for it can take 18 GB.
+# Those that break a law, and some that keep all.
 _WITHOUT_RULE = {
     dadaptation: "DAdaptAdaGrad DAdaptAdam DAdaptAdan DAdaptLion",
-    pytorch_optimizer: "AdaBound AdaFactor ApolloDQN CAME DAdaptAdaGrad DAdaptAdam DAdaptAdan "
-    "DAdaptLion DAdaptSGD Prodigy Ranger SOAP SPlus",
+    pytorch_optimizer: "AdaBound AdaFactor AdaGC ApolloDQN ASGD CAME DAdaptAdaGrad DAdaptAdam "
+    "DAdaptAdan DAdaptLion DAdaptSGD Kron Prodigy Ranger SOAP SPlus",
     timm.optim: "Adahessian",
 }
 

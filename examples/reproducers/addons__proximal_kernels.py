@@ -1,4 +1,4 @@
-"""ProximalAdagrad raises on float16 variables, and on sparse gradients at a rate of 0.
+"""ProximalAdagrad raises on float16 variables, and on sparse gradients at a learning rate of 0.
 
 Found by: dense_updates, each_hyperparameter
 In: proximaladagrad

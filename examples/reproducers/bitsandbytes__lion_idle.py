@@ -1,4 +1,4 @@
-"""On a CPU, 8-bit Lion moves an element that never had a gradient, by the full rate at each step.
+"""On a CPU, 8-bit Lion moves an element that never had a gradient, by a full step each time.
 
 Found by: packed_idle_elements
 In: lion

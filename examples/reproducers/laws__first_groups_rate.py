@@ -1,4 +1,4 @@
-"""The first group's rate serves all groups, so freezing that group freezes the others.
+"""The first group's learning rate serves all groups, so freezing that group freezes the others.
 
 Found by: rate_zero
 In: pytorch_optimizer.DAdaptAdaGrad, pytorch_optimizer.DAdaptAdam, pytorch_optimizer.DAdaptAdan,

@@ -1,4 +1,4 @@
-"""A group at rate 0 moves at the other group's rate.
+"""A group at a learning rate of 0 moves at the other group's.
 
 Found by: rate_zero
 In: dadaptation.DAdaptLion

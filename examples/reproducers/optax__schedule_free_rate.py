@@ -1,4 +1,4 @@
-"""While the rate rises, schedule-free AdamW weights each step by the next step's rate.
+"""While the learning rate rises, schedule-free AdamW weights each step by the next step's.
 
 So the first weights, which no step has moved, count in the average of a run that warms up.
 

@@ -1,4 +1,4 @@
-"""At its default rate of None, every step goes uphill.
+"""At its default learning rate of None, every step goes uphill.
 
 Found by: downhill
 In: adadelta

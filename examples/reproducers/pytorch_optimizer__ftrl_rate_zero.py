@@ -1,4 +1,4 @@
-"""At rate 0, where a warm-up starts, FTRL's weights become NaN.
+"""At a learning rate of 0, where a warm-up starts, FTRL's weights become NaN.
 
 Found by: rate_zero
 In: ftrl

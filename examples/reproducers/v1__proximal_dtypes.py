@@ -1,4 +1,4 @@
-"""The two proximal optimizers raise on float64 and float16 variables, and Adagrad's at a rate of 0.
+"""Both proximal optimizers raise in float64 and float16, and Adagrad's at a learning rate of 0.
 
 Found by: dense_updates, sparse_updates, each_hyperparameter
 In: proximaladagrad, proximalgradientdescent
