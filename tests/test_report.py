@@ -12,7 +12,7 @@ import torch
 
 import optconform
 from optconform.report import page, terminal
-from tests.commands import ARRAYS, environment
+from tests.commands import ARRAYS, ROOT, environment, run
 from tests.ports.torch_frame import Torch
 from tests.verdicts import checks_in, judged, port_of, report_on
 
@@ -153,3 +153,18 @@ def test_the_terminal_leads_with_the_skips_and_variants_that_matter():
     assert "epsilon_style=hat" in brief
     for words in ("sparse gradients", "threshold=5"):
         assert (words in brief, words in whole) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("option", "code", "said"),
+    [
+        ("--quik", 2, "there is no option --quik; did you mean --quick?"),
+        ("--frobnicate=1", 2, "there is no option --frobnicate; see --help"),
+        # pytest's own, though it looks like one of ours.
+        ("--quiet", 0, "Verdict: conforms"),
+    ],
+)
+def test_a_mistyped_option_is_named(option, code, said):
+    target = "tests.laws.in_arrays:Momentum"
+    result = run(["optconform", "check", target, option, "-n0", "-kdownhill"], ROOT)
+    assert (result.returncode, said in result.text, "usage:" in result.text) == (code, True, False)

@@ -15,11 +15,12 @@ import pytest
 
 from ..errors import Failure, TargetError
 from ..processes import sharing_environment
-from ..report import indented
+from ..report import indented, printable
 from ..report.terminal import progress_bar
 from ..results import CaseResult, LeftOut, Outcome
+from ..spelling import suggestion
 from ..verdicts import Extent, Verdicts
-from . import outputs
+from . import OPTIONS, outputs
 
 # Each crash costs a new process. Past these counts, more of them would tell nothing new.
 _CRASHES_PER_CHECK = 2
@@ -186,6 +187,15 @@ class Watcher:
         # pytest is about to capture the descriptor itself.
         stderr = self._open.enter_context(os.fdopen(os.dup(2), "w", errors="backslashreplace"))
         self._show = self._open.enter_context(progress_bar("Checking", stderr))
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_load_initial_conftests(self, parser: pytest.Parser, args: list[str]) -> None:
+        """Name an option that neither `check` nor pytest has, in place of pytest's usage text."""
+        for word in parser.parse_known_and_unknown_args(args)[1]:
+            name = word.partition("=")[0]
+            if name.startswith("-"):
+                hint = suggestion(name, [f"--{x}" for x in OPTIONS]) or "; see --help"
+                raise pytest.UsageError(printable(f"there is no option {name}{hint}"))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self, session: pytest.Session) -> None:

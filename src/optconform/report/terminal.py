@@ -290,7 +290,8 @@ def progress_bar(title: str, file: IO[str] | None = None) -> Iterator[Callable[.
                 console.out(printable(news), style="red", highlight=False)
         elif time.monotonic() - told > _SECONDS_BETWEEN_LINES:
             told = time.monotonic()
-            console.out(f"{title}: {share:.0%}", highlight=False)
+            # Rounded down, since the last few cases can take minutes.
+            console.out(f"{title}: {int(100 * share)}%", highlight=False)
 
     try:
         yield show
