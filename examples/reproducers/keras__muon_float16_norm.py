@@ -2,7 +2,7 @@
 
 The sum of its squares overflows, and the step is divided by that.
 
-Found by: sizes_in_other_dtypes, vector_blocks
+Found by: sizes_in_other_dtypes, vector_blocks, combinations
 In: Muon
 """
 

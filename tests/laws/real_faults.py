@@ -48,7 +48,9 @@ REAL_FAULTS = [
     RealFault("keras__adafactor_no_rows", "keras.Adafactor", "^extreme_gradients.*-sparse-"),
     RealFault("keras__first_dtype", "keras.Nadam", "^mixed_dtypes"),
     RealFault("keras__muon_dtypes", "keras.Muon", "float64|^mixed_dtypes"),
-    RealFault("keras__muon_float16_norm", "keras.Muon", "^(sizes_in|vector_blocks).*-float16"),
+    RealFault(
+        "keras__muon_float16_norm", "keras.Muon", "(^sizes_in|^vector_blocks|-large).*-float16"
+    ),
     RealFault("v1__adagrad_da_float16", "v1.AdagradDAOptimizer", "float16|mixed_dtypes"),
     RealFault("v1__proximal_dtypes", "v1.Proximal.*", _NOT_FLOAT32),
     RealFault("v1__proximal_dtypes", "v1.ProximalAdagradOptimizer", "-learning_rate_0-"),
