@@ -274,3 +274,41 @@ def test_a_dtype_that_is_refused_for_sparse_gradients_is_left_out_of_their_mixtu
         DenseIn16Bits, against=DenseIn16Bits, select="mixed_dtypes sparse loop"
     )
     assert report.verdict == "conforms", report
+
+
+class _PlainDescent(torch.optim.Optimizer):
+    def __init__(self, params, lr=0.25):
+        super().__init__(params, {"lr": lr})
+
+    def scale(self, group, p):
+        return 1
+
+    @torch.no_grad()
+    def step(self):
+        for group in self.param_groups:
+            for p in (p for p in group["params"] if p.grad is not None):
+                p.sub_(group["lr"] * self.scale(group, p) * p.grad)
+
+
+class _WithOwnBeta(_PlainDescent):
+    """With `damped`, it rounds beta to the weights' dtype, and 0.999 is 1 in bfloat16."""
+
+    def __init__(self, params, lr=0.25, damped=False, beta=0.999):
+        torch.optim.Optimizer.__init__(self, params, {"lr": lr, "damped": damped, "beta": beta})
+
+    def scale(self, group, p):
+        return (1 - p.new_tensor(group["beta"])).sqrt() if group["damped"] else 1
+
+
+class _StillInBfloat16(_WithOwnBeta):
+    def scale(self, group, p):
+        return 0 if group["damped"] and p.dtype is torch.bfloat16 else super().scale(group, p)
+
+
+@pytest.mark.parametrize("options", [{"rule": "none"}, {"against": _PlainDescent}])
+def test_a_switch_that_the_plain_one_lacks_is_judged_as_the_laws_alone_would(options):
+    right, wrong = (
+        optconform.check(x, select="combinations damped_True bfloat16", **options)
+        for x in (_WithOwnBeta, _StillInBfloat16)
+    )
+    assert (len(named(right, "failed")), len(named(wrong, "failed"))) == (0, 1), (right, wrong)

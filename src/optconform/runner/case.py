@@ -68,11 +68,14 @@ class Case(contextlib.ExitStack):
     def settings_for(self, dtype: str) -> dict[str, Any]:
         """Return values for the defaults that a dtype cannot hold, where float32 judges it.
 
-        The hazard checks try those defaults.
+        The hazard checks try those defaults. One that the optimizer of `--against` lacks must stay,
+        unless that also lacks the case's own setting, which only the laws can then judge.
         """
         port = self.port
         is_compared = not (port.rule_name or self.plan.check.basis.is_law)
-        return representable_in(dtype, port.settings, port.not_shared) if is_compared else {}
+        only_laws = self.setting and self.setting.field in port.not_shared
+        kept = port.not_offered if only_laws else port.not_shared
+        return representable_in(dtype, port.settings, kept) if is_compared else {}
 
     @property
     def prerequisites(self) -> dict[str, Any]:
