@@ -1,6 +1,7 @@
 """optax's optimizers. tox's optax environment runs these too, without TensorFlow."""
 
 import functools
+import math
 import sys
 from pathlib import Path
 
@@ -166,7 +167,8 @@ def test_a_line_search_gets_its_loss():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux limits memory mappings")
-def test_steps_that_each_compile_a_loop_do_not_use_up_the_memory_mappings(monkeypatch):
+@pytest.mark.parametrize("limit", ["_MOST_MAPPINGS", "_MOST_GROWTH"])
+def test_steps_that_each_compile_a_loop_do_not_use_up_the_memory(monkeypatch, limit):
     def looping(learning_rate=0.01):
         def halved(gradients, params):
             return jax.lax.fori_loop(0, 1, lambda _, gs: [g / 2 for g in gs], gradients)
@@ -180,7 +182,7 @@ def test_steps_that_each_compile_a_loop_do_not_use_up_the_memory_mappings(monkey
         return Path("/proc/self/maps").read_text().count("\n") - before
 
     if_kept = more_mappings()
-    monkeypatch.setattr(runtime, "_MOST_MAPPINGS", 0)
+    monkeypatch.setattr(runtime, limit, -math.inf)
     assert more_mappings() < if_kept / 2
 
 

@@ -1,9 +1,7 @@
-import gc
-
 import jax
 import pytest
 
-from optconform import processes, suite, unreached
+from optconform import suite, unreached
 
 
 @pytest.fixture(autouse=True)
@@ -14,10 +12,6 @@ def _forget_compiled_code():
 
 
 @pytest.fixture(autouse=True)
-def _without_overhead(monkeypatch):
-    """Measure no lines, on which no law depends, and collect garbage as seldom as a worker does."""
+def _without_tracing(monkeypatch):
+    """Measure no lines, on which no law depends."""
     monkeypatch.setattr(suite, "measuring", lambda source: unreached.measuring(None))
-    thresholds = gc.get_threshold()
-    processes.collect_less_often()
-    yield
-    gc.set_threshold(*thresholds)

@@ -37,7 +37,7 @@ class OptaxAdapter(base.Adapter):
         self._is_compiled = self.setup.mode.name == JIT.name
         self.scopes.enter_context(runtime.configured(self.trial, self._device))
         if not self._is_compiled:
-            self.scopes.callback(runtime.release_code_if_crowded)
+            self.scopes.enter_context(runtime.releasing_code())
         self.write([weight.start for weight in self.trial.weights])
 
     def renew(self) -> None:

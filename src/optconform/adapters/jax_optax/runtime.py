@@ -8,7 +8,10 @@ from __future__ import annotations
 
 import abc
 import contextlib
+import ctypes
 import functools
+import gc
+import mmap
 import pickle
 from pathlib import Path
 from typing import Any, Callable, Iterator
@@ -53,6 +56,8 @@ def accelerator() -> str | None:
 _QUICK_EMITTERS = {"compiler_options": {"xla_cpu_use_fusion_emitters": False}}
 # Half of what Linux allows by default.
 _MOST_MAPPINGS = 32_000
+# In bytes, during the life of one optimizer.
+_MOST_GROWTH = 512 << 20
 
 
 @contextlib.contextmanager
@@ -70,15 +75,29 @@ def configured(trial: Trial, device: Any) -> Iterator[None]:
         yield
 
 
-def release_code_if_crowded() -> None:
-    """Empty JAX's caches before they use up the process's memory mappings, which is a segfault.
+@contextlib.contextmanager
+def releasing_code() -> Iterator[None]:
+    """Empty JAX's caches after a run, if it has taken much memory or left few memory mappings.
 
     Run eagerly, a step with a loop in it is compiled anew each time, and JAX keeps thousands of
-    such programs. Only Linux has this limit.
+    such programs. Each can take hundreds of megabytes, and to run out of mappings is a segfault.
     """
+    before = _memory()[0]
+    yield
+    resident, mappings = _memory()
+    if resident - before > _MOST_GROWTH or mappings > _MOST_MAPPINGS:
+        jax.clear_caches()
+        # glibc would keep what was freed for the compiler's thread that last had it.
+        gc.collect()
+        getattr(ctypes.CDLL(None), "malloc_trim", int)(0)
+
+
+def _memory() -> tuple[int, int]:
+    """Return this process's resident bytes and its number of mappings, which only Linux tells."""
     with contextlib.suppress(OSError):
-        if Path("/proc/self/maps").read_bytes().count(b"\n") > _MOST_MAPPINGS:
-            jax.clear_caches()
+        pages = int(Path("/proc/self/statm").read_text().split()[1])
+        return pages * mmap.PAGESIZE, Path("/proc/self/maps").read_bytes().count(b"\n")
+    return 0, 0
 
 
 def jit(function: Callable[..., Any], device: Any) -> Any:
