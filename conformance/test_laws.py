@@ -10,6 +10,7 @@ from typing import Any, cast
 import numpy as np
 
 from optconform.harness import (
+    DISTINCT_MODES,
     ESSENTIAL,
     MAIN_MODES,
     STRIDES,
@@ -49,6 +50,8 @@ from optconform.harness import (
 )
 
 LAW: dict[str, Any] = {"basis": Basis.LAW, "as_given": True, "paths": [Path.DENSE]}
+# Factored and 8-bit state start below this size, and no block divides it.
+LARGE = (131, 129)
 
 
 def _negated(trial: Trial) -> Trial:
@@ -137,6 +140,18 @@ def test_maximize(case: Case) -> None:
         lambda x: _negated(replace(x, settings=with_values(x.settings, maximize=False)))
     )
     case.assert_matches(case.start(trial).finish(), baseline=minimizing)
+
+
+@check(
+    "a large matrix goes wrong in 16 bits",
+    dtypes=["float16", "bfloat16"],
+    modes=DISTINCT_MODES,
+    depends_on=["dense_updates", "bfloat16", "sizes_in_other_dtypes"],
+    **{**LAW, "basis": Basis.STRONGEST},
+)
+def test_large_matrix_in_16_bits(case: Case) -> None:
+    """A large matrix steps as it does in float32, though a sum over it may overflow or stall."""
+    case.assert_follows_reference(case.inputs.trial([LARGE], case.steps_for_dtype(case.steps(12))))
 
 
 @check("`eval()` and then `train()` change the run", needs=[Capability.EVALUATION], **LAW)

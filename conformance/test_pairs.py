@@ -40,13 +40,12 @@ from optconform.harness import (
     run_with,
 )
 
+from .test_laws import LARGE
 from .test_life import sound_events
 from .test_options import assert_right_without_side_effects
 
 # Tall, flat, wide, a scalar, a kernel, and the first again. A long run has the first three alone.
 SHAPES = [(8, 4), (7,), (4, 8), (), (6, 4, 3, 3), (8, 4)]
-# Factored and 8-bit state start below this size, and no block divides it.
-LARGE = (131, 129)
 BRIEF_STEPS, LONG_STEPS = 12, 110
 # A whole number up to the first may be a period that a brief run must see twice, and up to the
 # second one that a long run must.
@@ -55,7 +54,7 @@ BRIEF_PERIOD, LONG_PERIOD = 16, 500
 PAUSES = (Action.SAVE, Action.LOAD, Action.LOAD_THROUGH_CONFIG, Action.ROLL_BACK, *COPIES)
 # By axis, the checks that try it alone.
 _PLAINER = {
-    "size": ["large_variables", "equal_seeds"],
+    "size": ["large_variables", "large_matrix_in_16_bits", "equal_seeds"],
     "grouped": ["multipliers", "rate_zero", "settings_by_group", "setting_in_a_group"],
     "length": ["long_run"],
     "life": [

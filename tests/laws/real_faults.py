@@ -49,7 +49,9 @@ REAL_FAULTS = [
     RealFault("keras__first_dtype", "keras.Nadam", "^mixed_dtypes"),
     RealFault("keras__muon_dtypes", "keras.Muon", "float64|^mixed_dtypes"),
     RealFault(
-        "keras__muon_float16_norm", "keras.Muon", "(^sizes_in|^vector_blocks|-large).*-float16"
+        "keras__muon_float16_norm",
+        "keras.Muon",
+        "(^sizes_in|^vector_blocks|^large_matrix|-large).*-float16",
     ),
     RealFault("v1__adagrad_da_float16", "v1.AdagradDAOptimizer", "float16|mixed_dtypes"),
     RealFault("v1__proximal_dtypes", "v1.Proximal.*", _NOT_FLOAT32),

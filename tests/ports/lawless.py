@@ -50,6 +50,12 @@ class ForeachDecaysLast(Squash):
         p.sub_(h["lr"] * update).mul_(1 - h["lr"] * h["weight_decay"])
 
 
+@caught_by("large_matrix_in_16_bits", "never moves")
+class SumsSquaresInFloat16(Squash):
+    def direction(self, p, g, state, h):
+        return g * (g.numel() / (2 * g).square().sum()).sqrt()
+
+
 @caught_by("evaluation")
 class EvaluatingResetsItsMomentum(Evaluates):
     def eval(self):
