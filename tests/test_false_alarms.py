@@ -12,6 +12,7 @@ from keras import ops
 import optconform
 from optconform import reference
 from tests.laws.in_arrays import RULES, OnArrays, on_arrays
+from tests.ports.lawful import Squash
 from tests.verdicts import named
 
 
@@ -256,3 +257,27 @@ def test_an_optimizer_that_takes_only_sparse_gradients_keeps_the_laws(tmp_path):
 class SparseAndForgetful(torch.optim.SparseAdam):
     def load_state_dict(self, saved):
         pass
+
+
+def test_the_step_in_which_one_weight_overflows_says_nothing_about_the_others():
+    class GivesUp(Squash):
+        """From step 7 in float16, its step size is 0, as after a failed line search."""
+
+        overflows = False
+
+        def direction(self, p, g, state, h):
+            if state["t"] < 7 or p.dtype is not torch.float16:
+                return super().direction(p, g, state, h)
+            return 0 * (g / 0 if self.overflows and p.ndim == 1 else g)
+
+    class Overflows(GivesUp):
+        overflows = True
+
+    lost, wrong = (
+        optconform.check(x, "none", select="dense_updates float16 loop")
+        for x in (Overflows, GivesUp)
+    )
+    assert [(x.level, x.headline) for x in lost.findings] == [
+        ("hazard", "a weight does not stay finite in float16")
+    ]
+    assert [x.level for x in wrong.findings] == ["fault"]

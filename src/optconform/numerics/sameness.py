@@ -314,6 +314,8 @@ def _assert_as_long(ours: Recording, twin: Recording, variable: int) -> None:
     )
     rounding = FORMATS[dtype if is_16_bit(dtype) else "float32"].error(weights)
     ratios = np.ma.array(mine / theirs, mask=np.abs(theirs) <= _VISIBLE * rounding)
+    # An overflow in one weight reaches the others through a joint norm or a line search.
+    ratios[ours.finite_steps :] = np.ma.masked
     gaps, has_passed = np.abs(mine - theirs).sum(axis=1), False
     for first in range(0, steps, _WINDOW):
         window, later = ratios[first : first + _WINDOW].compressed(), ratios[first:].compressed()
