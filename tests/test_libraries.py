@@ -6,13 +6,16 @@ import pytest
 
 import optconform
 from tests import commands, manual
+from tests.verdicts import named
 
 timm = pytest.importorskip("timm")
 
 
 def test_timms_lamb_takes_the_same_steps_on_shards():
+    """With `caution`, it clamps a mean in place, which DTensor refuses."""
     report = optconform.check("timm.optim:Lamb", "lamb", ranks=2, select="sharded_ loop")
-    assert (report.verdict, report.skipped) == ("conforms", {})
+    assert report.verdict == "conforms"
+    assert named(report, "skipped") == ["sharded_steps[Lamb/lamb-cautious-rows-dense-float32-loop]"]
 
 
 def test_the_triton_example_conforms_in_the_interpreter(tmp_path):
