@@ -1,6 +1,6 @@
 """AdagradDA has no kernel for float16 variables.
 
-Found by: dense_updates
+Found by: dense_updates, mixed_dtypes
 In: adagradda
 """
 
