@@ -19,6 +19,8 @@ from optconform.harness import (
     Precision,
     SparseGradient,
     check,
+    in_each_mode,
+    is_elementwise,
     long_memories,
     require,
 )
@@ -43,6 +45,23 @@ def _assert_careful_at_defaults(case: Case, exponents: tuple[float, float]) -> N
 def test_float16_range(case: Case) -> None:
     """At the usual settings, gradients from 0.005 to 300 give sound steps in float16."""
     _assert_careful_at_defaults(case, (-8, 8))
+
+
+@check(
+    "a sum over a large matrix overflows in float16",
+    combinations=lambda port: [] if is_elementwise(port.settings) else in_each_mode(port),
+    dtypes=["float16"],
+    hazard="take each norm and each sum over a weight in float32",
+    basis=Basis.STRONGEST,
+    as_given=True,
+    depends_on=["dense_updates", "large_matrix_in_16_bits"],
+)
+def test_float16_sums(case: Case) -> None:
+    """A float16 matrix of 265,000 elements steps rightly, though its squares add up past 65,504."""
+    # That holds for the weights, for gradients from 0.25 to 8, and for an update of about 1.
+    case.assert_follows_reference(
+        case.inputs.trial([(1031, 257)], case.steps(12), exponents=(0, 2.5))
+    )
 
 
 @check("bfloat16 loses the default settings", dtypes=["bfloat16"], hazard=KEEP_IN_FLOAT32)

@@ -150,7 +150,7 @@ def test_maximize(case: Case) -> None:
     **{**LAW, "basis": Basis.STRONGEST},
 )
 def test_large_matrix_in_16_bits(case: Case) -> None:
-    """A large matrix steps as it does in float32, though a sum over it may overflow or stall."""
+    """A matrix of 17,000 elements steps in 16 bits as it does in float32."""
     case.assert_follows_reference(case.inputs.trial([LARGE], case.steps_for_dtype(case.steps(12))))
 
 

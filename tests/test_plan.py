@@ -17,6 +17,7 @@ from tests.commands import ROOT, run
 from tests.ports.catalogue import CHECKS, new_port
 from tests.ports.lawful import Squash
 from tests.ports.torch_frame import Torch
+from tests.ports.torch_hazardous import SumsItsMomentumInFloat16
 from tests.verdicts import checks_in, named
 
 
@@ -304,3 +305,16 @@ def test_the_quick_plan_says_how_to_decline_ref_variables():
     assert "--unsupported ref" in " ".join(str(optconform.check(Descent, "sgd", **options)).split())
     report = optconform.check(Descent, "sgd", unsupported={"ref": "no use"}, **options)
     assert report.conforms, report
+
+
+def test_a_sum_that_overflows_float16_only_on_a_large_matrix_is_a_hazard():
+    class SumsInFloat32(SumsItsMomentumInFloat16):
+        def direction(self, p, g, state, h):
+            return super().direction(p, g, {"m": state["m"].float()}, h)
+
+    wide, narrow = (
+        optconform.check(x, "none", select="float16_sums")
+        for x in (SumsInFloat32, SumsItsMomentumInFloat16)
+    )
+    assert (len(named(wide, "passed")), wide.findings) == (2, []), wide
+    assert [(x.level, x.check) for x in narrow.findings] == [("hazard", "float16_sums")]

@@ -4,6 +4,7 @@ import torch
 
 from tests.ports.catalogue import caught_by
 from tests.ports.few_bits import Packed, Stochastic
+from tests.ports.lawful import Squash
 from tests.ports.torch_frame import Torch
 
 
@@ -75,3 +76,9 @@ class MomentsInBfloat16(Stochastic):
     def update(self, p, g, state, settings):
         super().update(p, g, state, settings)
         state["v"].copy_(state["v"].to(p.dtype))
+
+
+@caught_by("float16_sums")
+class SumsItsMomentumInFloat16(Squash):
+    def direction(self, p, g, state, h):
+        return state["m"] * (g.numel() / (state["m"].square().sum().float() + 1e-4)).sqrt()
