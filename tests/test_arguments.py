@@ -66,6 +66,7 @@ def test_a_slip_is_named(text, message):
 
 def test_a_dot_serves_for_the_colon():
     assert load("torch.optim.Adam").target == "torch.optim:Adam"
+    assert load("torch.optim::Adam").target == "torch.optim:Adam"
     with pytest.raises(TargetError, match=r"as port\.py:NAME"):
         load("port.py")
 
@@ -132,3 +133,9 @@ def test_a_setting_excuses_no_fault_that_is_there_without_it_or_in_a_resume():
     for cls, select in [(Forgets, "checkpoint_resume"), (TooFar, "dense_updates")]:
         report = optconform.check(cls, "adam", arguments={"compact": True}, select=select)
         assert report.verdict == "does not conform"
+
+
+def test_an_argument_that_the_class_lacks_gets_the_names_that_it_has():
+    assert load("torch.optim:Adam", "lr=0.1")
+    with pytest.raises(TargetError, match=r"'learning_rate'. Its arguments are params, lr, betas"):
+        load("torch.optim:Adam", "learning_rate=0.1")

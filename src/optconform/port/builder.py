@@ -101,8 +101,11 @@ class Builder:
             with calling(CONSTRUCTING):
                 optimizer = self._example(_watched(h, self.reads))
         except PortError as raised:
-            is_bare = self.constructor and not isinstance(raised.__cause__, ImportError)
-            why = raised.in_full(advice_on(raised, device, ADVICE if is_bare else ""))
+            bare = None if isinstance(raised.__cause__, ImportError) else self.constructor
+            advice = ADVICE if bare else ""
+            if bare and set(bare.asked) - set(bare.parameters):
+                advice = f"Its arguments are {', '.join(bare.parameters)}"
+            why = raised.in_full(advice_on(raised, device, advice))
             raise TargetError(f"{name} cannot be constructed: {why}", why) from raised
         self._class: Any = type(optimizer)
         self.api = require_api(optimizer, name)
