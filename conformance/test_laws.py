@@ -106,9 +106,11 @@ def test_downhill(case: Case) -> None:
         raise Inconclusive("no step depends on the gradient")
     if rise > 0:
         claim = "sum(np.vdot(x - y, g) for x, y, g in zip(a, b, GRADIENTS[0])) < 0"
-        uphill = LawViolated(
-            "it moves along a steady gradient, and not against it", claim, ahead, behind
+        hint = (
+            ". If it is only one link of a chain, check the whole chain" * case.port.api.has_links
         )
+        complaint = f"under a steady gradient, it moves so that the loss would rise{hint}"
+        uphill = LawViolated(complaint, claim, ahead, behind)
         # Nobody has said that a library's member is a whole optimizer.
         if case.port.is_member and case.port.api.has_links:
             uphill.labelled(

@@ -54,10 +54,8 @@ class Run:
         plans = (x for port in ports for check in checks for x in plans_of(check, port, seed))
         self.plans = [plan for plan in plans if plan.is_quick or not quick]
         # The report's row for each optimizer, should none of its cases run.
-        self.rows = [
-            LeftOut(x.target, NOT_RUN, "none of its cases was selected or reached", x.name)
-            for x in ports
-        ]
+        why = "none of its cases was selected or reached; --collect-only lists them"
+        self.rows = [LeftOut(x.target, NOT_RUN, why, x.name) for x in ports]
         self._earlier = baseline.paired(self.rows) if baseline else {}
         self._positions = {plan: i for i, plan in enumerate(self.plans)}
 

@@ -14,7 +14,7 @@ class DrawsFromTheSystem(Squash):
         return super().direction(p, g, state, h) * (1 + os.urandom(1)[0] / 256)
 
 
-@caught_by("downhill", "along a steady gradient")
+@caught_by("downhill", "the loss would rise")
 class Climbs(Noisy):
     def gradient(self, p, h):
         return -super().gradient(p, h)

@@ -52,7 +52,7 @@ def clues_to(failure: Mismatch | RunsDiffer, is_explained: bool) -> list[str]:
     kinds = list(dict.fromkeys(kind_of(recording.trial.weights[k].shape) for k in (i, *others)))
     spared = {kind_of(x.shape) for x in recording.trial.weights} - set(kinds)
     clues = [
-        f"by {percent(share_apart(ours[step:], theirs[step:]))} of a step, from step "
+        f"by {percent(share_apart(ours[step:], theirs[step:]))} over all steps from step "
         f"{recording.trial.earlier_steps + step + 1} on, first in {weight.name} of shape "
         f"{weight.shape}" + (f"; only in {' and '.join(kinds)}" if spared else "")
     ]

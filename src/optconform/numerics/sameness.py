@@ -150,7 +150,7 @@ class RunsDiffer(Failure):
         self.size, self._moved = share_apart(mine, theirs), (mine[step][at], theirs[step][at])
 
     def __str__(self) -> str:
-        noise = f"; rounding explains {100 * self.allowed:.2g}%" if self.allowed else ""
+        noise = f"; they may be {percent(self.allowed)} of a step apart" if self.allowed else ""
         return f"moved {self._moved[0]:.9g}, and {self.twin_name} {self._moved[1]:.9g}{noise}"
 
 
@@ -214,7 +214,7 @@ def require_moves(recording: Recording, variables: Sequence[int] | None = None) 
     steps = recording.finite_steps
     variables = range(len(recording.trial.weights)) if variables is None else variables
     if not any(recording.moves(i)[:steps].any() for i in variables):
-        raise Inconclusive("no weight moves" if steps else "the plain run is not finite")
+        raise Inconclusive("no weight moves" if steps else "the run to compare with is not finite")
 
 
 def assert_within_noise(
@@ -330,7 +330,8 @@ def _assert_as_long(ours: Recording, twin: Recording, variable: int) -> None:
             if is_uniform and not 2 / 3 < factor < 3 / 2:
                 step = first + int(np.argmax(gaps[first:] > np.median(gaps[first:]) / 4))
                 wrong = _unlike_float32(ours, twin, variable, step)
-                wrong.cause = wrong.cause or f"its steps are {factor:.2g} times as long"
+                how = f"its steps are {factor:.2g} times as long" if factor else "it stops moving"
+                wrong.cause = wrong.cause or how
                 raise wrong
             break
         has_passed = has_passed or window.size >= _ENOUGH

@@ -122,7 +122,7 @@ def _finding(finding: Finding, seed: int, colour: bool, in_full: bool) -> str:
     rows = {
         problem.place or "what happened": problem.detail,
         "likely cause": finding.cause,
-        "they differ": problem.clues[:1] and problem.clues[0],
+        "steps differ": problem.clues[:1] and problem.clues[0],
         **{f"clue {i}": clue for i, clue in enumerate(problem.clues[1:], 1)},
         "remedy": problem.remedy,
         "reason": lead.reason,

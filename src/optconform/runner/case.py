@@ -225,7 +225,7 @@ def assert_finite(recording: Recording, when: str) -> None:
 def require_sound(recording: Recording) -> Recording:
     """Return a plain run that others can be compared with: it moves, and stays finite."""
     if recording.finite_steps < len(recording.after):
-        raise Inconclusive("the plain run is not finite")
+        raise Inconclusive("the run to compare with is not finite")
     require_moves(recording)
     return recording
 
