@@ -281,3 +281,26 @@ def test_the_step_in_which_one_weight_overflows_says_nothing_about_the_others():
         ("hazard", "a weight does not stay finite in float16")
     ]
     assert [x.level for x in wrong.findings] == ["fault"]
+
+
+def test_the_loss_that_an_optimizer_gets_does_not_overflow_float16():
+    class Polyak(torch.optim.Optimizer):
+        """Steps by the loss over the squared norm of the gradients, which it sums in `wide`."""
+
+        wide = torch.float32
+
+        def __init__(self, params, lr=1.0):
+            super().__init__(params, {"lr": lr})
+
+        @torch.no_grad()
+        def step(self, closure):
+            loss, (group,) = closure(), self.param_groups
+            squares = sum(p.grad.square().sum(dtype=self.wide) for p in group["params"])
+            for p in group["params"]:
+                p.sub_(p.grad, alpha=group["lr"] * float(loss) / float(squares))
+
+    class Narrow(Polyak):
+        wide = None
+
+    wide, narrow = (optconform.check(x, "none", select="float16_sums") for x in (Polyak, Narrow))
+    assert (len(named(wide, "passed")), len(named(narrow, "hazard"))) == (1, 1), (wide, narrow)

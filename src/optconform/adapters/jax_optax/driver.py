@@ -16,7 +16,9 @@ def with_loss(weights: Any, gradients: Any, least: float = 0.0) -> dict[str, Any
     # A line search hands on to it the arguments that it does not know.
     def loss(others: Any, obj_fn: Any = None) -> Any:
         terms = zip(*map(jax.tree.leaves, (others, weights, gradients)))
-        return least + sum(((x - start + g) ** 2).sum() / 2 for x, start, g in terms)
+        # In 16 bits the sum would overflow, which is not the optimizer's doing.
+        squares = ((x - start + g) ** 2 for x, start, g in terms)
+        return least + sum(x.sum(dtype=jax.numpy.result_type(x, "float32")) for x in squares) / 2
 
     return {"value": loss(weights), "grad": gradients, "value_fn": loss, "obj_fn": loss}
 

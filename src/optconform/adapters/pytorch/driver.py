@@ -43,7 +43,11 @@ def bowl(optimizer: Any, params: Any, losses: Any = None) -> Any:
     terms = [(p, p.detach().clone(), p.grad.clone()) for p in params if p.grad is not None]
 
     def closure(*_: Any, create_graph: bool = False, **__: Any) -> Any:
-        loss: Any = sum((p - start + g).square().sum() / 2 for p, start, g in terms)
+        # In 16 bits the sum would overflow, which is not the optimizer's doing.
+        squares = ((p - start + g).square() for p, start, g in terms)
+        loss: Any = (
+            sum(x.sum(dtype=torch.promote_types(x.dtype, torch.float32)) for x in squares) / 2
+        )
         if losses is not None:
             losses.append(loss)
         # An optimizer that cannot do without a closure may want only its value.
