@@ -3,7 +3,7 @@
 The sum of its squares overflows, and the step is divided by that.
 
 Found by: sizes_in_other_dtypes, vector_blocks, large_matrix_in_16_bits, combinations
-In: Muon
+In: muon
 """
 
 import keras
