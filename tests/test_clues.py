@@ -45,7 +45,7 @@ def slipped(**methods):
         ({"correction": lambda *_: 1}, ["fades", "when beta1=0", "`m`, `s` agrees"], "mix=0"),
         (
             {"rate": lambda _, h, t: 1.001 * h["lr"]},
-            ["by 0.1% of", "constant factor"],
+            ["by 0.1% over", "constant factor"],
             "agree when",
         ),
         ({"rate": lambda _, h, t: h["lr"] * (1 + (t > 6))}, ["starts at step 7"], "constant"),
