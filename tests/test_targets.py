@@ -108,3 +108,8 @@ def test_a_bad_target_gets_one_message_without_our_frames(target, rule, message)
 def test_a_malformed_implementation_is_refused(fields):
     with pytest.raises((TypeError, ValueError), match=r"must|no variant"):
         Implementation(**{"rule": reference.Adam, "build": print, **fields})
+
+
+def test_a_member_keeps_its_registered_name_beside_one_that_has_its_own():
+    names = [port.name for port in load_ports(["v1"], Selection("sgd"))]
+    assert names == ["v1/sgd", "v1.GradientDescent/sgd"]

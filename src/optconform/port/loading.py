@@ -90,9 +90,10 @@ def _load_named(
     items, rule = listed(found) or [found], _rule_in(selection)
     if all(isinstance(item, Implementation) for item in items):
         items = _having_rule(items, rule, label_of(target))
+    unnamed = [x for x in items if not (isinstance(x, Implementation) and x.name)]
     for item in items:
-        # A registered name stands for its whole list, as long as the rules tell those apart.
-        rivals = [x for x in items if getattr(x, "rule", None) == getattr(item, "rule", None)]
+        # A registered name stands for its whole list, as long as names or rules tell those apart.
+        rivals = [x for x in unnamed if getattr(x, "rule", None) == getattr(item, "rule", None)]
         is_listed = item is not found and (":" in label_of(target) or len(rivals) > 1)
         has_own_name = is_listed or not isinstance(target, str)
         try:
