@@ -304,3 +304,20 @@ def test_the_loss_that_an_optimizer_gets_does_not_overflow_float16():
 
     wide, narrow = (optconform.check(x, "none", select="float16_sums") for x in (Polyak, Narrow))
     assert (len(named(wide, "passed")), len(named(narrow, "hazard"))) == (1, 1), (wide, narrow)
+
+
+def test_a_float32_run_that_blows_up_is_no_measure_for_16_bits():
+    class Longer(Squash):
+        """From step 7 its float32 steps are longer, as when a line search fails only there."""
+
+        factor = 4
+
+        def direction(self, p, g, state, h):
+            is_late = state["t"] >= 7 and p.dtype is torch.float32
+            return super().direction(p, g, state, h) * (self.factor if is_late else 1)
+
+    class BlowsUp(Longer):
+        factor = 1e7
+
+    assert verdict_on(BlowsUp, "none", select="dense_updates float16 loop") == "consistent"
+    assert failing(Longer, "none", select="dense_updates float16 loop") == {"dense_updates"}

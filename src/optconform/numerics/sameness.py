@@ -51,6 +51,8 @@ STRIDES = 2.0**-18, 2.0**-10, 2.0**-7, 2.0**-5
 # As long: an element's step counts if it is so many times the rounding of its weight. The steps of
 # so many turns are taken together, and must have so many elements that count.
 _VISIBLE, _WINDOW, _ENOUGH = 8, 6, 16
+# A run has diverged if one step makes its largest weight so many times as large.
+_BLOWN_UP = 1000
 KEEP_IN_FLOAT32 = "keep the state and arithmetic of 16-bit variables in float32"
 
 
@@ -301,12 +303,20 @@ def assert_as_long(ours: Recording, twin: Recording) -> None:
     State in 16 bits loses digits in ways that no run can measure, so this sees only gross errors: a
     weight that stays behind, goes back, or goes half as far again.
     """
+    # An overflow in one weight reaches the others through a joint norm or a line search. And once
+    # the float32 run has blown up, its steps are no measure.
+    sizes = (
+        [np.abs(np.concatenate(x, axis=None)).max(initial=0) for x in step]
+        for step in zip(twin.before, twin.after[: ours.finite_steps])
+    )
+    sound = len(list(itertools.takewhile(lambda x: x[1] <= _BLOWN_UP * max(x[0], 1), sizes)))
     assert_all(
-        functools.partial(_assert_as_long, ours, twin, i) for i in range(len(ours.trial.weights))
+        functools.partial(_assert_as_long, ours, twin, i, sound)
+        for i in range(len(ours.trial.weights))
     )
 
 
-def _assert_as_long(ours: Recording, twin: Recording, variable: int) -> None:
+def _assert_as_long(ours: Recording, twin: Recording, variable: int, sound_steps: int) -> None:
     steps, dtype = twin.finite_steps, ours.trial.weights[variable].dtype
     mine, theirs, weights = (
         np.reshape(x[:steps], (steps, ours.trial.weights[variable].start.size))
@@ -314,8 +324,7 @@ def _assert_as_long(ours: Recording, twin: Recording, variable: int) -> None:
     )
     rounding = FORMATS[dtype if is_16_bit(dtype) else "float32"].error(weights)
     ratios = np.ma.array(mine / theirs, mask=np.abs(theirs) <= _VISIBLE * rounding)
-    # An overflow in one weight reaches the others through a joint norm or a line search.
-    ratios[ours.finite_steps :] = np.ma.masked
+    ratios[sound_steps:] = np.ma.masked
     gaps, has_passed = np.abs(mine - theirs).sum(axis=1), False
     for first in range(0, steps, _WINDOW):
         window, later = ratios[first : first + _WINDOW].compressed(), ratios[first:].compressed()
