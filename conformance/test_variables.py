@@ -44,6 +44,9 @@ from optconform.harness import (
 
 from .test_options import assert_gradients_unchanged
 
+# A step's time grows with the list, and the time to compile it grows faster. XLA takes over a
+# minute for optax's L-BFGS on 260 weights.
+LONG_LIST_PATIENCE = 10
 # Around the widths of vector registers, and some that leave a tail after any block size.
 SIZES = [(n,) for n in (1, 2, 3, 7, 8, 9, 17, 33, 64, 129, 1031, 4099)]
 BATCH_SIZES = (2, 3, 4, 8, 16, 24, 30, 32, 36, 48, 50, 64, 100, 110, 128)
@@ -116,7 +119,12 @@ def test_large_variables(case: Case) -> None:
     _assert_follows_at_length(case, (251, 5), 839)
 
 
-@check("a long list of variables goes wrong", paths=[Path.DENSE], modes=[Role.USUAL, Role.LIVE])
+@check(
+    "a long list of variables goes wrong",
+    paths=[Path.DENSE],
+    modes=[Role.USUAL, Role.LIVE],
+    patience=LONG_LIST_PATIENCE,
+)
 def test_many_variables(case: Case) -> None:
     """Each of 260 variables of one shape has its own state, and all share one step count."""
     case.assert_follows_reference(case.inputs.trial([(2,)] * 260, 2))
@@ -140,6 +148,7 @@ def test_vector_blocks(case: Case) -> None:
     "an odd variable's place in the list goes wrong",
     paths=[Path.DENSE],
     modes=EACH_KERNEL,
+    patience=LONG_LIST_PATIENCE,
     odd=lambda port: (
         [name for name, shape in ODD_SHAPES.items() if shape_for(port.settings, shape) == shape]
         + (["gradientless"] if Capability.MISSING_GRADIENTS in port.api.has else [])

@@ -157,6 +157,16 @@ def test_crashes_and_hangs_are_single_failures(run, tmp_path):
     assert port["cases"][-1]["outcome"] == "passed"
 
 
+def test_a_step_on_a_long_list_gets_more_time_but_can_still_hang(run, tmp_path):
+    targets = [f"{ARRAYS}:{name}OnLongLists" for name in ("Slow", "Hangs")]
+    arguments = ("--rule=adam", "--timeout=2", "--json=r.json", "-n2", "-k", "many_variables")
+    result = run("optconform", "check", *targets, *arguments)
+    slow, hung = report_at(tmp_path / "r.json")["ports"]
+    assert [case["outcome"] for case in slow["cases"]] == ["passed"]
+    assert [finding["headline"] for finding in hung["findings"]] == ["the port hung"]
+    assert "stopped after 20 s" in result.text
+
+
 @pytest.mark.parametrize(
     "arguments", [("check", "port.py:Adam", "-n1", *ONE_CASE), ("identify", "port.py:*")]
 )

@@ -103,6 +103,21 @@ class Shouting(Adam):
         return super().step(weights, gradients)
 
 
+class SlowOnLongLists(Adam):
+    """Takes its time over its first step on a long list of variables, as a compiler does."""
+
+    seconds = 3
+
+    def step(self, weights, gradients):
+        if len(weights) > 200 and not self.t:
+            time.sleep(self.seconds)
+        return super().step(weights, gradients)
+
+
+class HangsOnLongLists(SlowOnLongLists):
+    seconds = 3600
+
+
 class Fragile(Adam):
     """Segfaults in float16, hangs in float64, and aborts on a long list of variables."""
 

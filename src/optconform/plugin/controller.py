@@ -35,7 +35,7 @@ class Controller:
         self.died_while_loading = self._has_other_failures = False
         self._option = option = config.option
         self._results: dict[str, CaseResult] = {}
-        self._running: dict[str, tuple[CaseResult, float]] = {}
+        self._running: dict[str, tuple[CaseResult, float, float]] = {}
         self._crashes: list[CaseResult] = []
         self._finished = self._all_cases = 0
         self._left_out: list[LeftOut] = []
@@ -53,8 +53,8 @@ class Controller:
         result = outputs.unpacked(report.optconform) if hasattr(report, "optconform") else None
         self._finished += report.when not in ("setup", "call")
         if result and report.when == "setup":
-            self._running[report.nodeid] = result, time.monotonic()
-            self._all_cases = report.optconform_all_cases
+            self._all_cases, timeout = report.optconform_limits
+            self._running[report.nodeid] = result, time.monotonic(), timeout
         elif result and (result.problem or result.outcome is not Outcome.ERROR):
             self._results[report.nodeid] = result
         elif report.failed and report.nodeid in self._running:
@@ -63,8 +63,7 @@ class Controller:
             self._has_other_failures = True
 
     def _note_crash(self, report: Any) -> None:
-        result, started = self._running[report.nodeid]
-        timeout = self._option.impl_timeout
+        result, started, timeout = self._running[report.nodeid]
         has_hung = timeout and time.monotonic() - started > 0.95 * timeout
         detail = (
             f"it was stopped after {timeout:g} s"

@@ -134,13 +134,15 @@ class Worker:
                 Inconclusive("the port kept crashing or hanging", ABANDONED)
             )
         # Half of a library's cases never reach their optimizer, and a watchdog takes a thread.
-        patience = None if plan.obstacle else self._options.impl_timeout
-        with _watchdog(patience), self._no_exit():
+        with _watchdog(None if plan.obstacle else self._timeout(plan)), self._no_exit():
             result = self._run.judge(plan)
         # A case's arrays hang in a few cycles, too few to start a collection by themselves.
         gc.collect(1)
         _drop_long_output()
         return result
+
+    def _timeout(self, plan: Plan) -> float:
+        return float(self._options.impl_timeout or 0) * plan.check.patience
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_makereport(self, item: Any, call: Any) -> Generator[None, Any, None]:
@@ -151,7 +153,7 @@ class Worker:
             report.optconform = outputs.packed(
                 item.stash.get(_RESULT, None) or self._run.unfinished(plan)
             )
-            report.optconform_all_cases = len(self._run.plans)
+            report.optconform_limits = len(self._run.plans), self._timeout(plan)
 
     def _command(self, plan: Plan) -> str:
         names = [x for x in OPTIONS if x not in _NOT_REPEATED]

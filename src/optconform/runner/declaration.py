@@ -79,6 +79,7 @@ class Check:
             under that one. If the user declines one, this is declined too.
         is_basic: Whether it is a check of the plain update.
         evidence_for: What needs it to pass: see `verdicts.missing_evidence`.
+        patience: How many times `--timeout` one call into the optimizer may take.
     """
 
     function: Callable[..., Any]
@@ -101,6 +102,7 @@ class Check:
     depends_on: Sequence[str] | Callable[..., Sequence[str]] = ()
     is_basic: bool = False
     evidence_for: str | None = None
+    patience: int = 1
 
     @property
     def name(self) -> str:
