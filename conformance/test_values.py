@@ -149,7 +149,8 @@ def test_overflowing_gradients(case: Case) -> None:
     try:
         recording = case.start(trial).finish()
     except PortError as raised:
-        # Raising where a number overflows is as safe as losing the step.
+        # Raising where a number overflows is as safe as losing the step, if ordinary steps work.
+        case.start(inputs.trial(steps=case.few_steps)).finish()
         raise NotOffered(f"gradients whose squares overflow ({raised})") from raised
     for step in expected_steps(recording, rule):
         # The whole way since the start counts, because some rules take back a part of a step.

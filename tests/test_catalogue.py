@@ -12,9 +12,9 @@ from optconform.implementations.fused import v1
 from optconform.port.fitting import variants_for
 from optconform.results import Outcome
 from optconform.runner.plan import plans_of
-from tests.ports import catalogue
+from tests.ports import arrays, catalogue
 from tests.ports.catalogue import new_port
-from tests.verdicts import judged
+from tests.verdicts import judged, port_of
 
 ARITHMETIC = [
     "dense_updates",
@@ -160,6 +160,18 @@ def test_taking_back_a_step_that_an_overflow_has_lost_is_only_a_hazard():
     (entry,) = [entry for entry in catalogue.correct() if entry.name == "RescaledPrevious"]
     results = catalogue.results(entry.port(), ["overflowing_gradients"])
     assert {result.outcome for _, result in results} == {Outcome.HAZARD}
+
+
+@pytest.mark.parametrize(("limit", "outcome"), [(100, Outcome.SKIPPED), (0, Outcome.FAILED)])
+def test_only_an_error_that_an_overflow_causes_is_excused_by_it(limit, outcome):
+    class Raises(arrays.Adam):
+        def change(self, i, g):
+            if self.t > 1 and abs(g).max() > limit:
+                raise FloatingPointError
+            return super().change(i, g)
+
+    cases = judged(port_of(Raises), "overflowing_gradients").cases
+    assert {case.outcome for case in cases} == {outcome}
 
 
 def test_radam_in_bfloat16_is_tight_enough_to_judge_its_hazards():
