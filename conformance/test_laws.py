@@ -106,18 +106,16 @@ def test_downhill(case: Case) -> None:
         raise Inconclusive("no step depends on the gradient")
     if rise > 0:
         claim = "sum(np.vdot(x - y, g) for x, y, g in zip(a, b, GRADIENTS[0])) < 0"
-        hint = (
-            ". If it is only one link of a chain, check the whole chain" * case.port.api.has_links
-        )
-        complaint = f"under a steady gradient, it moves so that the loss would rise{hint}"
-        uphill = LawViolated(complaint, claim, ahead, behind)
+        complaint = "under a steady gradient, it moves so that the loss would rise"
         # Nobody has said that a library's member is a whole optimizer.
-        if case.port.is_member and case.port.api.has_links:
-            uphill.labelled(
+        if case.port.api.has_links and case.port.is_member:
+            raise LawViolated(complaint, claim, ahead, behind).labelled(
                 "on its own, it goes uphill",
                 "nothing if it is only a link of a chain; otherwise negate its updates",
             )
-        raise uphill
+        if case.port.api.has_links:
+            complaint += ". If it is only one link of a chain, check the whole chain"
+        raise LawViolated(complaint, claim, ahead, behind)
 
 
 @check(

@@ -60,8 +60,10 @@ def find_rule(name: str | type[Rule]) -> type[Rule]:
 
 def with_colon(target: Any) -> Any:
     """Rewrite `package.Class`, or pytest's `file.py::Class`, with one colon."""
-    if not isinstance(target, str) or ":" in target or "." not in target or target in registered():
-        return target.replace("::", ":") if isinstance(target, str) else target
+    if not isinstance(target, str):
+        return target
+    if ":" in target or "." not in target or target in registered():
+        return target.replace("::", ":")
     if target.endswith(".py"):
         raise TargetError(f"name what to check in {target}, as {target}:NAME or '{target}:*'")
     return ":".join(target.rsplit(".", 1))

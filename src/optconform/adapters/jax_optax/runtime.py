@@ -82,22 +82,23 @@ def releasing_code() -> Iterator[None]:
     Run eagerly, a step with a loop in it is compiled anew each time, and JAX keeps thousands of
     such programs. Each can take hundreds of megabytes, and to run out of mappings is a segfault.
     """
-    before = _memory()[0]
+    before = _resident_bytes()
     yield
-    resident, mappings = _memory()
-    if resident - before > _MOST_GROWTH or mappings > _MOST_MAPPINGS:
+    if _resident_bytes() - before > _MOST_GROWTH or _own("maps").count(b"\n") > _MOST_MAPPINGS:
         jax.clear_caches()
         # glibc would keep what was freed for the compiler's thread that last had it.
         gc.collect()
         getattr(ctypes.CDLL(None), "malloc_trim", int)(0)
 
 
-def _memory() -> tuple[int, int]:
-    """Return this process's resident bytes and its number of mappings, which only Linux tells."""
-    with contextlib.suppress(OSError):
-        pages = int(Path("/proc/self/statm").read_text().split()[1])
-        return pages * mmap.PAGESIZE, Path("/proc/self/maps").read_bytes().count(b"\n")
-    return 0, 0
+def _resident_bytes() -> int:
+    return sum(map(int, _own("statm").split()[1:2])) * mmap.PAGESIZE
+
+
+def _own(name: str) -> bytes:
+    """Read one of the files in which Linux describes this process. Elsewhere it is empty."""
+    file = Path("/proc/self", name)
+    return file.read_bytes() if file.exists() else b""
 
 
 def jit(function: Callable[..., Any], device: Any) -> Any:
