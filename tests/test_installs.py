@@ -21,9 +21,9 @@ JOBS = [
     (f"check {SQUASH}:Slow --rule none -k checkpoint_resume", 0, "Verdict: consistent"),
     (f"check {SQUASH}:Fast --against {SQUASH}:Slow -k dense_updates", 1, "never moves vectors"),
     ("check torch.optim:R* -k checkpoint_resume --html library.html", 0, "Rprop +conforms"),
-    ("check v1 --rule adam --device cpu:1 -k stays_on_the_device", 0, "conforms .* on CPU:1"),
-    ("check torch.optim:Adamax --ranks 2 -k sharded_steps", 0, "conforms .* on 2 ranks"),
-    ("check torchao.optim:AdamW8bit -k packed_formula", 0, "packs its state"),
+    ("check v1 --rule adam --device cpu:1 -k stays_on_the_device", 0, "conforms on CPU:1"),
+    ("check torch.optim:Adamax --ranks 2 -k sharded_steps", 0, "conforms on 2 ranks"),
+    ("check torchao.optim:AdamW8bit -k packed_formula", 0, "quantizes its state"),
     (
         f"compare {RECIPES}/in_torch.py:recipe {RECIPES}/in_keras.py:first_try --steps 300",
         1,
