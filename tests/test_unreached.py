@@ -5,6 +5,7 @@ import os
 import pty
 import subprocess
 import sys
+import textwrap
 
 import pytest
 
@@ -118,6 +119,14 @@ def test_a_function_that_ran_only_in_skipped_cases_is_named(folder):
     (folder / "helpers.py").write_text(f"{HELPERS}\n\ndef halved(gradients):\n    return typo\n")
     (port,) = optconform.check(f"{folder}/descent.py:Descent", "none").to_dict()["ports"]
     assert {x["place"] for x in port["unreached"]} == {*NEVER, "descent.py:15", "helpers.py:12"}
+
+
+def test_a_function_that_made_a_closure_on_import_is_not_named(folder):
+    closure = textwrap.indent(HELPERS.partition("\n\n")[0], "    ")
+    maker = f"def make():\n{closure}\n    return moved\n\n\nmoved = make()\n"
+    (folder / "helpers.py").write_text(maker)
+    (port,) = optconform.check(f"{folder}/descent.py:Descent", "none").to_dict()["ports"]
+    assert [x["place"] for x in port["unreached"] if "helpers" in x["place"]] == ["helpers.py:5"]
 
 
 def test_the_lines_of_the_plain_optimizer_in_the_same_folder_do_not_count(folder):

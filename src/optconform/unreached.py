@@ -184,6 +184,12 @@ def _span(nodes: Sequence[ast.stmt]) -> range:
     return range(nodes[0].lineno, last + 1)
 
 
+def _own_lines(function: ast.FunctionDef) -> set[int]:
+    """Return the lines of a function's body, without those of the functions inside it."""
+    inner = (x for x in ast.walk(function) if isinstance(x, ast.FunctionDef) and x is not function)
+    return set(_span(function.body)).difference(*(_span(x.body) for x in inner))
+
+
 class _Reader:
     """Walks one file's functions for the blocks that have none of the `reached` lines."""
 
@@ -197,9 +203,10 @@ class _Reader:
         def within(parent: ast.AST) -> Iterator[Block]:
             is_own = isinstance(parent, ast.ClassDef) and parent.name == own_class
             for node in ast.iter_child_nodes(parent):
-                if not isinstance(node, ast.FunctionDef):
+                # A closure may be called though the function around it ran only on import.
+                if not isinstance(node, ast.FunctionDef) or not (is_own or _own_lines(node) & ran):
                     yield from within(node)
-                elif node.name not in _FOR_DISPLAY and (is_own or set(_span(node.body)) & ran):
+                elif node.name not in _FOR_DISPLAY:
                     yield from self._in_body(node.body, f"def {node.name}")
 
         return within(self._tree)
