@@ -74,9 +74,9 @@ def test_an_option_that_is_on_by_default_is_part_of_what_is_identified():
 @pytest.mark.exhaustive
 def test_each_function_that_has_a_rule_is_identified():
     rules = {port.name for port in load_ports(["optax:*"], Selection())}
-    names = "sgd rmsprop adagrad adadelta adamax nadam lion adabelief lamb adafactor"
+    names = "sgd rmsprop adagrad adadelta adamax nadam lion adabelief lamb adafactor yogi adan"
     assert {f"{name}/{name}" for name in names.split()} <= rules
-    assert {"sign_sgd", "yogi", "adan"} <= rules
+    assert "sign_sgd" in rules
 
 
 def test_a_narrow_first_moment_conforms():
